@@ -1,0 +1,1 @@
+"""Everything after the journal: ingest, search and briefings."""

@@ -1,0 +1,17 @@
+"""Errors, sorted by what the caller does next. Each message names the cause and the remedy."""
+
+
+class AnnieError(Exception):
+    """The work failed; a command prints the message and exits with status 1."""
+
+
+class SettingError(AnnieError):
+    """A setting or argument is wrong; a command exits with status 2."""
+
+
+class NotFoundError(AnnieError):
+    """The user has nothing by that id."""
+
+
+class MemoryUnavailableError(AnnieError):
+    """The database cannot be reached just now; a call goes on without it."""

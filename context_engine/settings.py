@@ -1,0 +1,140 @@
+"""The Context Engine's settings. The voice adds its own on top."""
+
+import ipaddress
+import zoneinfo
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import parse_qs, urlsplit
+
+import tzlocal
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+
+from context_engine.environment import AnyCase, Count, Environment
+
+
+def zone(name: str) -> zoneinfo.ZoneInfo:
+    """The IANA time zone of that name, in any letter case."""
+    with suppress(zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return zoneinfo.ZoneInfo(name)
+    for known in zoneinfo.available_timezones():
+        if known.lower() == name.lower():
+            return zoneinfo.ZoneInfo(known)
+    raise ValueError("should be an IANA time zone, such as Europe/Lisbon")
+
+
+def is_local(address: str) -> bool:
+    """Whether a URL or `host:port` stays on this machine. A Unix socket does."""
+    url = urlsplit(address if "//" in address else f"//{address}")
+    host = url.hostname or parse_qs(url.query).get("host", ["localhost"])[0]
+    with suppress(ValueError):
+        ip = ipaddress.ip_address(host)
+        return ip.is_loopback or ip.is_unspecified
+    return host == "localhost" or host.startswith(("/", "%2f", "%2F"))
+
+
+def _key(key: SecretStr) -> SecretStr:
+    if not all("!" <= character <= "~" for character in key.get_secret_value()):
+        raise ValueError("holds a space or a character that no key has; paste it again")
+    return key
+
+
+def _web_url(url: str) -> str:
+    if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+        raise ValueError("should be an http:// or https:// address")
+    return url
+
+
+Key = Annotated[SecretStr, AfterValidator(_key)]
+
+
+class EngineSettings(Environment):
+    """Where memory lives, and which language model serves it."""
+
+    database_url: SecretStr | None = None
+    timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
+    name: str = Field("Annie", max_length=60)
+    local_only: bool = False
+
+    llm_backend: Annotated[Literal["claude", "ollama"], AnyCase] | None = Field(
+        None, alias="LLM_BACKEND"
+    )
+    anthropic_api_key: Key | None = Field(None, alias="ANTHROPIC_API_KEY")
+    anthropic_base_url: Annotated[str, AfterValidator(_web_url)] = Field(
+        "https://api.anthropic.com", alias="ANTHROPIC_BASE_URL"
+    )
+    claude_model: str = "claude-haiku-5-5"
+    ollama_host: str | None = Field(None, alias="OLLAMA_HOST")
+    ollama_model: str | None = None
+    ollama_context: Count = Field(8192, ge=1024, le=1_048_576)
+
+    memory: Annotated[Literal["on", "off"], AnyCase] = "on"
+    briefing_chars: Count = Field(8000, ge=200, le=200_000)
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgres_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and urlsplit(url.get_secret_value()).scheme not in ("postgres", "postgresql"):
+            raise ValueError("should look like postgresql://user:password@host:5432/database")
+        return url
+
+    @model_validator(mode="after")
+    def _services_agree(self) -> Self:
+        if self.local_only:
+            database = self.database_url.get_secret_value() if self.database_url else ""
+            self._refuse_remote(
+                LLM_BACKEND=self.llm_backend == "claude",
+                OLLAMA_HOST=not is_local(self.ollama_host or ""),
+                ANNIE_OLLAMA_MODEL=(self.ollama_model or "").endswith(("-cloud", ":cloud")),
+                ANNIE_DATABASE_URL=not is_local(database),
+            )
+        if self.llm_backend == "claude" and not self.anthropic_api_key:
+            raise ValueError("LLM_BACKEND=claude needs ANTHROPIC_API_KEY.")
+        return self
+
+    @staticmethod
+    def _refuse_remote(**remote: bool) -> None:
+        if names := " and ".join(name for name in remote if remote[name]):
+            raise ValueError(
+                f"ANNIE_LOCAL_ONLY is on, but {names} would send data off this machine. "
+                "Unset one or the other."
+            )
+
+    @property
+    def transcripts(self) -> Path:
+        """The folder of journals, which holds a folder for each user."""
+        return self.home / "transcripts"
+
+    @property
+    def backend(self) -> Literal["claude", "ollama"]:
+        """The language model service in effect."""
+        by_key = self.anthropic_api_key and "anthropic" not in self.kept_local
+        return self.llm_backend or ("claude" if by_key else "ollama")
+
+    @cached_property
+    def kept_local(self) -> set[str]:
+        """The cloud vendors that a key alone does not switch on."""
+        if not self.local_only:
+            with suppress(OSError):
+                return set((self.home / "kept-local").read_text().split())
+            return set()
+        return {"anthropic", "deepgram"}
+
+    def note_vendors(self, used: set[str]) -> None:
+        """Record which vendors calls use. A home that began with none waits to be told of each."""
+        path = self.home / "kept-local"
+        before = set() if used else {"anthropic", "deepgram"}
+        with suppress(FileNotFoundError):
+            before = set(path.read_text().split())
+        if not path.exists() or before & used:
+            path.write_text(" ".join(sorted(before - used)))
+
+    def zone(self, client: str | None = None) -> zoneinfo.ZoneInfo:
+        """The time zone in effect: the setting, else the client's, else the machine's."""
+        for name in filter(None, (self.timezone, client)):
+            with suppress(ValueError):
+                return zone(name)
+        with suppress(LookupError, ValueError):
+            return zone(tzlocal.get_localzone_name() or "UTC")
+        return zone("UTC")

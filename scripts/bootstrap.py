@@ -1,0 +1,92 @@
+"""Bring `.venv` up to date with the lock, then run one of its programs.
+
+Usage: bootstrap.py [--dev] PROGRAM [ARGUMENT...]
+
+This runs on whatever Python the machine has, so it keeps to the standard library of Python 3.6.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+TOOLS = ROOT / ".tools"
+LOCK = ROOT / "requirements.lock"
+STAMP = VENV / "installed"
+OLDEST, TOO_NEW = (3, 11), (3, 15)  # the Pythons that every locked package has wheels for
+
+
+def succeeds(*command, quiet=False):
+    out = subprocess.DEVNULL if quiet else sys.stderr
+    return subprocess.call(list(map(str, command)), cwd=str(ROOT), stdout=out, stderr=out) == 0
+
+
+def find_uv():
+    """Return the installer, fetching the locked version with pip if the machine has none."""
+    uv = shutil.which("uv") or TOOLS / "uv" / "bin" / "uv"
+    if Path(uv).exists() and succeeds(uv, "--version", quiet=True):
+        return uv
+    python = sys.executable
+    if not succeeds(python, "-m", "pip", "--version", quiet=True):
+        succeeds(python, "-m", "venv", TOOLS / "pip", quiet=True)
+        python = TOOLS / "pip" / "bin" / "python"
+    pin = re.search(r"^uv==\S+", LOCK.read_text(), re.MULTILINE).group()
+    options = ["--quiet", "--upgrade", "--only-binary=:all:", "--target", TOOLS / "uv"]
+    if not (Path(python).exists() and succeeds(python, "-m", "pip", "install", *options, pin)):
+        sys.exit(
+            "annie: could not install uv, which sets up the environment. Check the network, and "
+            "that Python has pip (Debian, Ubuntu: apt install python3-pip), or install uv yourself."
+        )
+    return TOOLS / "uv" / "bin" / "uv"
+
+
+def install(dev):
+    print("annie: installing Python packages into .venv", file=sys.stderr)
+    uv, python = find_uv(), VENV / "bin" / "python"
+    if not (python.exists() and succeeds(python, "-c", "", quiet=True)):
+        versions = ">={}.{},<{}.{}".format(*OLDEST, *TOO_NEW)
+        wanted = sys.executable if OLDEST <= sys.version_info < TOO_NEW else versions
+        if not succeeds(uv, "venv", "--quiet", "--clear", "--python", wanted, VENV):
+            sys.exit(
+                f"annie: needs Python {versions}, and none could be found or fetched. "
+                "Install one (https://www.python.org/downloads/) and run this again."
+            )
+    options = ["--python", python, "--compile-bytecode", "--constraint", LOCK, "--editable", "."]
+    if not succeeds(uv, "pip", "install", *options, *(["--group", "dev"] if dev else [])):
+        sys.exit("annie: the install failed (see above). Run this again to carry on from there.")
+
+
+def main():
+    dev = sys.argv[1] == "--dev"
+    program, *arguments = sys.argv[1 + dev :]
+    # The path counts too: a virtual environment does not survive a move.
+    inputs = LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
+    wanted = hashlib.sha256(inputs).hexdigest() + (" dev" if dev else "")
+
+    def current():
+        usable = STAMP.exists() and (VENV / "bin" / "python").exists()
+        return usable and STAMP.read_text().startswith(wanted)
+
+    if not current():
+        with LOCK.open() as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)  # two first starts take turns
+            if not current():
+                install(dev)
+                STAMP.write_text(wanted)
+    python = str(VENV / "bin" / "python")
+    os.execv(python, [python, str(VENV / "bin" / program), *arguments])
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        sys.exit(f"annie: {error}")

@@ -1,0 +1,48 @@
+"""Every test starts with no setting from outside, in a home of its own."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from voice.settings import Settings
+
+for name in list(os.environ):
+    if name.startswith(("ANTHROPIC_", "DEEPGRAM_", "OLLAMA_", "ANNIE_")) or name == "LLM_BACKEND":
+        del os.environ[name]
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+pytest_plugins = [
+    f"tests.fixtures.{path.stem}" for path in Path(__file__).parent.glob("fixtures/*.py")
+]
+
+
+@pytest.fixture
+def home(monkeypatch):
+    """An empty home, also the working folder, so that no `.env` is read.
+
+    It is not under `tmp_path`, which PostgreSQL's user could not enter when the tests run as root.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="annie-")).resolve()
+    folder.chmod(0o711)
+    monkeypatch.setenv("ANNIE_HOME", str(folder))
+    monkeypatch.chdir(folder)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def configure(home, monkeypatch):
+    """Set variables, for this process and its children, and return the settings that result."""
+
+    def configure(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        return Settings.load()
+
+    return configure

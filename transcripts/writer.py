@@ -1,0 +1,64 @@
+"""Appending to a journal, durably."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from transcripts.records import USER_NAME, Record, Session, encode
+
+
+def new_session_id(started_at: datetime) -> str:
+    return f"{started_at:%Y%m%dT%H%M%S}-{secrets.token_hex(3)}"
+
+
+def journal_path(folder: Path, user: str, session_id: str) -> Path:
+    """Where a session's journal goes, under the folder that holds every user's journals."""
+    if not USER_NAME.fullmatch(user):
+        raise ValueError(f"{user!r} is not a user name: use a-z, 0-9, _ and -, 63 at most.")
+    return folder / user / f"{session_id}.jsonl"
+
+
+class JournalWriter:
+    """Writes one new journal, and holds the shared lock that marks its session as live.
+
+    Calls block, and must not overlap. The file appears with the first `append`.
+    """
+
+    def __init__(self, folder: Path, session: Session) -> None:
+        self.path = journal_path(folder, session.user, session.id)
+        self._held = bytearray(encode(session))
+        self._fd: int | None = None
+
+    def append(self, records: Iterable[Record] = ()) -> None:
+        """Write and sync the records. On `OSError` they are held, and go out with the next call."""
+        self._held += b"".join(map(encode, records))
+        if self._fd is None:
+            self._fd = self._create()
+        while self._held:
+            # A short write leaves half a line, which the next write completes.
+            del self._held[: os.write(self._fd, self._held)]
+        os.fsync(self._fd)
+
+    def close(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+
+    def _create(self) -> int:
+        self.path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_SH)
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)  # or a power cut could lose the file's name
+            finally:
+                os.close(folder)
+        except OSError:
+            os.close(fd)
+            raise
+        return fd

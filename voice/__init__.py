@@ -1,0 +1,1 @@
+"""The live call and the `annie` command."""

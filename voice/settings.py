@@ -1,0 +1,83 @@
+"""The call's settings, on top of the engine's."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from context_engine.environment import AnyCase, Count, Folder
+from context_engine.settings import EngineSettings, Key
+
+COMPACT_INSTRUCTIONS = (
+    "Summarise the conversation so far, so that it can go on without the earlier turns. Keep the "
+    "topics, with their names, numbers and dates; every promise made, and by whom; the user's "
+    "emotional state; and the open questions."
+)
+PERSONA = "You are warm, direct and brief."
+
+
+class Settings(EngineSettings):
+    """Every setting of the `annie` command."""
+
+    persona: str = Field(PERSONA, max_length=8000)
+    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[a-z0-9]{2,8})?$"), AnyCase] = "en"
+
+    deepgram_api_key: Key | None = Field(None, alias="DEEPGRAM_API_KEY")
+    deepgram_url: str = "wss://api.deepgram.com"
+    stt: Annotated[Literal["deepgram", "local"], AnyCase] | None = None
+    tts: Annotated[Literal["deepgram", "local", "off"], AnyCase] | None = None
+    stt_model: str | None = None
+    voice: str | None = None
+    pause_seconds: float | None = Field(None, ge=0.2, le=30)
+    loudspeaker: bool = False
+    idle_minutes: float = Field(30, ge=0.01, le=1440)
+    stun_url: Annotated[str, Field(pattern=r"^stuns?:\S+$")] | None = None
+
+    compact_mode: Annotated[Literal["server", "background", "off"], AnyCase] = "server"
+    compact_trigger: Count = Field(80_000, ge=50_000, le=1_000_000)
+    compact_instructions: str = Field(COMPACT_INSTRUCTIONS, max_length=16_000)
+    clear_tools_trigger: Count = Field(50_000, ge=1, le=1_000_000)
+    clear_tools_keep: Count = Field(5, ge=0, le=1000)
+    thinking: bool = False
+
+    mcp_config: Folder | None = None
+    tools_allow: str | None = None
+    tools_deny: str | None = None
+    tool_seconds: float = Field(20, ge=0.1, le=600)
+    tool_chars: Count = Field(20_000, ge=200, le=1_000_000)
+
+    recall_ms: Count = Field(150, ge=0, le=5000)
+    snapshot_seconds: float = Field(5, ge=0.1, le=3600)
+
+    @field_validator("deepgram_url")
+    @classmethod
+    def _socket_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("ws", "wss", "http", "https") or not parts.hostname:
+            raise ValueError("should be a wss:// or ws:// address")
+        return parts._replace(scheme=parts.scheme.replace("http", "ws")).geturl().rstrip("/")
+
+    @model_validator(mode="after")
+    def _speech_agrees(self) -> Self:
+        cloud = {"ANNIE_STT": self.stt == "deepgram", "ANNIE_TTS": self.tts == "deepgram"}
+        if self.local_only:
+            self._refuse_remote(**cloud, ANNIE_STUN_URL=bool(self.stun_url))
+        for name, chosen in cloud.items():
+            if chosen and not self.deepgram_api_key:
+                raise ValueError(f"{name}=deepgram needs DEEPGRAM_API_KEY.")
+        return self
+
+    @property
+    def hearing(self) -> Literal["deepgram", "local"]:
+        """The speech recognition in effect."""
+        return self.stt or self._default_speech
+
+    @property
+    def speaking(self) -> Literal["deepgram", "local", "off"]:
+        """The voice in effect."""
+        return self.tts or self._default_speech
+
+    @property
+    def _default_speech(self) -> Literal["deepgram", "local"]:
+        by_key = self.deepgram_api_key and "deepgram" not in self.kept_local
+        return "deepgram" if by_key else "local"
