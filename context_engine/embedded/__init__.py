@@ -1,0 +1,1 @@
+"""What Annie installs and runs for herself where nothing is configured."""

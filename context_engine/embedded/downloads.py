@@ -1,0 +1,160 @@
+"""Models from Hugging Face, fetched once into the cache.
+
+This speaks plain HTTP because the hub's own client starts an interrupted file again from nothing.
+No token and no telemetry is sent.
+"""
+
+import asyncio
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import quote
+
+from context_engine import locks
+from context_engine.embedded.folders import building, disk_errors, make_folder
+from context_engine.embedded.progress import announce, bar, say
+from context_engine.errors import AnnieError
+
+if TYPE_CHECKING:
+    import httpx
+
+__all__ = ["Model", "announce", "ensure", "in_thread", "is_cached"]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Model:
+    """Files of one repository. The name decides the folder, so other contents need another name.
+
+    Without `convert`, the ready folder holds `files` at their paths in the repository. With it,
+    the folder holds only what `convert(source_folder, target_folder)` wrote.
+    """
+
+    name: str
+    repo: str
+    files: tuple[str, ...]
+    size_mb: int
+    convert: Callable[[Path, Path], object] | None = None
+
+    def folder(self, cache: Path) -> Path:
+        return cache / "models" / re.sub(r"[^\w.]+", "-", self.name).strip(".-").lower()
+
+
+def is_cached(model: Model, cache: Path) -> bool:
+    return os.path.isdir(model.folder(cache))  # noqa: PTH112 (false too if it is forbidden)
+
+
+def ensure(model: Model, cache: Path) -> Path:
+    """The model's folder, downloaded and converted first if need be. Blocks."""
+    target = model.folder(cache)
+    if is_cached(model, cache):
+        return target
+    lock = make_folder(target.parent) / f"{target.name}.lock"
+    with disk_errors(cache):
+        if locks.is_held(lock):
+            say(f"Waiting for another download of {model.name}")
+        with locks.exclusive(lock):
+            if not target.is_dir():
+                _build(model, target)
+    return target
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, but Ctrl-C does not have to wait for the work to end."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+def _build(model: Model, target: Path) -> None:
+    with building(target) as (source, result):
+        _download(model, source)
+        if model.convert:
+            say(f"Preparing {model.name}")
+            model.convert(source, result)
+        else:
+            for name in model.files:
+                (source / name).rename(make_folder((result / name).parent) / Path(name).name)
+
+
+def _download(model: Model, folder: Path) -> None:
+    import httpx
+
+    hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    missing = f"{model.name} is not in the cache yet, and"
+    try:
+        with (
+            httpx.Client(
+                follow_redirects=True,
+                timeout=httpx.Timeout(120, connect=5),
+                headers={"Accept-Encoding": "identity"},
+            ) as client,
+            bar(model.name, model.size_mb) as show,
+        ):
+            done = 0
+            for name in model.files:
+                path = make_folder((folder / name).parent) / Path(name).name
+                url = f"{hub}/{model.repo}/resolve/main/{quote(name)}"
+                while not path.exists():
+                    _fetch(client, url, path, lambda size, done=done: show(done + size))
+                done += path.stat().st_size
+    except httpx.HTTPStatusError as error:
+        raise AnnieError(
+            f"{missing} Hugging Face answered {error.response.status_code} for {name} of "
+            f"{model.repo}. Check the model's name, or try again later."
+        ) from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise AnnieError(
+            f"{missing} it could not be downloaded ({str(error) or type(error).__name__}). "
+            "Connect to the internet and start again: the download carries on where it stopped."
+        ) from None
+
+
+def _fetch(client: "httpx.Client", url: str, path: Path, show: Callable[..., None]) -> None:
+    """Add to a download. Returns without making `path` if the line broke after some progress."""
+    import httpx
+
+    head = client.head(url).raise_for_status()
+    # The hub's redirect to a large file carries the file's SHA-256.
+    linked = [r.headers.get("x-linked-etag", "").strip('"') for r in (*head.history, head)]
+    sha256 = next((tag for tag in linked if len(tag) == 64), None)
+    # Named by version, so that the halves of two versions are never joined.
+    version = sha256 or head.headers.get("etag", "")
+    part = path.with_name(f"{path.name}.{hashlib.sha256(version.encode()).hexdigest()[:16]}.part")
+    had = part.stat().st_size if version and part.exists() else 0
+    if had >= int(head.headers.get("content-length", 0)):
+        had = 0
+    try:
+        with client.stream("GET", url, headers={"Range": f"bytes={had}-"} if had else {}) as reply:
+            resumed = reply.raise_for_status().status_code == 206
+            with part.open("ab" if resumed else "wb") as file:
+                for chunk in reply.iter_bytes():
+                    file.write(chunk)
+                    show(file.tell())
+                file.flush()
+                os.fsync(file)
+    except httpx.TransportError:
+        if version and part.exists() and part.stat().st_size > had:
+            return
+        raise
+    if sha256:
+        with part.open("rb") as written:
+            if hashlib.file_digest(written, "sha256").hexdigest() != sha256:
+                part.unlink()
+                raise AnnieError(f"{path.name} was damaged on its way here. Start again.")
+    part.rename(path)
