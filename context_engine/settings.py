@@ -66,6 +66,7 @@ class EngineSettings(Environment):
     )
     claude_model: str = "claude-haiku-5-5"
     ollama_host: str | None = Field(None, alias="OLLAMA_HOST")
+    ollama_private: bool = False
     ollama_model: str | None = None
     ollama_context: Count = Field(8192, ge=1024, le=1_048_576)
 
