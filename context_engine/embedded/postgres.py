@@ -148,7 +148,7 @@ class Postgres(Server):
             # Text search asks the C library what a letter is.
             "lc-ctype": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         }
-        command = [programs / "initdb", "--no-instructions", "-D", new]
+        command: list[str | Path] = [programs / "initdb", "--no-instructions", "-D", new]
         initdb = self.run(
             [*command, *(f"--{name}={value}" for name, value in flags.items())],
             _ENV,

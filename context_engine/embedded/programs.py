@@ -94,4 +94,4 @@ def _reporter(show: Callable[[int], None]) -> "InstallerReporter":
             received[download_idx] = progress
             show(sum(received.copy().values()))
 
-    return Reporter()
+    return Reporter()  # type: ignore[abstract]  # the other callbacks do nothing by default
