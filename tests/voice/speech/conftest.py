@@ -1,0 +1,138 @@
+"""A real Pipecat pipeline around the speech processors, with a scripted model."""
+
+import asyncio
+
+import pytest
+from pipecat.frames.frames import (
+    InputAudioRawFrame,
+    LLMContextFrame,
+    LLMFullResponseEndFrame,
+    LLMFullResponseStartFrame,
+    LLMTextFrame,
+)
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.processors.aggregators.llm_context import LLMContext
+from pipecat.processors.aggregators.llm_response_universal import LLMContextAggregatorPair
+from pipecat.processors.frame_processor import FrameProcessor
+from pipecat.transports.base_output import BaseOutputTransport
+from pipecat.transports.base_transport import TransportParams
+from pipecat.workers.runner import WorkerRunner
+
+from tests.waiting import until
+from voice.settings import Settings
+from voice.speech.services import Speech
+from voice.speech.speakable import Speakable
+
+
+class Model(FrameProcessor):
+    """Answers each prompt with the next of `replies`, and notes the frames that pass."""
+
+    def __init__(self):
+        super().__init__()
+        self.replies, self.prompts, self.seen = [], [], []
+
+    async def process_frame(self, frame, direction):
+        await super().process_frame(frame, direction)
+        self.seen.append(type(frame))
+        if not isinstance(frame, LLMContextFrame):
+            await self.push_frame(frame, direction)
+            return
+        self.prompts.append([message["content"] for message in frame.context.messages])
+        if self.replies:
+            await self.reply(self.replies.pop(0))
+
+    async def reply(self, *parts, end=True):
+        await self.push_frame(LLMFullResponseStartFrame())
+        for part in parts:
+            await self.push_frame(LLMTextFrame(part) if isinstance(part, str) else part)
+        if end:
+            await self.push_frame(LLMFullResponseEndFrame())
+
+
+class Speaker(BaseOutputTransport):
+    """Plays at once, but stands still when `limit` seconds have been played."""
+
+    def __init__(self):
+        super().__init__(TransportParams(audio_out_enabled=True, audio_out_end_silence_secs=0))
+        self.seconds, self.limit, self.held = 0.0, float("inf"), False
+
+    async def start(self, frame):
+        await super().start(frame)
+        await self.set_transport_ready(frame)
+
+    async def write_audio_frame(self, frame):
+        while self.seconds >= self.limit:
+            self.held = True
+            await asyncio.sleep(0.01)
+        self.held = False
+        self.seconds += len(frame.audio) / 48_000
+        return True
+
+
+class Call:
+    def __init__(self, speech, keyterms):
+        self.stt, self.tts = speech.stt(keyterms), speech.tts()
+        self.model, self.speaker, self.context = Model(), Speaker(), LLMContext()
+        self.errors, self.replies, self.turns = [], [], []
+        pair = LLMContextAggregatorPair(self.context, user_params=speech.turns())
+        stages = [self.stt, pair.user(), self.model, Speakable(), self.tts, self.speaker]
+        self.worker = PipelineWorker(
+            Pipeline([*filter(None, stages), pair.assistant()]),
+            params=PipelineParams(audio_in_sample_rate=16_000, audio_out_sample_rate=24_000),
+            enable_rtvi=False,
+        )
+        self.worker.add_event_handler("on_pipeline_error", lambda _, e: self.errors.append(e.error))
+        pair.user().add_event_handler(
+            "on_user_turn_stopped", lambda _, __, turn: self.turns.append(turn.content)
+        )
+        pair.assistant().add_event_handler(
+            "on_assistant_turn_stopped", lambda _, turn: self.replies.append(turn)
+        )
+
+    @property
+    def history(self):
+        return [(message["role"], message["content"]) for message in self.context.messages]
+
+    async def send(self, audio=b"", *, silence=0.6, paced=False):
+        """Send audio and then silence, and wait until the recogniser has taken it all in."""
+        audio += bytes(int(silence * 16_000) * 2)
+        frames = [audio[at : at + 640] for at in range(0, len(audio), 640)]
+        expected = self.model.seen.count(InputAudioRawFrame) + len(frames)
+        loop = asyncio.get_running_loop()
+        start = loop.time()
+        for number, frame in enumerate(frames):
+            await self.worker.queue_frame(InputAudioRawFrame(frame, 16_000, 1))
+            if paced:
+                await asyncio.sleep(start + number * 0.02 - loop.time())
+        await until(lambda: self.model.seen.count(InputAudioRawFrame) >= expected)
+
+    async def hang_up(self):
+        await self.worker.cancel()
+        await self.running
+
+
+@pytest.fixture(scope="session")
+def local():
+    return Speech.load(Settings.model_construct())
+
+
+@pytest.fixture
+async def dial():
+    """`await dial(speech)` starts a call. Every task of it must be gone when the test ends."""
+    calls, before = [], asyncio.all_tasks()
+
+    async def dial(speech, keyterms=()):
+        call, started = Call(speech, keyterms), asyncio.Event()
+        call.worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
+        runner = WorkerRunner(handle_sigint=False)
+        await runner.add_workers(call.worker)
+        call.running = asyncio.create_task(runner.run())
+        calls.append(call)
+        await until(started.is_set)
+        return call
+
+    yield dial
+    for call in calls:
+        await call.hang_up()
+    await until(lambda: not asyncio.all_tasks() - before - {asyncio.current_task()}, seconds=5)

@@ -1,0 +1,155 @@
+"""Hearing with the real Whisper, Silero and Smart Turn."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pipecat.frames.frames import (
+    InterruptionFrame,
+    TTSSpeakFrame,
+    VADUserStartedSpeakingFrame,
+    VADUserStoppedSpeakingFrame,
+)
+
+from tests.waiting import until
+from voice.speech.hearing import Utterance
+from voice.speech.whisper import is_speech
+
+
+def plain(text):
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def changed(speech, **settings):
+    return replace(speech, settings=speech.settings.model_copy(update=settings))
+
+
+def room_noise(seconds, level):
+    white = np.random.default_rng(1).normal(size=seconds * 16_000)
+    hum = np.convolve(white, np.ones(16) / 4, "same")
+    return (hum * level).astype(np.int16).tobytes()
+
+
+async def test_speech_becomes_a_turn_and_the_reply_is_played(local, dial, say):
+    call = await dial(local)
+    call.model.replies = ["Of course, it is on Friday."]
+    await call.send(say("Can you tell me when the dentist is?"))
+    await until(lambda: call.replies)
+    assert [(role, plain(text)) for role, text in call.history] == [
+        ("user", "can you tell me when the dentist is"),
+        ("assistant", "of course it is on friday"),
+    ]
+    assert call.history[1][1] == "Of course, it is on Friday."
+    assert call.stt.seconds > 1
+    assert call.tts.chars == len("Of course,it is on Friday.")
+    assert call.tts.seconds == pytest.approx(call.speaker.seconds, abs=0.1)
+
+
+@pytest.mark.parametrize("level", [0, 30, 600, 5000])
+def test_noise_that_reaches_whisper_has_no_words(local, level):
+    assert local._whisper.transcribe(room_noise(10, level)) == ""
+    assert local._whisper.transcribe(room_noise(2, level)) == ""
+
+
+def test_a_confident_transcript_with_a_high_no_speech_score_is_dropped():
+    assert not is_speech(no_speech=0.85, log_probability=-0.2)
+
+
+async def test_noise_makes_no_turn_but_a_clear_thank_you_does(local, dial, say):
+    call = await dial(local)
+    await call.send(room_noise(10, 600))
+    await call.send(say("Thank you."))
+    await until(lambda: call.model.prompts)
+    assert [(role, plain(text)) for role, text in call.history] == [("user", "thank you")]
+
+
+async def test_a_barge_in_without_words_adds_nothing_and_runs_nothing(
+    local, dial, say, monkeypatch
+):
+    monkeypatch.setattr(local._whisper, "transcribe", lambda audio: "")
+    call = await dial(local)
+    call.speaker.limit = 0.04
+    await call.model.reply("Unfortunately the ferry leaves at nine.")
+    await until(lambda: call.speaker.held)
+    await call.send(say("Something."))
+    await until(lambda: call.turns)
+    assert (call.history, call.model.prompts) == ([], [])
+
+
+async def test_no_word_of_a_long_speech_is_lost(local, say):
+    animals = "horse rabbit tiger monkey elephant dolphin spider chicken donkey turtle camel zebra"
+    scenes = ["Early in the morning we saw a", "Down by the river there was a", "Later we met a"]
+    audio = b"".join(
+        say(f"{scenes[number % 3]} {animal} walking slowly past the house.")
+        for number, animal in enumerate(animals.split())
+    )
+    assert len(audio) > 35 * 32_000
+    utterance, hearing = Utterance(audio), local.stt()
+    utterance.end()
+    heard = plain(await hearing.transcribe(utterance)).split()
+    assert [word for word in heard if word in animals.split()] == animals.split()
+
+
+async def test_the_pause_setting_leaves_room_to_think(local, dial, say):
+    call = await dial(changed(local, pause_seconds=2))
+    call.model.replies = ["Noted."]
+    speech = say("The new neighbour is called") + bytes(48_000) + say("Margaret.")
+    await call.send(speech, paced=True)
+    await until(lambda: call.replies)
+    assert call.model.seen.count(VADUserStoppedSpeakingFrame) >= 2
+    [[turn]] = call.model.prompts
+    assert re.fullmatch("the new neighbou?r is called margaret", plain(turn))
+
+
+@pytest.mark.parametrize("loudspeaker", [True, False])
+async def test_on_a_loudspeaker_annie_does_not_hear_herself(local, dial, say, loudspeaker):
+    call = await dial(changed(local, loudspeaker=loudspeaker))
+    call.speaker.limit = 0.2
+    await call.model.push_frame(TTSSpeakFrame("Any plans for Sunday?"))
+    await until(lambda: call.speaker.held)
+    await call.send(say("Any plans for Sunday?"))
+    call.speaker.limit = 60
+    await until(lambda: call.replies)
+    assert call.replies[0].interrupted != loudspeaker
+    if loudspeaker:
+        assert not {InterruptionFrame, VADUserStartedSpeakingFrame} & set(call.model.seen)
+        await call.send(silence=1.5, paced=True)
+        await call.send(say("I am going swimming."))
+        await until(lambda: call.turns)
+        assert [plain(text) for _, text in call.history] == [
+            "any plans for sunday",
+            "i am going swimming",
+        ]
+
+
+@pytest.mark.parametrize("politely", [True, False])
+async def test_words_just_before_hanging_up_are_kept(local, dial, say, politely):
+    call = await dial(local)
+    await call.send(say("Please call the doctor."), silence=0)
+    await (call.worker.stop_when_done() if politely else call.worker.cancel())
+    await call.running
+    assert [plain(text) for _, text in call.history] == ["please call the doctor"]
+
+
+async def test_a_muted_microphone_ends_the_turn(local, dial, say):
+    call = await dial(local)
+    await call.send(say("Please call the doctor."), silence=0)
+    await until(lambda: call.model.prompts)
+    assert plain(call.turns[0]) == "please call the doctor"
+
+
+async def test_two_calls_share_the_models_and_keep_their_own_words(local, dial, say):
+    first, second = await dial(local), await dial(local)
+    await asyncio.gather(first.send(say("My dog is brown.")), second.send(say("Where is my car?")))
+    await until(lambda: first.turns and second.turns)
+    assert [plain(first.turns[0]), plain(second.turns[0])] == ["my dog is brown", "where is my car"]
+
+
+@pytest.mark.parametrize("gain", [1, 0.05])
+async def test_one_short_word_at_the_very_start_is_heard(local, dial, say, gain):
+    call = await dial(local)
+    await call.send((np.frombuffer(say("Yes."), np.int16) * gain).astype(np.int16).tobytes())
+    await until(lambda: call.turns)
+    assert plain(call.turns[0]) == "yes"

@@ -1,0 +1,1 @@
+"""Hearing, turn-taking and the voice, on this machine or through Deepgram."""

@@ -1,0 +1,247 @@
+"""What both recognisers share: finding speech in the audio, and transcribing it in order."""
+
+import asyncio
+import copy
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import numpy as np
+from pipecat.audio.vad.silero import SileroVADAnalyzer
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams
+from pipecat.audio.vad.vad_controller import VADController
+from pipecat.frames.frames import (
+    BotStartedSpeakingFrame,
+    BotStoppedSpeakingFrame,
+    CancelFrame,
+    EndFrame,
+    Frame,
+    InputAudioRawFrame,
+    InterimTranscriptionFrame,
+    StartFrame,
+    SystemFrame,
+    TranscriptionFrame,
+    UserSpeakingFrame,
+    VADUserStartedSpeakingFrame,
+    VADUserStoppedSpeakingFrame,
+)
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
+from pipecat.utils.time import time_now_iso8601
+
+from context_engine.errors import AnnieError, SettingError
+from voice.speech.models import INPUT_RATE
+
+log = logging.getLogger(__name__)
+
+BYTES_A_SECOND = 2 * INPUT_RATE
+# The detector needs 0.2 s of clear speech, and a soft first word comes before that.
+_PRE_ROLL_BYTES = BYTES_A_SECOND
+_MIN_AMPLITUDE = 0.002  # -54 dBFS; anything fainter is talk in another room
+_MAX_UTTERANCE_BYTES = 120 * BYTES_A_SECOND
+_MAX_BACKLOG_BYTES = 600 * BYTES_A_SECOND
+# The client's playback buffer and the room carry Annie's voice past the end of her audio.
+_ECHO_SECONDS = 0.6
+_LAST_WORDS_SECONDS = 10
+
+
+@dataclass
+class HeardFrame(TranscriptionFrame, SystemFrame):
+    """A transcript that no interruption discards, and that no hang-up overtakes."""
+
+
+@dataclass
+class HearingFrame(InterimTranscriptionFrame, SystemFrame):
+    """A live caption, kept in order with the transcript that replaces it."""
+
+
+@dataclass
+class CaughtUpFrame(SystemFrame):
+    """Everything said so far has been transcribed, possibly as nothing."""
+
+
+class SharedSilero(SileroVADAnalyzer):
+    """A call's own detector state, on a network that is loaded once."""
+
+    def __init__(self, loaded: SileroVADAnalyzer) -> None:
+        VADAnalyzer.__init__(self, params=VADParams(min_volume=_MIN_AMPLITUDE))
+        self._model = copy.copy(loaded._model)
+        self._model.reset_states()
+        self._windows_since_reset = self._low_confidence_windows = 0
+
+    def _get_smoothed_volume(self, audio: bytes) -> float:
+        # Pipecat's meter takes so long to rise that it misses a lone "No" and delays barge-in.
+        return float(np.frombuffer(audio, np.int16).std()) / 32768
+
+
+class Utterance:
+    """The audio from one pause to the next, readable while it is still being spoken."""
+
+    def __init__(self, audio: bytes) -> None:
+        self.audio = bytearray(audio)
+        self._ended = False
+        self._changed = asyncio.Event()
+
+    def add(self, audio: bytes) -> None:
+        self.audio += audio
+        self._changed.set()
+
+    def end(self) -> None:
+        self._ended = True
+        self._changed.set()
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """All of the audio from its start, at most a second at a time."""
+        at = 0
+        while at < len(self.audio) or not self._ended:
+            if chunk := bytes(self.audio[at : at + BYTES_A_SECOND]):
+                at += len(chunk)
+                yield chunk
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+
+
+class Hearing(FrameProcessor, ABC):
+    """Speech to text, behind its own voice detector.
+
+    With the detector here, and not further down the pipeline, an utterance is cut at the right
+    samples however far a busy machine falls behind, and silence never reaches the recogniser.
+    """
+
+    def __init__(self, detector: VADAnalyzer, *, loudspeaker: bool) -> None:
+        super().__init__()
+        self.seconds = 0.0
+        self._loudspeaker = loudspeaker
+        self._deaf_until = 0.0
+        self._params = detector.params
+        self._detector = VADController(detector)
+        self._detector.add_event_handler("on_speech_started", self._speech_started)
+        self._detector.add_event_handler("on_speech_stopped", self._speech_stopped)
+        self._detector.add_event_handler("on_speech_activity", self._speech_goes_on)
+        self._pre_roll = b""
+        self._current: Utterance | None = None
+        self._waiting: deque[Utterance] = deque()
+        self._more = asyncio.Event()
+        self._closing = False
+        self._worker: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def transcribe(self, utterance: Utterance) -> str:
+        """Return the words, once the utterance has ended, or raise `AnnieError`."""
+
+    async def idle(self, more: asyncio.Event) -> None:
+        """Pass the time until `more` is set, or raise `AnnieError`."""
+        await more.wait()
+
+    async def caption(self, text: str) -> None:
+        """Show the words so far."""
+        await self.push_frame(HearingFrame(text, "", time_now_iso8601()))
+
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
+        await super().setup(setup)
+        await self._detector.setup(setup)
+
+    async def cleanup(self) -> None:
+        await super().cleanup()  # type: ignore[no-untyped-call]
+        await self._detector.cleanup()
+        if self._worker:
+            await self.cancel_task(self._worker)
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if isinstance(frame, InputAudioRawFrame):
+            await self._listen(frame)
+        elif isinstance(frame, EndFrame | CancelFrame):
+            await self._hear_last_words()
+        elif self._loudspeaker and isinstance(frame, BotStartedSpeakingFrame):
+            self._deaf_until = float("inf")
+        elif self._loudspeaker and isinstance(frame, BotStoppedSpeakingFrame):
+            self._deaf_until = time.monotonic() + _ECHO_SECONDS
+        await self.push_frame(frame, direction)
+        if isinstance(frame, StartFrame):
+            await self._detector.start()
+            self._worker = self.create_task(self._work())
+
+    async def _listen(self, frame: InputAudioRawFrame) -> None:
+        if self._closing:
+            return
+        # Someone who was already speaking when Annie began keeps the floor.
+        if time.monotonic() < self._deaf_until and not self._current:
+            frame.audio = bytes(len(frame.audio))
+        if self._current:
+            self._current.add(frame.audio)
+            if len(self._current.audio) >= _MAX_UTTERANCE_BYTES:
+                self._current.end()
+                await self._begin(b"")
+        else:
+            self._pre_roll = self._pre_roll[-_PRE_ROLL_BYTES:] + frame.audio
+        await self._detector.process_frame(frame)
+
+    async def _begin(self, audio: bytes) -> None:
+        self._current = Utterance(audio)
+        if sum(len(waiting.audio) for waiting in self._waiting) > _MAX_BACKLOG_BYTES:
+            await self.push_error(
+                "Speech recognition is ten minutes behind, so new speech is skipped. "
+                "Send audio no faster than it is spoken, or choose a smaller ANNIE_STT_MODEL."
+            )
+            return
+        self._waiting.append(self._current)
+        self._more.set()
+
+    async def _speech_started(self, _: VADController) -> None:
+        audio, self._pre_roll = self._pre_roll, b""
+        await self._begin(audio)
+        await self.broadcast_frame(VADUserStartedSpeakingFrame, start_secs=self._params.start_secs)
+
+    async def _speech_goes_on(self, _: VADController) -> None:
+        await self.broadcast_frame(UserSpeakingFrame)
+
+    async def _speech_stopped(self, _: VADController) -> None:
+        await self.broadcast_frame(VADUserStoppedSpeakingFrame, stop_secs=self._params.stop_secs)
+        if self._current:
+            self._current.end()
+        self._current = None
+        if not self._waiting:
+            await self.push_frame(CaughtUpFrame())
+
+    async def _hear_last_words(self) -> None:
+        """Transcribe what was said just before hanging up."""
+        self._closing = True
+        self._more.set()
+        await self._detector.stop()
+        if self._current:
+            self._current.end()
+        if self._worker and self._waiting:
+            await asyncio.wait([self._worker], timeout=_LAST_WORDS_SECONDS)
+            if self._waiting:
+                log.warning("The call ended before its last words were transcribed.")
+
+    async def _work(self) -> None:
+        while self._waiting or not self._closing:
+            if self._waiting:
+                await self._hear(self._waiting[0])
+                self._waiting.popleft()
+                if not (self._waiting or self._current or self._closing):
+                    await self.push_frame(CaughtUpFrame())
+            else:
+                self._more.clear()
+                if self.is_usable:
+                    try:
+                        await self.idle(self._more)
+                    except AnnieError as error:
+                        await self._report(error)
+                await self._more.wait()
+
+    async def _hear(self, utterance: Utterance) -> None:
+        try:
+            if self.is_usable and (text := await self.transcribe(utterance)):
+                await self.push_frame(HeardFrame(text, "", time_now_iso8601(), finalized=True))
+        except AnnieError as error:
+            await self._report(error)
+
+    async def _report(self, error: AnnieError) -> None:
+        permanent = isinstance(error, SettingError)
+        await self.push_error(str(error), force_treat_as_permanent=permanent)

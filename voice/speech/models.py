@@ -1,0 +1,165 @@
+"""Which speech models the settings name, and where their files are. Needs no Pipecat."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from context_engine import locks
+from context_engine.embedded.downloads import Model, ensure, is_cached
+from context_engine.embedded.folders import building, disk_errors, make_folder
+from context_engine.errors import SettingError
+from voice.settings import Settings
+
+__all__ = ["INPUT_RATE", "OUTPUT_RATE", "pending"]
+
+INPUT_RATE = 16_000
+OUTPUT_RATE = 24_000
+
+_WHISPER_MB = {
+    "tiny": 154,
+    "base": 293,
+    "small": 970,
+    "medium": 3058,
+    "large-v3": 3090,
+    "large-v3-turbo": 1621,
+}
+_WHISPER_FILES = (
+    "config.json",
+    "generation_config.json",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "model.safetensors",
+)
+_PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)", re.IGNORECASE)
+_PIPER_VOICES = {
+    "de": "de_DE-thorsten-medium",
+    "en": "en_US-ljspeech-medium",
+    "es": "es_ES-davefx-medium",
+    "fr": "fr_FR-siwis-medium",
+    "it": "it_IT-paola-medium",
+    "pt": "pt_BR-faber-medium",
+}
+_AURA_VOICES = {
+    "de": "aura-2-viktoria-de",
+    "en": "aura-2-helena-en",
+    "es": "aura-2-celeste-es",
+    "fr": "aura-2-agathe-fr",
+    "it": "aura-2-livia-it",
+    "ja": "aura-2-izanami-ja",
+    "nl": "aura-2-rhea-nl",
+}
+
+
+def threads() -> int:
+    """Threads for one inference. These models are too small to gain from more than four."""
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return min(4, len(usable) if usable else os.cpu_count() or 1)
+
+
+def stt_name(settings: Settings) -> str:
+    return settings.stt_model or ("nova-3" if settings.hearing == "deepgram" else "base")
+
+
+def voice_name(settings: Settings) -> str:
+    voices = _AURA_VOICES if settings.speaking == "deepgram" else _PIPER_VOICES
+    if name := settings.voice or voices.get(settings.language.split("-")[0]):
+        return name
+    raise SettingError(
+        f"There is no default voice for ANNIE_LANGUAGE={settings.language}. "
+        f"Set ANNIE_VOICE to one, named like {voices['en']}, or set ANNIE_TTS=off."
+    )
+
+
+def pending(settings: Settings, *, hearing: bool = True) -> list[tuple[str, int]]:
+    """The name and megabytes of each model that a start would still download."""
+    sources = [
+        _whisper(settings) if hearing and settings.hearing == "local" else None,
+        _piper(settings) if settings.speaking == "local" else None,
+    ]
+    return [
+        (source.name, source.size_mb)
+        for source in sources
+        if isinstance(source, Model) and not is_cached(source, settings.cache)
+    ]
+
+
+def whisper_folder(settings: Settings) -> Path:
+    """The CTranslate2 model, downloaded and converted first if need be."""
+    source = _whisper(settings)
+    if isinstance(source, Model):
+        return ensure(source, settings.cache)
+    if (source / "model.bin").is_file():
+        return source
+    version = os.fsencode(f"{source} {(source / 'model.safetensors').stat().st_mtime_ns}")
+    target = settings.cache / "models" / f"whisper-{hashlib.sha256(version).hexdigest()[:16]}"
+    if not target.is_dir():
+        lock = make_folder(target.parent) / f"{target.name}.lock"
+        with disk_errors(settings.cache), locks.exclusive(lock):
+            if not target.is_dir():
+                with building(target) as (_, result):
+                    _convert(source, result)
+    return target
+
+
+def piper_file(settings: Settings) -> Path:
+    """The voice's ONNX file, downloaded first if need be."""
+    source = _piper(settings)
+    return ensure(source, settings.cache) / source.files[0] if isinstance(source, Model) else source
+
+
+def _whisper(settings: Settings) -> Model | Path:
+    name = stt_name(settings)
+    if name.lower().removesuffix(".en") in _WHISPER_MB:
+        name = f"openai/whisper-{name.lower()}"
+    elif (folder := _path(name)).is_dir():
+        converted = (folder / "model.bin").is_file()
+        # Without its tokenizer at hand, faster-whisper would go online for one.
+        for file in ("tokenizer.json",) if converted else _WHISPER_FILES:
+            if not (folder / file).is_file():
+                raise SettingError(f"ANNIE_STT_MODEL is the folder {folder}, which lacks {file}.")
+        return folder
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        raise SettingError(
+            f"ANNIE_STT_MODEL is {name!r}. For local speech it should be a Whisper size "
+            f"({', '.join(_WHISPER_MB)}), a Hugging Face name (owner/model), or a folder."
+        )
+    size_mb = next((mb for size, mb in reversed(_WHISPER_MB.items()) if size in name), 1000)
+    return Model(name, name, _WHISPER_FILES, size_mb, _convert)
+
+
+def _convert(source: Path, target: Path) -> None:
+    from safetensors import SafetensorError
+
+    from voice.speech.convert import convert_whisper
+
+    try:
+        convert_whisper(source, target)
+    except (KeyError, TypeError, ValueError, SafetensorError) as error:
+        raise SettingError(
+            f"ANNIE_STT_MODEL is not a Whisper model in safetensors form ({error!r}). "
+            "Choose another, such as base."
+        ) from error
+
+
+def _piper(settings: Settings) -> Model | Path:
+    name = voice_name(settings)
+    if parts := _PIPER_NAME.fullmatch(name):
+        language, speaker, quality = parts[2].lower(), parts[3], parts[4].lower()
+        locale = f"{language}_{parts[1][-2:].upper()}"
+        name = f"{locale}-{speaker}-{quality}"
+        file = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
+        size_mb = 114 if quality == "high" else 64
+        return Model(f"Piper {name}", "rhasspy/piper-voices", (file, f"{file}.json"), size_mb)
+    path = _path(name)
+    if not (path.is_file() and Path(f"{path}.json").is_file()):
+        raise SettingError(
+            f"ANNIE_VOICE is {name!r}. For local speech it should be a Piper voice such as "
+            f"{_PIPER_VOICES['en']}, or an .onnx file with its .onnx.json beside it."
+        )
+    return path
+
+
+def _path(name: str) -> Path:
+    # Unlike Path's own method, this leaves an unknown ~user alone.
+    return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111

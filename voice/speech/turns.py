@@ -1,0 +1,118 @@
+"""Deciding that the user has finished."""
+
+import asyncio
+import re
+import time
+
+from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
+from pipecat.frames.frames import (
+    Frame,
+    InputAudioRawFrame,
+    TranscriptionFrame,
+    VADUserStartedSpeakingFrame,
+    VADUserStoppedSpeakingFrame,
+)
+from pipecat.processors.frame_processor import FrameProcessorSetup
+from pipecat.turns.user_stop.base_user_turn_stop_strategy import BaseUserTurnStopStrategy
+
+from voice.speech.hearing import CaughtUpFrame
+
+# Waits count from the detector's stop. That comes 0.2 s late, and so would its next start.
+QUESTION_SECONDS = 0.3
+DOUBT_SECONDS = 1.0
+THINKING_SECONDS = 2.5
+
+# Recognisers put a full stop after almost anything, so these words outweigh one.
+_TRAILS_OFF = re.compile(
+    r"(\.\.\.|[,…—-]|\b(and|but|or|because|if|the|a|an|my|your|our|their|um+|uh+|erm?)\.?)$"
+)
+_MAY_TRAIL_OFF = re.compile(r"\b(is|was|are|to|of|for|with|at|in|from|about|called|named)\.$")
+
+
+def wait_seconds(text: str, *, sounds_finished: bool, english: bool = True) -> float:
+    """How long a pause ends the turn, given its words and how its last ones sounded."""
+    if text.endswith(("...", "…", ",")) or (english and _TRAILS_OFF.search(text)):
+        return THINKING_SECONDS
+    if sounds_finished:
+        return 0
+    if text.endswith(("?", "？", "؟")):
+        return QUESTION_SECONDS
+    if text.endswith((".", "!", "。", "！", "।")) and not (english and _MAY_TRAIL_OFF.search(text)):
+        return DOUBT_SECONDS
+    return THINKING_SECONDS
+
+
+class TurnEnd(BaseUserTurnStopStrategy):
+    """Ends a turn once all of it is transcribed and the pause is long enough.
+
+    That is `pause_seconds` if given. Otherwise Smart Turn judges the sound, with the transcript
+    as a second opinion. No timer stands in for the recogniser, so a slow one splits no turn.
+    """
+
+    def __init__(
+        self, analyzer: BaseTurnAnalyzer | None, pause_seconds: float | None, *, english: bool
+    ) -> None:
+        super().__init__()
+        self._analyzer = analyzer
+        self._pause_seconds = pause_seconds
+        self._english = english
+        self._speaking = False
+        self._text = ""
+        self._caught_up = asyncio.Event()
+        self._deciding: asyncio.Task[None] | None = None
+
+    @property
+    def decision_scheduled(self) -> bool:
+        return self._deciding is not None
+
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
+        await super().setup(setup)
+        if self._analyzer:
+            self._analyzer.set_sample_rate(setup.audio_in_sample_rate)
+
+    async def cleanup(self) -> None:
+        await self._stop_deciding()
+        if self._analyzer:
+            await self._analyzer.cleanup()
+
+    async def handle_user_turn_stopped(self) -> None:
+        self._text = ""
+        if self._analyzer:
+            self._analyzer.clear()
+
+    async def process_frame(self, frame: Frame) -> None:
+        if isinstance(frame, InputAudioRawFrame) and self._analyzer:
+            self._analyzer.append_audio(frame.audio, self._speaking)
+        elif isinstance(frame, VADUserStartedSpeakingFrame):
+            self._speaking = True
+            await self._stop_deciding()
+            if self._analyzer:
+                self._analyzer.update_vad_start_secs(frame.start_secs)
+        elif isinstance(frame, VADUserStoppedSpeakingFrame):
+            self._speaking = False
+            self._caught_up.clear()
+            await self._stop_deciding()
+            self._deciding = self.create_task(self._decide(time.monotonic()))
+        elif isinstance(frame, TranscriptionFrame):
+            self._text = frame.text.strip()
+        elif isinstance(frame, CaughtUpFrame):
+            self._caught_up.set()
+
+    async def _decide(self, stopped_at: float) -> None:
+        sounds_finished = False
+        if self._analyzer:
+            state, _ = await self._analyzer.analyze_end_of_turn()
+            sounds_finished = state == EndOfTurnState.COMPLETE
+        await self._caught_up.wait()
+        if self._text:
+            wait = self._pause_seconds or wait_seconds(
+                self._text, sounds_finished=sounds_finished, english=self._english
+            )
+            await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))
+        self._deciding = None
+        await self.report_user_turn_stopped()
+
+    async def _stop_deciding(self) -> None:
+        task, self._deciding = self._deciding, None
+        if task:
+            await self.cancel_task(task)

@@ -1,0 +1,95 @@
+"""Whisper on CTranslate2, decoded greedily in a window that fits the speech."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from faster_whisper import WhisperModel
+from faster_whisper.tokenizer import Tokenizer
+from numpy.typing import NDArray
+
+from context_engine.errors import SettingError
+from voice.speech.models import INPUT_RATE, threads
+
+FULL_WINDOW_SECONDS = 30
+# Whisper learnt on the full window. Much below this, it repeats itself.
+SHORT_WINDOW_SECONDS = 10
+_MARGIN_SECONDS = 3
+_PIECE_SAMPLES = 20 * INPUT_RATE
+
+_REPEAT = re.compile(r"(\b\S.{3,}? )\1|(\S.*?)\2{5}")
+_LOOP = re.compile(r"(\S.*?)\1{5,}")
+_SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|♪")
+
+
+def is_speech(no_speech: float, log_probability: float) -> bool:
+    """Whether a transcript is of speech, by Whisper's own doubt and its mean token score."""
+    return no_speech < 0.3 or (no_speech < 0.6 and log_probability > -1.0)
+
+
+class Whisper:
+    """One loaded model, which any thread may use."""
+
+    def __init__(self, folder: Path, language: str) -> None:
+        try:
+            self._whisper = WhisperModel(
+                str(folder), device="cpu", compute_type="int8", cpu_threads=threads()
+            )
+        except Exception as error:  # the tokenizer raises nothing narrower
+            raise SettingError(
+                f"The Whisper model in {folder} does not load ({error}). "
+                "Replace that folder, or change ANNIE_STT_MODEL."
+            ) from error
+        code = language.split("-")[0]
+        if code not in self._whisper.supported_languages:
+            raise SettingError(
+                f"ANNIE_LANGUAGE is {language}, which this Whisper model does not know. "
+                "Change it, or ANNIE_STT_MODEL."
+            )
+        self._tokenizer = Tokenizer(
+            self._whisper.hf_tokenizer, self._whisper.model.is_multilingual, "transcribe", code
+        )
+        # The tiny model repeats itself in any short window, and is fast enough without one.
+        tiny = (folder / "model.bin").stat().st_size < 60e6
+        self._min_window = FULL_WINDOW_SECONDS if tiny else SHORT_WINDOW_SECONDS
+
+    @staticmethod
+    def cut(audio: bytearray) -> int:
+        """Where to split audio that is getting too long, at a quiet moment; else 0."""
+        if len(audio) < 2 * _PIECE_SAMPLES:
+            return 0
+        step, start = INPUT_RATE // 10, _PIECE_SAMPLES - 5 * INPUT_RATE
+        tail = np.frombuffer(bytes(audio), np.int16)[start:_PIECE_SAMPLES].astype(np.float32)
+        quietest = int(np.square(tail).reshape(-1, step).sum(axis=1).argmin())
+        return 2 * (start + quietest * step + step // 2)
+
+    def transcribe(self, audio: bytes) -> str:
+        """The words in 16-bit mono audio that needs no `cut`; none if it isn't speech."""
+        samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
+        if not samples.any():
+            return ""
+        window = max(self._min_window, math.ceil(len(samples) / INPUT_RATE) + _MARGIN_SECONDS)
+        text = self._decode(samples, min(window, FULL_WINDOW_SECONDS))
+        # People repeat themselves too, so the full window decides, and only a long run is cut.
+        if window < FULL_WINDOW_SECONDS and _REPEAT.search(re.sub(r"\W+", " ", text.lower() + " ")):
+            text = self._decode(samples, FULL_WINDOW_SECONDS)
+        return _LOOP.sub(lambda run: run[1] if len(run[0]) > 60 else run[0], text).strip()
+
+    def _decode(self, samples: NDArray[Any], window_seconds: int) -> str:
+        padded = np.pad(samples, (0, window_seconds * INPUT_RATE - len(samples)))
+        encoded = self._whisper.encode(self._whisper.feature_extractor(padded, padding=0))
+        prompt = [*self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
+        [result] = self._whisper.model.generate(
+            encoded,
+            [prompt],
+            beam_size=1,
+            # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
+            max_length=min(448, 32 + 30 * len(samples) // INPUT_RATE),
+            return_scores=True,
+            return_no_speech_prob=True,
+        )
+        text = _SOUND_EFFECT.sub("", self._tokenizer.decode(result.sequences_ids[0]))
+        spoken = is_speech(result.no_speech_prob, result.scores[0]) and re.search(r"\w", text)
+        return " ".join(text.split()) if spoken else ""
