@@ -72,6 +72,16 @@ class EngineSettings(Environment):
 
     memory: Annotated[Literal["on", "off"], AnyCase] = "on"
     briefing_chars: Count = Field(8000, ge=200, le=200_000)
+    distill: Annotated[Literal["on", "off", "all"], AnyCase] = "on"
+    watch: bool = True
+    rescan_seconds: float = Field(10, ge=0.05, le=86_400)
+    daily_budget: float | None = Field(None, ge=0, le=1_000_000)
+    price_input: float = Field(1.0, ge=0, le=1000)
+    price_output: float = Field(5.0, ge=0, le=1000)
+    price_cache_read: float = Field(0.1, ge=0, le=1000)
+    price_cache_write: float = Field(1.25, ge=0, le=1000)
+    price_stt: float = Field(0.0077, ge=0, le=1000)
+    price_tts: float = Field(0.03, ge=0, le=1000)
 
     @field_validator("database_url")
     @classmethod
