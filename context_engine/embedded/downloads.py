@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import os
 import re
+import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["Model", "announce", "ensure", "in_thread", "is_cached"]
 
 T = TypeVar("T")
+_CONTENTS = ".contents"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,13 @@ class Model:
 
 
 def is_cached(model: Model, cache: Path) -> bool:
-    return os.path.isdir(model.folder(cache))  # noqa: PTH112 (false too if it is forbidden)
+    """Whether the model is ready. It is not if a cache cleaner has taken one of its files."""
+    folder = model.folder(cache)
+    try:
+        names = (folder / _CONTENTS).read_text().splitlines()
+    except OSError:
+        return os.path.isdir(folder) and any(folder.glob("*"))  # noqa: PTH112 (never raises)
+    return all((folder / name).exists() for name in names)
 
 
 def ensure(model: Model, cache: Path) -> Path:
@@ -61,7 +69,8 @@ def ensure(model: Model, cache: Path) -> Path:
         if locks.is_held(lock):
             say(f"Waiting for another download of {model.name}")
         with locks.exclusive(lock):
-            if not target.is_dir():
+            if not is_cached(model, cache):
+                shutil.rmtree(target, ignore_errors=True)
                 _build(model, target)
     return target
 
@@ -90,6 +99,8 @@ def _build(model: Model, target: Path) -> None:
         else:
             for name in model.files:
                 (source / name).rename(make_folder((result / name).parent) / Path(name).name)
+        names = [str(path.relative_to(result)) for path in result.rglob("*")]
+        (result / _CONTENTS).write_text("\n".join(names))
 
 
 def _download(model: Model, folder: Path) -> None:

@@ -12,8 +12,10 @@ import asyncio
 import os
 import signal
 import subprocess
+import sys
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -32,7 +34,8 @@ ADOPT_SECONDS = 30
 STOP_SECONDS = 30
 MAX_LOG_BYTES = 5_000_000
 
-_children: list[subprocess.Popen[bytes]] = []
+_REAPER = str(Path(__file__).with_name("reaper.py"))
+_children: defaultdict[Path, list[subprocess.Popen[bytes]]] = defaultdict(list)
 
 
 async def wait_until(condition: Callable[[], object], seconds: float) -> bool:
@@ -74,38 +77,43 @@ class Server(ABC):
             with disk_errors(self.folder):
                 async with locks.acquire(self._gate):
                     share.enter_context(locks.shared(self._users))
+                    try:
+                        await self._start()
+                    except BaseException:
+                        await self._leave(share)
+                        raise
             try:
-                await self.revive()
                 yield
             finally:
                 with suppress(FileNotFoundError):  # the home was deleted meanwhile
                     async with locks.acquire(self._gate):
-                        share.close()
-                        if not locks.is_held(self._users):
-                            await self._stop()
+                        await self._leave(share)
 
     async def revive(self) -> None:
         """Start the server if someone holds a lease and it is not running."""
-        with disk_errors(self.folder):
-            async with locks.acquire(make_folder(self.folder) / self._gate.name):
-                if not locks.is_held(self._users) or await self._comes_up(ADOPT_SECONDS):
-                    return
-                await self._stop()
-                await self.launch()
-                await wait_until(lambda: self._pid() or not locks.is_held(self._running), 30)
-                if not await self._comes_up(START_SECONDS):
-                    await self._stop()
-                    raise self.failure("did not start")
+        if self._gate.exists():
+            with disk_errors(self.folder):
+                async with locks.acquire(self._gate):
+                    if locks.is_held(self._users):
+                        await self._start()
 
     def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], **user: Any) -> None:
         """Run the server in a session of its own, out of reach of the terminal's Ctrl-C."""
         if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
-        with locks.exclusive(self._running) as lock:
+        with ExitStack() as stack:
+            lock = stack.enter_context(locks.exclusive(self._running))
             os.ftruncate(lock, 0)
+            watched, alive = os.pipe()
+            gate, users = os.open(self._gate, os.O_RDWR), os.open(self._users, os.O_RDWR)
+            for descriptor in (watched, alive, gate, users):
+                stack.callback(os.close, descriptor)
             # The child notes its own id, so that it is known even if this process dies now.
             wrapper = ["/bin/sh", "-c", 'echo $$ >&0 && exec "$@" </dev/null', "sh"]
-            self.run([*wrapper, *command], env, stdin=lock, pass_fds=[lock], **user)
+            server = self.run([*wrapper, *command], env, stdin=lock, pass_fds=[lock, alive], **user)
+            reaper = [sys.executable, "-I", "-S", _REAPER, *map(str, (server.pid, gate, users))]
+            with suppress(OSError):  # without it, the next user to leave stops the server
+                self.run(reaper, os.environ, stdin=watched, pass_fds=[gate, users])
 
     def run(
         self, command: Sequence[str | Path], env: Mapping[str, str], **options: Any
@@ -122,12 +130,12 @@ class Server(ABC):
                 umask=0o077,
                 **options,
             )
-        _children.append(child)
+        _children[self.folder].append(child)
         return child
 
     def process(self) -> psutil.Process | None:
         """The server's main process, if it is alive."""
-        _children[:] = [child for child in _children if child.poll() is None]
+        self._reap()
         with suppress(psutil.Error):
             if (pid := self._pid()) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
                 return psutil.Process(pid)
@@ -137,6 +145,27 @@ class Server(ABC):
         lines = self.log.read_bytes()[-2000:].decode(errors="replace").splitlines()[-4:]
         tail = "".join(f"\n  {''.join(filter(str.isprintable, line))}" for line in lines)
         return AnnieError(f"The private {self.name} {what}. {self.log} ends with:{tail}")
+
+    async def _start(self) -> None:
+        if await self._comes_up(ADOPT_SECONDS):
+            return
+        await self._stop()
+        await self.launch()
+        await wait_until(lambda: self._pid() or not locks.is_held(self._running), START_SECONDS)
+        if not await self._comes_up(START_SECONDS):
+            await self._stop()
+            raise self.failure("did not start")
+
+    async def _leave(self, share: ExitStack) -> None:
+        share.close()
+        if not locks.is_held(self._users):
+            await self._stop()
+
+    def _reap(self) -> int:
+        """Collect this process's children that have ended, and count the rest."""
+        running = [child for child in _children[self.folder] if child.poll() is None]
+        _children[self.folder] = running
+        return len(running)
 
     def _pid(self) -> int:
         return int(self._running.read_text() or 0) if locks.is_held(self._running) else 0
@@ -163,6 +192,5 @@ class Server(ABC):
                 f"Part of the private {self.name} will not stop. "
                 f"End the processes that have {self._running} open, and start again."
             )
-        for child in [child for child in _children if process and child.pid == process.pid]:
-            await wait_until(lambda: child.poll() is not None, 1)  # noqa: B023 (awaited at once)
+        await wait_until(lambda: not self._reap(), 1)
         self.tidy()

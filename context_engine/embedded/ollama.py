@@ -43,10 +43,9 @@ class ChatModel:
 @asynccontextmanager
 async def chat_model(settings: EngineSettings) -> AsyncIterator[ChatModel]:
     """Yield a model that is ready to load. A private server runs at least until the block ends."""
-    name = wanted(settings)
+    host = await downloads.in_thread(lambda: find_server(settings))
+    name, private = wanted(settings), host is None
     async with AsyncExitStack() as stack:
-        host = await downloads.in_thread(lambda: find_server(settings))
-        private = host is None
         if host is None:
             server = Ollama(settings)
             await stack.enter_async_context(server.lease())
@@ -65,9 +64,7 @@ async def chat_model(settings: EngineSettings) -> AsyncIterator[ChatModel]:
 
 async def revive(settings: EngineSettings) -> None:
     """Inside `chat_model`: start the private server again if it has died."""
-    server = Ollama(settings)
-    if server.folder.is_dir():
-        await server.revive()
+    await Ollama(settings).revive()
 
 
 def for_hardware(machine: hardware.Hardware) -> str:

@@ -17,7 +17,7 @@ def pending(settings: EngineSettings, *, chat: bool) -> list[tuple[str, int]]:
     models = []
     if chat:
         with suppress(AnnieError):  # the start itself reports it
-            name, host = ollama.wanted(settings), ollama.find_server(settings)
+            host, name = ollama.find_server(settings), ollama.wanted(settings)
             programs += [] if host else [ollama_server.program()]
             if not ollama.has_model(settings, host, name):
                 if small := smollm.find(name):
