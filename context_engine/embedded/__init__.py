@@ -1,5 +1,5 @@
 """What Annie installs and runs for herself where nothing is configured."""
 
-from context_engine.embedded.status import pending
+from context_engine.embedded.status import checks, pending
 
-__all__ = ["pending"]
+__all__ = ["checks", "pending"]

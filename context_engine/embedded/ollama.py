@@ -19,7 +19,7 @@ from context_engine.settings import EngineSettings, is_local
 if TYPE_CHECKING:
     from ollama import AsyncClient
 
-__all__ = ["ChatModel", "chat_model", "find_server", "has_model", "revive", "wanted"]
+__all__ = ["ChatModel", "chat_model", "find_server", "has_model", "revive", "shown", "wanted"]
 
 DEFAULT_HOST = "http://127.0.0.1:11434"
 LARGE, LARGE_MB = "qwen3.5:4b", 3400
@@ -95,7 +95,7 @@ def find_server(settings: EngineSettings) -> str | None:
         return DEFAULT_HOST if looking and _listing(DEFAULT_HOST, 2) is not None else None
     if _listing(settings.ollama_host, 10) is None:
         raise AnnieError(
-            f"No Ollama answers at {_shown(settings.ollama_host)}, which OLLAMA_HOST names. "
+            f"No Ollama answers at {shown(settings.ollama_host)}, which OLLAMA_HOST names. "
             "Start it, correct OLLAMA_HOST, or unset that to let Annie run her own."
         )
     return settings.ollama_host
@@ -132,7 +132,8 @@ def _short(name: str) -> str:
     return name.lower().rpartition("/")[2].removesuffix(":latest")
 
 
-def _shown(host: str) -> str:
+def shown(host: str) -> str:
+    """An address without its password, safe for a terminal."""
     return ascii(re.sub(r"[^/]*@", "", host))[1:-1]
 
 
@@ -173,7 +174,7 @@ async def _provide(settings: EngineSettings, host: str, name: str, private: bool
     except (ResponseError, httpx.HTTPError, ConnectionError, ValueError) as error:
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         raise AnnieError(
-            f"The Ollama at {_shown(host)} could not get {name} ({ascii(cause)[1:-1]}). "
+            f"The Ollama at {shown(host)} could not get {name} ({ascii(cause)[1:-1]}). "
             "Check the network, or set ANNIE_OLLAMA_MODEL to another model."
         ) from None
 

@@ -1,14 +1,23 @@
 """What a start would still download, and whether it could. Nothing here downloads or starts."""
 
+import os
+import shutil
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
+from context_engine.check import Check
 from context_engine.embedded import ollama, ollama_server, smollm
-from context_engine.embedded.postgres import POSTGRES
-from context_engine.embedded.programs import is_installed
+from context_engine.embedded.downloads import in_thread
+from context_engine.embedded.postgres import POSTGRES, check_reachable
+from context_engine.embedded.programs import Program, is_installed
 from context_engine.errors import AnnieError
 from context_engine.settings import EngineSettings
 
-__all__ = ["pending"]
+__all__ = ["checks", "pending"]
+
+SPARE_MB = 500
+_FIRST_START = "Start Annie once with a network, and she downloads it."
 
 
 def pending(settings: EngineSettings, *, chat: bool) -> list[tuple[str, int]]:
@@ -26,3 +35,58 @@ def pending(settings: EngineSettings, *, chat: bool) -> list[tuple[str, int]]:
                     models.append((name, ollama.LARGE_MB))
     missing = [program for program in programs if not is_installed(program, settings.cache)]
     return [(program.name, program.size_mb) for program in missing] + models
+
+
+async def checks(settings: EngineSettings) -> list[Check]:
+    """The folders, the programs and the local chat model, as far as these settings need them."""
+    return await in_thread(lambda: list(_checks(settings)))
+
+
+def _checks(settings: EngineSettings) -> Iterator[Check]:
+    chat = settings.backend == "ollama"
+    # A download and what is made from it lie side by side for a moment.
+    room_mb = 2 * sum(size_mb for _, size_mb in pending(settings, chat=chat))
+    yield _folder("Home", settings.home, "ANNIE_HOME", SPARE_MB, settings)
+    yield _folder("Cache", settings.cache, "ANNIE_CACHE", room_mb, settings)
+    if not settings.database_url:
+        yield _program(POSTGRES, settings.cache)
+    if not chat:
+        return
+    try:
+        host, name = ollama.find_server(settings), ollama.wanted(settings)
+    except AnnieError as error:
+        yield Check(name="Ollama", ok=False, detail="cannot be used", remedy=str(error))
+        return
+    if host:
+        yield Check(name="Ollama", ok=True, detail=f"answers at {ollama.shown(host)}", remedy="")
+    else:
+        yield _program(ollama_server.program(), settings.cache)
+    yield _present("Chat model", name, ollama.has_model(settings, host, name))
+
+
+def _program(program: Program, cache: Path) -> Check:
+    return _present(program.name, "the program", is_installed(program, cache))
+
+
+def _present(name: str, what: str, ok: bool) -> Check:
+    detail = f"{what} is {'installed' if ok else 'not downloaded yet'}"
+    return Check(name=name, ok=ok, detail=detail, remedy="" if ok else _FIRST_START)
+
+
+def _folder(name: str, path: Path, setting: str, room_mb: int, settings: EngineSettings) -> Check:
+    def problem(detail: str, remedy: str) -> Check:
+        return Check(name=name, ok=False, detail=f"{path} {detail}", remedy=remedy)
+
+    nearest = next(folder for folder in (path, *path.parents) if os.access(folder, os.F_OK))
+    if not nearest.is_dir() or (room_mb and not os.access(nearest, os.W_OK | os.X_OK)):
+        return problem("cannot be written", f"Check {nearest}, or set {setting} to another folder.")
+    if not settings.database_url:
+        try:
+            check_reachable(path, setting)
+        except AnnieError as error:
+            return problem("is closed to PostgreSQL", str(error))
+    free_mb = shutil.disk_usage(nearest).free // 1_000_000
+    if free_mb < room_mb:
+        remedy = f"Make {room_mb:,} MB free, or set {setting} to a folder on another disk."
+        return problem(f"has only {free_mb:,} MB free", remedy)
+    return Check(name=name, ok=True, detail=f"{path}, with {free_mb:,} MB free", remedy="")

@@ -1,0 +1,12 @@
+"""One line of `annie doctor`."""
+
+from pydantic import BaseModel
+
+__all__ = ["Check"]
+
+
+class Check(BaseModel, frozen=True):
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
