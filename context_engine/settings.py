@@ -72,6 +72,7 @@ class EngineSettings(Environment):
 
     memory: Annotated[Literal["on", "off"], AnyCase] = "on"
     briefing_chars: Count = Field(8000, ge=200, le=200_000)
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     distill: Annotated[Literal["on", "off", "all"], AnyCase] = "on"
     watch: bool = True
     rescan_seconds: float = Field(10, ge=0.05, le=86_400)

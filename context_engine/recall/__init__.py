@@ -1,0 +1,1 @@
+"""Finding what was said: search, per-turn recall, dates and the briefing."""

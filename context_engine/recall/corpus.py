@@ -1,0 +1,194 @@
+"""One user's index in memory: inverted, in columns, and without the messages' text.
+
+Entries are only ever added. Each takes the next slot, and a revision hides the slot before it.
+Slot 0 stands for "no message", so that a missing neighbour needs no special case.
+"""
+
+import threading
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from context_engine.database import Row
+from context_engine.recall.encoder import Floats, cosines
+from context_engine.recall.words import likeness, sound, stem
+
+Slots = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+MIN_MISHEARD_CHARS = 4
+MIN_LIKENESS = 0.8
+_MAX_SOUNDALIKES = 3
+_REFINED = 1000
+_COLUMNS = {
+    "seq": np.int64,
+    "key": np.int64,  # a hash of session and message id
+    "session": np.int32,
+    "position": np.int32,  # 0 for a session's title and summary
+    "at": np.float64,
+    "assistant": np.bool_,
+    "speaker": np.int32,
+    "scope": np.int32,
+    "traits": np.int8,
+    "chars": np.int32,
+    "length": np.float32,
+}
+
+
+class Corpus:
+    """Hold `lock` to read it; the methods that add to it take the lock themselves."""
+
+    def __init__(self, epoch: object) -> None:
+        self.epoch = epoch
+        self.lock = threading.Lock()
+        self.last_seq = self.embedded_seq = 0
+        self.columns: dict[str, NDArray[Any]] = {
+            name: np.zeros(1, kind) for name, kind in _COLUMNS.items()
+        }
+        #: Speakers by each term of their names.
+        self.names: defaultdict[str, set[int]] = defaultdict(set)
+        self._sessions: dict[str | None, int] = {None: 0}
+        self._speakers: dict[str | None, int] = {None: 0}
+        self._scopes: dict[str | None, int] = {None: 0}
+        # Keyed by term, and by day ordinal for the days that a message speaks of.
+        self._postings: defaultdict[str | int, array[int]] = defaultdict(partial(array, "i"))
+        self._sounds: defaultdict[str, list[str]] = defaultdict(list)
+        self._sounded = 0
+        self._signs = np.zeros((0, 1), np.uint64)
+        self._embedded = np.zeros(1, np.bool_)
+        self._order = np.zeros(0, np.intp)
+
+    def __len__(self) -> int:
+        return len(self.columns["seq"])
+
+    def add(self, entries: Sequence[Row], through: int) -> None:
+        """Take in entries in order, up to number `through`. Those already here are skipped."""
+        with self.lock:
+            fresh = [entry for entry in entries if entry["seq"] > self.last_seq]
+            values = [self._enter(slot, entry) for slot, entry in enumerate(fresh, len(self))]
+            for name, new in zip(_COLUMNS, zip(*values, strict=True), strict=False):
+                self.columns[name] = np.append(self.columns[name], np.array(new, _COLUMNS[name]))
+            if fresh:
+                self._signs = np.pad(self._signs, ((0, 0), (0, len(fresh))))
+                self._embedded = np.pad(self._embedded, (0, len(fresh)))
+            self.last_seq = max(self.last_seq, through)
+
+    def _enter(self, slot: int, entry: Row) -> tuple[object, ...]:
+        seq, session, id, text, days, traits, chars, position, at, role, speaker, scope = entry
+        postings, terms = self._postings, text.split()
+        for term in terms + days if days else terms:
+            postings[term].append(slot)
+        if speaker not in self._speakers:
+            for part in speaker.split():
+                self.names[stem(part.strip(".,()"))].add(len(self._speakers))
+        return (
+            seq,
+            hash((session, id)),
+            self._sessions.setdefault(session, len(self._sessions)),
+            position or 0,
+            at or 0,
+            role == "assistant",
+            self._speakers.setdefault(speaker, len(self._speakers)),
+            self._scopes.setdefault(scope, len(self._scopes)),
+            traits,
+            chars,
+            len(terms),
+        )
+
+    def add_vectors(self, vectors: Sequence[Row], through: int) -> None:
+        """Take in the vectors of entries up to number `through`, which are here already."""
+        with self.lock:
+            if vectors:
+                slots = np.searchsorted(self.columns["seq"], [row["seq"] for row in vectors])
+                signs = np.frombuffer(b"".join(row["whole"] for row in vectors), np.uint64)
+                signs = signs.reshape(len(slots), -1).T
+                if not len(self._signs):
+                    self._signs = np.zeros((len(signs), len(self)), np.uint64)
+                self._signs[:, slots] = signs
+                self._embedded[slots] = signs.any(axis=0)
+            self.embedded_seq = max(self.embedded_seq, through)
+
+    def arrange(self) -> None:
+        """Put the slots in the order of conversation, if any were added. Call before reading."""
+        if len(self._order) and len(self._place) == len(self):
+            return
+        session, position = self.columns["session"], self.columns["position"]
+        keys = session.astype(np.int64) << 32 | position
+        order = np.argsort(keys, kind="stable")
+        self._order = order[np.append(np.diff(keys[order]) != 0, True)]
+        self._place: Slots = np.zeros(len(self), np.intp)
+        self._place[self._order] = np.arange(len(self._order))
+        self._current = self._place > 0
+        summaries = np.flatnonzero(self._current & (position == 0))
+        #: For each session, the slot of its title and summary.
+        self.summary_of = np.zeros(len(self._sessions), np.intp)
+        self.summary_of[session[summaries]] = summaries
+        self.is_message = self._current & (position > 0)
+        self.mean_length = max(1.0, self.columns["length"].sum(where=self.is_message) / len(self))
+
+    def visible(self, scope: str | None) -> Mask:
+        """The current entries that have no scope, or this one."""
+        scopes = self.columns["scope"]
+        mask: Mask = self._current & ((scopes == 0) | (scopes == self._scopes.get(scope, 0)))
+        return mask
+
+    def among(self, messages: Iterable[tuple[str, str]]) -> Mask:
+        return np.isin(self.columns["key"], [hash(message) for message in messages])
+
+    def postings(self, keys: Iterable[str | int]) -> Slots:
+        """The slots that hold these terms or days, once for each time."""
+        found = [self._postings[key] for key in keys if key in self._postings]
+        return np.concatenate([np.zeros(0, np.intp), *found])
+
+    def around(self, slots: Slots, reach: int) -> Slots:
+        """A row for each slot: the messages from `reach` before it to `reach` after it."""
+        places = self._place[slots, None] + np.arange(-reach, reach + 1)
+        near = self._order[np.where((places > 0) & (places < len(self._order)), places, 0)]
+        session = self.columns["session"]
+        return np.where((session[near] == session[slots, None]) & self.is_message[near], near, 0)
+
+    def soundalikes(self, term: str) -> list[str]:
+        """The indexed terms that a recogniser is most likely to have confused with this one."""
+        if len(term) < MIN_MISHEARD_CHARS or not term.isalpha():
+            return []
+        if self._sounded < len(self._postings):
+            for known in list(self._postings)[self._sounded :]:
+                if isinstance(known, str) and known.isalpha():
+                    self._sounds[sound(known)].append(known)
+            self._sounded = len(self._postings)
+        alike = [
+            (score, known)
+            for known in self._sounds.get(sound(term), ())
+            if abs(len(known) - len(term)) <= 2 and (score := likeness(term, known)) >= MIN_LIKENESS
+        ]
+        return [known for _, known in sorted(alike, reverse=True)[:_MAX_SOUNDALIKES]]
+
+    def similarity(self, vector: Floats, allowed: Mask) -> Floats:
+        """Each message's cosine with the vector: rough from differing bits, finer for the best."""
+        if not len(self._signs):
+            return np.zeros(len(self), np.float32)
+        differing = np.zeros(len(self), np.uint16)
+        for stored, asked in zip(self._signs, np.packbits(vector > 0).view(np.uint64), strict=True):
+            differing += np.bitwise_count(stored ^ asked)
+        known = self._embedded & allowed
+        rough: Floats = (1 - differing * np.float32(2 / len(vector))) * known
+        slots = best(rough, known, _REFINED)
+        signs = np.ascontiguousarray(self._signs[:, slots].T).view(np.uint8)
+        rough[slots] = cosines(vector[None], signs)[0]
+        return rough
+
+
+def best(scores: NDArray[Any], allowed: Mask, count: int) -> Slots:
+    """Where the highest allowed scores are, in order of place. The later place wins a tie."""
+    places = np.flatnonzero(allowed)
+    if len(places) <= count:
+        return places
+    scores = scores[places]
+    bar = np.partition(scores, -count)[-count]
+    above, level = places[scores > bar], places[scores == bar]
+    return np.sort(np.append(above, level[len(above) - count :]))

@@ -1,0 +1,111 @@
+"""Keeping the model loaded, and the stored vectors up to date with it."""
+
+import asyncio
+import logging
+import threading
+import time
+
+from context_engine.database import Database, rows, sql
+from context_engine.embedded.downloads import in_thread
+from context_engine.errors import AnnieError
+from context_engine.recall import encoder
+from context_engine.recall.encoder import Encoder
+from context_engine.settings import EngineSettings
+
+log = logging.getLogger(__name__)
+
+BATCH = 32
+RETRY_SECONDS = 300
+
+
+class Embedder:
+    """The embedding model of one process. Without it, search goes by keyword."""
+
+    def __init__(self, settings: EngineSettings, database: Database) -> None:
+        self.encoder: Encoder | None = None
+        self.problem: str | None = None
+        self._settings = settings
+        self._database = database
+        self._loading = threading.Lock()
+        self._retry_at = {True: 0.0, False: 0.0}
+        self._switched: set[str] = set()
+
+    async def load(self, *, download: bool) -> Encoder | None:
+        """The model, if it can be had. A failure is logged, and tried again some minutes later."""
+        due = time.monotonic() >= self._retry_at[download]
+        if self.encoder is None and due and not encoder.is_off(self._settings):
+            await in_thread(lambda: self._load(download))
+        return self.encoder
+
+    def _load(self, download: bool) -> None:
+        # A search does not queue behind a download.
+        if not self._loading.acquire(blocking=download or not encoder.pending(self._settings)):
+            return
+        try:
+            self.encoder = self.encoder or encoder.load(self._settings, download=download)
+            self.problem = None
+        except AnnieError as error:
+            self._retry_at[download] = time.monotonic() + RETRY_SECONDS
+            if self.problem != str(error):
+                log.warning("Searching by keyword only. %s", error)
+            self.problem = str(error)
+        finally:
+            self._loading.release()
+
+    async def embed(self, user: str | None, limit: int | None) -> int:
+        """Embed waiting messages, of one user or of each in turn, and say how many."""
+        async with self._database.connection() as connection:
+            states = await rows(sql.list_search_users(connection))
+        states = [state for state in states if user in (None, state["user_id"])]
+        if not states or not (model := await self.load(download=True)):
+            return 0
+        done = 0
+        # The shortest backlog goes first, so that one user's import holds up nobody's last call.
+        for state in sorted(states, key=lambda state: state["last_seq"] - state["embedded_seq"]):
+            name = state["user_id"]
+            if state["model"] != model.name:
+                await self._switch(name, model, state["model"])
+            elif state["embedded_seq"] == state["last_seq"]:
+                continue
+            while room := BATCH if limit is None else min(BATCH, limit - done):
+                if not (count := await self._embed_batch(name, model, room)):
+                    break
+                done += count
+        return done
+
+    async def _switch(self, user: str, model: Encoder, previous: str | None) -> None:
+        # Once only: two hosts with different settings would undo each other's work for ever.
+        if previous and user in self._switched:
+            return
+        if previous:
+            log.info("The embedding model has changed; indexing user %s again.", user)
+        async with self._database.transaction() as connection:
+            await sql.lock_search_user(connection, user=user)
+            await sql.switch_embedding_model(connection, user=user, model=model.name)
+        self._switched.add(user)
+
+    async def _embed_batch(self, user: str, model: Encoder, count: int) -> int:
+        async with self._database.connection() as connection:
+            state = await sql.get_search_state(connection, user=user)
+            if not state or state["model"] != model.name:
+                return 0
+            after = state["embedded_seq"]
+            batch = await rows(
+                sql.list_unembedded(
+                    connection, user=user, after=after, count=count, chars=encoder.MAX_CHARS
+                )
+            )
+        signs = await asyncio.to_thread(lambda: [model.signs(row["text"]) for row in batch])
+        async with self._database.transaction() as connection:
+            await sql.lock_search_user(connection, user=user)
+            await sql.save_vectors(
+                connection,
+                user=user,
+                model=model.name,
+                after=after,
+                through=batch[-1]["seq"] if batch else state["last_seq"],
+                seqs=[row["seq"] for row in batch],
+                wholes=[whole for whole, _ in signs],
+                words=[each for _, each in signs],
+            )
+        return len(batch)

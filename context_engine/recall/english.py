@@ -1,0 +1,92 @@
+"""What search knows about English. Other languages are indexed word for word."""
+
+import re
+
+
+def listed(words: str) -> list[str]:
+    return words.split()
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(listed(words))
+
+
+STOP_WORDS = _set("""
+    a about above after again against all also am an and any are as at be because been before being
+    below between both but by can cannot could did do does doing done down during each few for from
+    further had has have having he her here hers herself him himself his how i if in into is it its
+    itself just may me might more most must my myself no nor not now of off on once only or other
+    our ours ourselves out over own same shall she should so some such than that the their theirs
+    them themselves then there these they this those through to too under until up us very was we
+    were what when where which while who whom whose why will with would you your yours yourself
+""")
+
+# Stop words that are also names, and the words beside which they are only verbs.
+NAME_OR_VERB = _set("will may can")
+VERB_COMPANIONS = _set("i you he she it we they there that this be not have the my our your")
+
+# Words that frame a question, or keep a conversation going, and name no topic.
+FRAMING_WORDS = _set("""
+    say said tell told talk mention discuss speak chat conversation remember recall remind know ask
+    think happen anything something everything thing stuff kind type sort ever many much like likely
+    please um uh er erm hmm mm oh ah well actually really maybe let get go gonna wanna one way
+""")
+# Beside a date these add nothing, as in "my plans for tomorrow".
+CALENDAR_WORDS = _set("plan schedule agenda calendar recap summarise summarize summary topic")
+SMALL_TALK_WORDS = _set("""
+    hi hello hey bye goodbye good morning afternoon evening night day thanks thank welcome sorry
+    yes yeah yep nope ok okay alright right sure fine great nice cool awesome perfect lovely wow ha
+    haha lol sound see later soon hear wait hold stop never mind worry problem sense make exactly
+    true agree guess mean interesting funny help helpful lot bit second moment still care take bad
+    appreciate cheers pardon repeat continue understand course absolutely enough else new back
+""")
+
+# The stemmer removes endings, and so misses these. Forms that are also other words are left out.
+IRREGULAR = {
+    form: forms[0]
+    for group in re.split(
+        r",\s+",
+        """become became, begin began begun, break broke broken, bring brought, build built,
+        buy bought, catch caught, child children, choose chose chosen, come came, draw drew drawn,
+        drink drank, drive drove driven, eat ate eaten, fall fell fallen, feed fed, feel felt,
+        fight fought, find found, fly flew flown, foot feet, forget forgot forgotten,
+        get got gotten, give gave given, go went gone goes, grow grew grown, hear heard,
+        hide hid hidden, hold held,
+        keep kept, know knew known, learn learnt, lend lent, lose lost, make made, man men,
+        mean meant, meet met, mouse mice, pay paid, ride rode ridden, run ran, say said,
+        see saw seen, sell sold, send sent, sing sang sung, sit sat, sleep slept,
+        speak spoke spoken,
+        spend spent, stand stood, steal stole stolen, swim swam, take took taken, teach taught,
+        tell told, think thought, throw threw thrown, tooth teeth, understand understood,
+        wake woke woken, wear wore worn, win won, woman women, write wrote written""",
+    )
+    for forms in [group.split()]
+    for form in forms[1:]
+}
+
+# As terms, that is, stemmed.
+TIME_WORDS = _set("recent ago sinc late earlier day week weekend month year")
+
+_LEAD_IN = r"\W*(?:(?:hey|hi|ok|okay|so|and|um|uh|well|oh|please|sorry)\W+)*"
+_WH = r"(?:what|which|who|where|when|why|how)"
+_AUXILIARY = r"(?:do|does|did|is|are|was|were|have|has|can|could|will|would|should)"
+OPENS_QUESTION = re.compile(
+    rf"{_LEAD_IN}(?:{_WH}(?:'?s| (?:\w+ )?{_AUXILIARY})|{_AUXILIARY} (?:i|you|we|my|the|there))\b",
+    re.IGNORECASE,
+)
+ASKS_WHEN = re.compile(
+    rf"\b(?:when(?:'s| {_AUXILIARY})|how long|(?:what|which) (?:year|month|day|date|time))\b",
+    re.IGNORECASE,
+)
+# A question about the speaker's own life, or an appeal to memory.
+PERSONAL = re.compile(
+    rf"\b(?:{_WH}s?\b.{{0,80}}\b(?:i|my|we|our)|(?:do|did|have|am|was) (?:i|we)|remind|remember"
+    r"|recall|recap|happened|what(?:'s|s| is) (?:on|happening|planned))\b",
+    re.IGNORECASE,
+)
+ASKS_FOR_YOUR_WORDS = re.compile(
+    r"\b(?:did you|you (?:said|told|gave|wrote|made|came up|(?:recommend|suggest|mention|explain"
+    r"|list|promis|propos|offer|describ)e?d)"
+    r"|your (?:advice|suggestion|recommendation|answer|idea))",
+    re.IGNORECASE,
+)

@@ -1,0 +1,83 @@
+"""Reading a question: its topic words, its dates, and what kind of answer it wants."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from context_engine.recall import english
+from context_engine.recall.dates import find_dates
+from context_engine.recall.words import Word, stem, words
+
+MAX_TOPIC_WORDS = 32
+
+_FRAMING = frozenset(map(stem, english.FRAMING_WORDS))
+_CALENDAR = frozenset(map(stem, english.CALENDAR_WORDS))
+_SMALL_TALK = _FRAMING | frozenset(map(stem, english.SMALL_TALK_WORDS))
+
+
+@dataclass(frozen=True)
+class Period:
+    """Days on the asker's calendar, as date ordinals and as seconds since 1970."""
+
+    days: range
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Question:
+    """What ranking needs to know of a question, before it looks at any message."""
+
+    text: str
+    topic: list[Word]
+    periods: list[Period]
+    date_words: list[Word]
+    asks_when: bool
+    asks_assistant: bool
+    personal: bool
+    small_talk: bool
+
+
+def read(text: str, now: datetime, assistant: str) -> Question:
+    """Read a question that is put to `assistant` by someone whose clock shows `now`."""
+    # "On Friday" may be either, so the last and the next both count.
+    mentions = sorted({*find_dates(text, now), *find_dates(text, now, ahead=True)})
+    found = list(words(text, question=True))
+    dated = [word for word in found if any(m.start <= word.start < m.end for m in mentions)]
+    undated = [word for word in found if word not in dated]
+
+    plain = text.replace("’", "'")
+    personal = bool(english.PERSONAL.search(plain))
+    asks_assistant = bool(english.ASKS_FOR_YOUR_WORDS.search(plain))
+    names = set(map(stem, assistant.split()))
+    framing = _FRAMING | names | (_CALENDAR if mentions else set())
+    topic = [word for word in undated if word.term not in framing or _is_name(text, word, names)]
+    chatter = all(word.term in _SMALL_TALK and not _is_name(text, word, names) for word in topic)
+    if not topic and not mentions:
+        topic = undated
+    return Question(
+        text=text,
+        topic=list({word.term: word for word in topic}.values())[-MAX_TOPIC_WORDS:],
+        periods=[_period(mention.first, mention.last, now) for mention in mentions],
+        date_words=dated,
+        asks_when=bool(english.ASKS_WHEN.search(plain)),
+        asks_assistant=asks_assistant,
+        personal=personal or asks_assistant,
+        small_talk=chatter and not ((personal or asks_assistant) and bool(mentions)),
+    )
+
+
+def is_marked(text: str, word: Word) -> bool:
+    """Whether a word is a number, or has a capital in mid-sentence as names do."""
+    return word.term.isdigit() or _is_name(text, word, set())
+
+
+def _is_name(text: str, word: Word, but: set[str]) -> bool:
+    inside = text[: word.start].rstrip()[-1:].isalnum()
+    return inside and text[word.start].isupper() and word.term not in but
+
+
+def _period(first: date, last: date, now: datetime) -> Period:
+    start, end = (datetime.combine(day, time(), now.tzinfo).timestamp() for day in (first, last))
+    if last < date.max:
+        end = datetime.combine(last + timedelta(1), time(), now.tzinfo).timestamp()
+    return Period(range(first.toordinal(), last.toordinal() + 1), start, end)

@@ -1,0 +1,216 @@
+"""The first stage of a search: cheap scores over every message pick a few to look at closely."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from context_engine.recall.corpus import Corpus, Mask, Slots, best
+from context_engine.recall.encoder import Encoder, Floats, product, unit
+from context_engine.recall.index import Trait
+from context_engine.recall.question import Question
+from context_engine.recall.words import Word, stem
+
+CANDIDATES = 60
+REACH = 3
+K1, B = 1.2, 0.75
+MEANING = 2  # A cosine's weight beside BM25, whose best is 1.
+SPEAKER = ASSISTANT = ONLY_ASKS = 0.5
+SUMMARY = 0.2
+# What a message inherits from each of the three before it, itself, and the three after it.
+CONTEXT = np.array([0.1, 0.2, 0.4, 1, 0.2, 0.1, 0], np.float32)
+# A day is often told of a few days later, and seldom before.
+DAYS_AFTER, DAYS_BEFORE = 7, 2
+MISHEARD = 0.8  # What a soundalike counts for, beside the word itself.
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which messages may be returned."""
+
+    scope: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    exclude: Collection[tuple[str, str]] = ()
+
+
+class Term(NamedTuple):
+    """A word of the question, the indexed terms that stand for it, and where they occur."""
+
+    word: Word
+    spellings: list[str]
+    slots: Slots
+    counts: NDArray[np.int64]
+    rarity: float
+    trust: float
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Candidates with their surroundings: a copy that the corpus can move on from.
+
+    The arrays cover all those messages, with "no message" at 0. `windows` has a row of places in
+    them for each candidate, with the candidate in the middle.
+    """
+
+    terms: list[Term]
+    vectors: Floats | None
+    windows: Slots
+    columns: dict[str, NDArray[Any]]
+    exact: Floats
+    in_summary: Floats
+    keywords: Floats
+    meaning: Floats
+    named: Mask
+    timely: Floats
+
+
+def shortlist(
+    corpus: Corpus, question: Question, encoder: Encoder | None, only: Filter, count: int
+) -> Shortlist:
+    """The likeliest messages, at least `count` of them if there are that many."""
+    encoded = encoder.encode(question.text, question.topic)[1] if encoder else None
+    with corpus.lock:
+        corpus.arrange()
+        columns = corpus.columns
+        visible = corpus.visible(only.scope)
+        messages = visible & corpus.is_message
+        topic, named = _split_speakers(corpus, question, messages)
+        terms = _look_up(corpus, question, topic, visible)
+        keywords = _bm25(corpus, terms)
+        timely = _timeliness(corpus, question)
+
+        vectors, meaning = None, np.zeros(len(corpus), np.float32)
+        if encoded is not None and terms:
+            vectors = encoded[[question.topic.index(term.word) for term in terms]]
+            gist = product(np.array([[term.rarity for term in terms]]), vectors.T)
+            meaning = corpus.similarity(unit(gist[0]), messages)
+
+        match = keywords + MEANING * meaning
+        topical = (SUMMARY * keywords[corpus.summary_of])[columns["session"]]
+        prior = topical + timely + np.float32(SPEAKER) * named
+        allowed = _allowed(corpus, messages, only)
+        found = allowed & (match + topical > 0 if terms else prior > 0)
+        prior -= np.float32(ASSISTANT) * (columns["assistant"] != question.asks_assistant)
+        prior -= np.float32(ONLY_ASKS) * (columns["traits"] & int(Trait.ONLY_ASKS) > 0)
+        if not terms:
+            match = np.log1p(columns["length"]) / 10
+
+        count = max(count, CANDIDATES)
+        pool = best(match + prior, found, 2 * count)
+        if terms:
+            pool = np.unique(corpus.around(pool, 2))
+        windows = corpus.around(pool, REACH)
+        inherited = (match[windows] * CONTEXT).sum(axis=1) + prior[pool]
+        windows = windows[best(inherited, allowed[pool], count)]
+
+        slots = np.union1d(windows, [0])
+        summaries = corpus.summary_of[columns["session"][slots]]
+        return Shortlist(
+            terms=terms,
+            vectors=vectors,
+            windows=np.searchsorted(slots, windows),
+            columns={name: column[slots] for name, column in columns.items()},
+            exact=_occurrences(terms, slots),
+            in_summary=_occurrences(terms, summaries),
+            keywords=keywords[slots],
+            meaning=meaning[slots],
+            named=named[slots],
+            timely=timely[slots],
+        )
+
+
+def _allowed(corpus: Corpus, messages: Mask, only: Filter) -> Mask:
+    allowed = messages.copy()
+    if only.since:
+        allowed &= corpus.columns["at"] >= only.since.timestamp()
+    if only.until:
+        allowed &= corpus.columns["at"] < only.until.timestamp()
+    if only.exclude:
+        allowed &= ~corpus.among(only.exclude)
+    return allowed
+
+
+def _split_speakers(corpus: Corpus, question: Question, messages: Mask) -> tuple[list[Word], Mask]:
+    """The topic without speakers' names, and the messages by or about those speakers.
+
+    Where someone is present, their name is mostly a form of address, so it counts only elsewhere.
+    """
+    named = np.zeros(len(corpus), np.bool_)
+    session, topic = corpus.columns["session"], []
+    for word in question.topic:
+        spoken = np.zeros(len(corpus), np.bool_)
+        for speaker in corpus.names.get(word.term, ()):
+            spoken |= messages & (corpus.columns["speaker"] == speaker)
+        if not spoken.any():
+            topic.append(word)
+            continue
+        present = np.zeros(len(corpus.summary_of), np.bool_)
+        present[session[spoken]] = True
+        mentions = corpus.postings([word.term])
+        named |= spoken
+        named[mentions if len(question.topic) == 1 else mentions[~present[session[mentions]]]] = (
+            True
+        )
+    return topic, named
+
+
+def _look_up(corpus: Corpus, question: Question, topic: list[Word], visible: Mask) -> list[Term]:
+    def occurring(spellings: list[str]) -> Slots:
+        slots = corpus.postings(spellings)
+        return slots[visible[slots]]
+
+    # Speech does not say whether "road trip" is one word or two.
+    joined: dict[Word, list[str]] = {word: [] for word in topic}
+    for left, right in pairwise(topic):
+        if right.start - left.end == 1:
+            compound = question.text[left.start : left.end] + question.text[right.start : right.end]
+            joined[left].append(stem(compound))
+            joined[right].append(stem(compound))
+
+    total, terms = int(visible.sum()), []
+    for word in topic:
+        spellings, trust = [word.term, *joined[word]], 1.0
+        if not len(slots := occurring(spellings)):
+            spellings, trust = corpus.soundalikes(word.term), MISHEARD
+            slots = occurring(spellings)
+        slots, counts = np.unique(slots, return_counts=True)
+        # An unknown word weighs as much as the rarest known one, however small the corpus.
+        holders = max(1, len(slots))
+        rarity = math.log(1 + (max(total, 100) - holders + 0.5) / (holders + 0.5))
+        terms.append(Term(word, spellings, slots, counts, rarity, trust))
+    return terms
+
+
+def _bm25(corpus: Corpus, terms: list[Term]) -> Floats:
+    scores = np.zeros(len(corpus), np.float32)
+    for term in terms:
+        damping = K1 * (1 - B + B * corpus.columns["length"][term.slots] / corpus.mean_length)
+        scores[term.slots] += term.trust * term.rarity * term.counts / (term.counts + damping)
+    return scores / (scores.max() or np.float32(1))
+
+
+def _timeliness(corpus: Corpus, question: Question) -> Floats:
+    """1 for a message said on a day in question or speaking of one, and less for one said near."""
+    timely = np.zeros(len(corpus), np.float32)
+    at = corpus.columns["at"]
+    for period in question.periods:
+        late, early = (at - period.end) / DAYS_AFTER, (period.start - at) / DAYS_BEFORE
+        away = np.maximum(np.maximum(late, early), 0).astype(np.float32) / 86_400
+        np.maximum(timely, np.exp(-np.minimum(away, 20)), out=timely)
+        timely[corpus.postings(period.days)] = 1
+    return timely
+
+
+def _occurrences(terms: list[Term], slots: Slots) -> Floats:
+    found = np.zeros((len(terms), len(slots)), np.float32)
+    for row, term in zip(found, terms, strict=True):
+        if len(term.slots):
+            places = np.minimum(np.searchsorted(term.slots, slots), len(term.slots) - 1)
+            row[:] = term.trust * (term.slots[places] == slots)
+    return found
