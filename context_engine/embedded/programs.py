@@ -1,5 +1,6 @@
 """Programs from conda-forge, installed once into the cache."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,6 +70,9 @@ async def _install(program: Program, downloads: Path, result: Path, target: Path
                 execute_link_scripts=False,
                 reporter=_reporter(show),
             )
+    except asyncio.CancelledError:
+        await asyncio.sleep(0.5)  # rattler's threads panic if Python exits before they notice
+        raise
     except Exception as error:  # rattler's errors share no base class
         cause = " ".join(str(error).split())[:300]
         raise AnnieError(
