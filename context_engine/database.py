@@ -20,6 +20,16 @@ STATEMENT_SECONDS = 120
 # A process frozen in a transaction loses its locks after this long.
 IDLE_TRANSACTION_SECONDS = 30
 _MIGRATION_LOCK = int.from_bytes(b"annie")
+_OPTIONS: dict[str, Any] = {
+    "timeout": CONNECT_SECONDS,
+    "command_timeout": STATEMENT_SECONDS,
+    "server_settings": {
+        "application_name": "annie",
+        "search_path": "annie, public",
+        "jit": "off",
+        "idle_in_transaction_session_timeout": f"{IDLE_TRANSACTION_SECONDS}s",
+    },
+}
 
 # Failures of the server or the link, as opposed to faults in a query.
 _OUTAGES = (
@@ -100,6 +110,18 @@ class Database:
                 raise
             await transaction.commit()
 
+    @asynccontextmanager
+    async def dedicated(self) -> AsyncIterator["asyncpg.Connection[Row]"]:
+        """A connection outside the pool, for `LISTEN`, with the driver's own codecs."""
+        async with self.connection():  # which revives and migrates
+            connection = await asyncpg.connect(self.dsn, **_OPTIONS)
+        try:
+            yield connection
+        except _OUTAGES as error:
+            raise self._unavailable(error) from error
+        finally:
+            connection.terminate()
+
     async def close(self) -> None:
         if self._pool is not None:
             try:
@@ -115,14 +137,7 @@ class Database:
                     min_size=0,
                     max_size=10,
                     init=_prepare,
-                    timeout=CONNECT_SECONDS,
-                    command_timeout=STATEMENT_SECONDS,
-                    server_settings={
-                        "application_name": "annie",
-                        "search_path": "annie, public",
-                        "jit": "off",
-                        "idle_in_transaction_session_timeout": f"{IDLE_TRANSACTION_SECONDS}s",
-                    },
+                    **_OPTIONS,
                 )
             try:
                 return self._pool, await self._pool.acquire()
@@ -163,7 +178,9 @@ async def _prepare(connection: "asyncpg.Connection[Row]") -> None:
 
 
 @asynccontextmanager
-async def changing_schema(connection: Connection) -> AsyncIterator[None]:
+async def changing_schema(
+    connection: "Connection | asyncpg.Connection[Row]",
+) -> AsyncIterator[None]:
     """A transaction that no other process's change of the schema overlaps."""
     async with connection.transaction():
         await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)

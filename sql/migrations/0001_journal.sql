@@ -1,9 +1,8 @@
 -- What the journals hold. Every key leads with the user's, so no join can cross users.
 
+-- Whoever changes a user's messages or summaries locks the user's row first.
 CREATE TABLE users (
-    user_id text PRIMARY KEY,
-    -- The highest messages.seq given out. Whoever changes a user's messages locks this row first.
-    last_seq integer NOT NULL DEFAULT 0
+    user_id text PRIMARY KEY
 );
 
 CREATE TABLE sessions (
@@ -24,17 +23,19 @@ CREATE TABLE sessions (
     last_position integer NOT NULL DEFAULT 0,
     -- Rises with every change to the messages, so that derived work can tell it is out of date.
     revision integer NOT NULL DEFAULT 0,
+    -- The revision that the session's summary was made from.
+    summarised integer NOT NULL DEFAULT 0,
     PRIMARY KEY (user_id, session_id)
 );
 CREATE INDEX sessions_by_start ON sessions (user_id, started_at);
 CREATE INDEX talks_by_last_word ON sessions (user_id, last_at, session_id) WHERE heard > 0;
+CREATE INDEX talks_to_summarise ON sessions (last_at)
+    WHERE heard > 0 AND ended_at IS NOT NULL AND summarised <> revision;
 
 CREATE TABLE messages (
     user_id text NOT NULL,
     session_id text NOT NULL,
     id text NOT NULL,
-    -- Counts the user's messages from 1, in order of arrival, and is never given out twice.
-    seq integer NOT NULL,
     -- Counts the session's messages from 1, in order of first appearance. Forgetting leaves gaps.
     position integer NOT NULL,
     rev integer NOT NULL,
@@ -45,7 +46,6 @@ CREATE TABLE messages (
     text text NOT NULL,
     interrupted boolean NOT NULL,
     PRIMARY KEY (user_id, session_id, id),
-    UNIQUE (user_id, seq),
     UNIQUE (user_id, session_id, position),
     FOREIGN KEY (user_id, session_id) REFERENCES sessions ON DELETE CASCADE
 );
@@ -107,22 +107,23 @@ CREATE TABLE rejects (
 CREATE TABLE summaries (
     user_id text NOT NULL,
     session_id text NOT NULL,
-    -- The sessions.revision that was summarised.
-    revision integer NOT NULL,
     title text NOT NULL,
     text text NOT NULL,
     mood text,
-    -- Promises and open questions: [{kind, message}], each naming a message of the session.
+    -- Promises and open questions, each a quotation: [{kind, id, at, role, speaker, text}].
     loops jsonb NOT NULL,
-    -- Null for an extractive summary.
+    -- Whether the text is made of quotations, for want of a model's that could be trusted.
+    extractive boolean NOT NULL,
+    -- The model that has read the session, if one has.
     model text,
-    -- Failed attempts at a model's summary since the last good one.
+    -- When to ask a model next, or null for never.
+    due_at timestamptz,
     failures integer NOT NULL DEFAULT 0,
     error text,
-    retry_at timestamptz,
     PRIMARY KEY (user_id, session_id),
     FOREIGN KEY (user_id, session_id) REFERENCES sessions ON DELETE CASCADE
 );
+CREATE INDEX summaries_due ON summaries (due_at) WHERE due_at IS NOT NULL;
 
 -- Model requests made outside calls. Those of calls are in their traces.
 CREATE TABLE spending (

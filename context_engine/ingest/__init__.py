@@ -1,0 +1,1 @@
+"""From journals to rows, exactly once."""
