@@ -1,1 +1,1 @@
-"""Everything after the journal: ingest, search and briefings."""
+"""Everything after the journal: ingest, search and briefings. Start at `engine.Engine`."""

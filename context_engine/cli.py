@@ -1,0 +1,12 @@
+"""The engine's commands. Each finds the settings in `ctx.obj`, and needs no running server."""
+
+import typer
+
+from context_engine import cli_history, cli_running, cli_usage
+
+__all__ = ["app"]
+
+app = typer.Typer()
+app.add_typer(cli_running.app)
+app.add_typer(cli_history.app)
+app.add_typer(cli_usage.app)

@@ -1,0 +1,1 @@
+"""What is drawn from transcripts: summaries and answers."""

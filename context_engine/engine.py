@@ -1,0 +1,255 @@
+"""The one way into memory, for calls, commands, the API and other programs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+from zoneinfo import ZoneInfo
+
+from context_engine import history, usage
+from context_engine.check import Check
+from context_engine.database import Database, sql
+from context_engine.distill import answer
+from context_engine.distill.jobs import extract_batch
+from context_engine.distill.model import language_model
+from context_engine.embedded import postgres
+from context_engine.embedded.folders import make_folder
+from context_engine.errors import MemoryUnavailableError, SettingError
+from context_engine.health import examine
+from context_engine.ingest.ingester import Ingester
+from context_engine.ingest.store import Ingested
+from context_engine.recall import index
+from context_engine.recall.briefing import Briefing, compose, recent_talks
+from context_engine.recall.hit import Hit
+from context_engine.retry import describe
+from context_engine.settings import EngineSettings
+from transcripts.records import USER_NAME, Address
+
+if TYPE_CHECKING:
+    from context_engine.recall.search import Searcher
+
+__all__ = ["Briefing", "Check", "Engine", "Hit", "Ingested"]
+
+log = logging.getLogger(__name__)
+
+#: A read waits this long for unread journals, and then answers from what is stored.
+CATCH_UP_SECONDS = 2.0
+BRIEFING_SECONDS = 3.0
+MAX_HITS = 1000
+MAX_SCOPE_CHARS = 200
+
+
+class Engine:
+    """Memory for any number of users. Each method reaches only the user that it is given.
+
+    While the database is down, methods raise `MemoryUnavailableError`; they recover when it does.
+    """
+
+    def __init__(self, settings: EngineSettings, database: Database) -> None:
+        self.settings = settings
+        self.database = database
+        self.ingester = Ingester(database, settings.transcripts)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, settings: EngineSettings) -> AsyncIterator[Self]:
+        """Yield an engine. The private PostgreSQL, if it is used, runs until the block ends."""
+        make_folder(settings.home)
+        async with postgres.database(settings) as dsn:
+            revive = None if settings.database_url else partial(postgres.revive, settings)
+            database = Database(dsn, revive)
+            try:
+                with suppress(MemoryUnavailableError):
+                    async with database.connection():  # refuses a newer schema now, not later
+                        pass
+                yield cls(settings, database)
+            finally:
+                await database.close()
+
+    @cached_property
+    def searcher(self) -> "Searcher":
+        from context_engine.recall.search import Searcher  # NumPy, which most commands do without
+
+        return Searcher(self.settings, self.database)
+
+    async def ingest(self, user: str | None = None) -> Ingested:
+        """Read all that is new in one user's journals, or with None, in everyone's."""
+        total = Ingested()
+        async with self.database.connection():  # an outage is an error even with nothing to read
+            pass
+        for name in self.ingester.users() if user is None else [_checked(user)]:
+            total += await self.ingester.catch_up(name)
+        return total
+
+    async def derive(self, user: str | None = None) -> None:
+        """Do now what the worker does without a language model: extract summaries, and embed."""
+        while await extract_batch(self.database, user):
+            pass
+        await self.searcher.embed(user)
+
+    async def reindex(self, user: str) -> Ingested:
+        """Read the user's journals again from the start, and rebuild the search index."""
+        async with self.database.transaction() as connection:
+            await sql.lock_user(connection, user_id=_checked(user))
+            await sql.rewind_cursors(connection, user_id=user)
+        ingested = await self.ingest(user)
+        await index.rebuild(self.database, user)
+        await self.derive(user)
+        return ingested
+
+    async def warm(self, user: str | None = None) -> None:
+        """Load the search model, and a user's index, so that the first recall need not wait."""
+        try:
+            await self.searcher.warm(user)
+        except Exception as error:
+            log.warning("Search could not be warmed: %s", describe(error))
+
+    async def sessions(
+        self, user: str, *, limit: int | None = None, offset: int = 0
+    ) -> list[history.SessionInfo]:
+        """The user's sessions, newest first."""
+        await self._catch_up(user)
+        async with self.database.connection() as connection:
+            return await history.list_sessions(
+                connection, user, self.settings.zone(), limit, offset
+            )
+
+    async def show(self, user: str, id: str) -> history.Transcript:
+        """One session's messages. Raises `NotFoundError`."""
+        await self._catch_up(user)
+        async with self.database.connection() as connection:
+            return await history.transcript(connection, user, id, self.settings.zone())
+
+    async def trace(self, user: str, id: str) -> list[dict[str, Any]]:
+        """One session's trace records, a turn each. Raises `NotFoundError`."""
+        await self._catch_up(user)
+        async with self.database.connection() as connection:
+            await history.find_session(connection, user, id)
+            return [
+                row[0] async for row in sql.list_traces(connection, user_id=user, session_id=id)
+            ]
+
+    async def search(
+        self,
+        user: str,
+        query: str,
+        *,
+        limit: int = 10,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        scope: str | None = None,
+        zone: ZoneInfo | None = None,
+    ) -> list[Hit]:
+        """The best messages for a question, from `since` up to but not including `until`."""
+        if not 1 <= limit <= MAX_HITS:
+            raise SettingError(f"limit should be from 1 to {MAX_HITS:,}.")
+        await self._catch_up(_checked(user, scope))
+        zone = zone or self.settings.zone()
+        return await self.searcher.search(
+            user, query, limit=limit, since=since, until=until, scope=scope, zone=zone
+        )
+
+    async def recall(
+        self,
+        user: str,
+        text: str,
+        *,
+        scope: str | None = None,
+        zone: ZoneInfo | None = None,
+        exclude: set[Address] | None = None,
+        max_chars: int = 2000,
+    ) -> list[Hit]:
+        """Only the lines that bear on what was just said. For speed, it reads no journal first."""
+        return await self.searcher.recall(
+            _checked(user, scope),
+            text,
+            scope=scope,
+            zone=zone or self.settings.zone(),
+            exclude=exclude or set(),
+            max_chars=max_chars,
+        )
+
+    async def briefing(
+        self,
+        user: str,
+        *,
+        scope: str | None = None,
+        zone: ZoneInfo | None = None,
+        max_chars: int | None = None,
+        without: Collection[str] = (),
+        now: datetime | None = None,
+    ) -> Briefing:
+        """What a call should start out knowing, apart from the sessions in `without`.
+
+        It returns within `BRIEFING_SECONDS`, and any failure of memory is a status.
+        """
+        _checked(user, scope)
+        if self.settings.memory == "off":
+            return Briefing(status="off")
+        zone, chars = zone or self.settings.zone(), max_chars or self.settings.briefing_chars
+        try:
+            async with asyncio.timeout(BRIEFING_SECONDS):
+                level = await self._catch_up(user)
+                async with self.database.connection() as connection:
+                    talks, total = await recent_talks(connection, user, scope, without, zone, chars)
+                briefing = await asyncio.to_thread(
+                    compose,
+                    talks,
+                    total,
+                    standing=(),
+                    now=now or datetime.now(zone),
+                    max_chars=chars,
+                    name=self.settings.name,
+                )
+            if briefing.text or level:
+                return briefing
+            reason = "The journals are still being read."
+        except TimeoutError:
+            reason = f"The database did not answer within {BRIEFING_SECONDS:g} seconds."
+        except Exception as error:
+            reason = describe(error)
+        log.warning("No briefing: %s", reason)
+        return Briefing(status="unavailable", reason=reason)
+
+    async def ask(self, user: str, question: str, *, scope: str | None = None) -> answer.Answer:
+        """An answer drawn from what was said. With ANNIE_DISTILL off, it is the best quotation."""
+        hits = await self.search(user, question, limit=answer.SOURCES, scope=scope)
+        now, name = datetime.now(self.settings.zone()), self.settings.name
+        if not hits or self.settings.distill == "off":
+            return answer.quote(hits, now, name)
+        async with language_model(self.settings, self.database) as model:
+            return await answer.answer(model, user, question, hits, now, name)
+
+    async def usage(self, user: str, *, days: int | None = None) -> list[usage.Day]:
+        """Tokens, speech minutes and estimated cost by day, newest first, jobs included."""
+        await self._catch_up(user)
+        async with self.database.connection() as connection:
+            return await usage.by_day(connection, user, self.settings.zone(), days)
+
+    async def spent_today(self) -> float:
+        """Today's estimated cost in US dollars, for all users' ingested calls and their jobs."""
+        async with self.database.connection() as connection:
+            return await usage.spent_today(connection, self.settings.zone())
+
+    async def checks(self) -> list[Check]:
+        """The state of the database, the journals and the summaries."""
+        return await examine(self.ingester, self.database)
+
+    async def _catch_up(self, user: str) -> bool:
+        """Read the user's latest journals, and return whether there was time for them all."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                await self.ingester.catch_up(_checked(user), glance=True)
+                return True
+        return False
+
+
+def _checked(user: str, scope: str | None = None) -> str:
+    if not isinstance(user, str) or not USER_NAME.fullmatch(user):
+        raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
+    if scope and (len(scope) > MAX_SCOPE_CHARS or not scope.isprintable()):
+        raise SettingError(f"A scope is a label of at most {MAX_SCOPE_CHARS} printable characters.")
+    return user

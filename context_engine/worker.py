@@ -1,0 +1,37 @@
+"""The engine's background work: the watcher, embedding and summaries."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from context_engine.activity import call_is_live
+from context_engine.distill.jobs import Jobs, extract_batch
+from context_engine.engine import Engine
+from context_engine.ingest.watcher import Watcher
+from context_engine.retry import Backoff
+
+IDLE_SECONDS = 0.5
+EMBEDDINGS_A_BATCH = 32
+
+
+async def work(engine: Engine) -> None:
+    """Run until cancelled. Each part waits out its own failures, so none stops another."""
+    settings, database = engine.settings, engine.database
+    watcher = Watcher(engine.ingester, rescan_seconds=settings.rescan_seconds, watch=settings.watch)
+
+    async def embed() -> int:
+        return await engine.searcher.embed(limit=EMBEDDINGS_A_BATCH)
+
+    async def repeat(name: str, step: Callable[[], Awaitable[int | None]]) -> None:
+        backoff = Backoff(name)
+        while True:
+            async with backoff:
+                if call_is_live(settings.home) or not await step():
+                    await asyncio.sleep(IDLE_SECONDS)
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(watcher.run())
+        tasks.create_task(repeat("Embedding", embed))
+        tasks.create_task(repeat("Summarising", partial(extract_batch, database, None)))
+        if settings.distill != "off":
+            tasks.create_task(repeat("The job queue", Jobs(settings, database).run))
