@@ -11,6 +11,7 @@ VERSION = 1
 USER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._:+@=-]{0,199}")
 
+Address = tuple[str, str]  # a session's id, and a message's id within it
 Role = Literal["user", "assistant", "other"]
 SessionId = Annotated[str, Field(pattern=f"^{SESSION_ID.pattern}$")]
 RecordId = Annotated[str, Field(min_length=1, max_length=200)]

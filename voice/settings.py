@@ -20,6 +20,7 @@ class Settings(EngineSettings):
     """Every setting of the `annie` command."""
 
     persona: str = Field(PERSONA, max_length=8000)
+    greeting: str | None = Field(None, max_length=500)
     language: Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[a-z0-9]{2,8})?$"), AnyCase] = "en"
 
     deepgram_api_key: Key | None = Field(None, alias="DEEPGRAM_API_KEY")
@@ -39,6 +40,7 @@ class Settings(EngineSettings):
     clear_tools_trigger: Count = Field(50_000, ge=1, le=1_000_000)
     clear_tools_keep: Count = Field(5, ge=0, le=1000)
     thinking: bool = False
+    stall_seconds: float = Field(4, ge=0.5, le=600)
 
     mcp_config: Folder | None = None
     tools_allow: str | None = None
@@ -81,3 +83,24 @@ class Settings(EngineSettings):
     def _default_speech(self) -> Literal["deepgram", "local"]:
         by_key = self.deepgram_api_key and "deepgram" not in self.kept_local
         return "deepgram" if by_key else "local"
+
+    @property
+    def vendors(self) -> set[str]:
+        """The cloud services that calls use."""
+        deepgram = "deepgram" in (self.hearing, self.speaking)
+        used = {"anthropic": self.backend == "claude", "deepgram": deepgram}
+        return {vendor for vendor in used if used[vendor]}
+
+    def idle_keys(self) -> list[str]:
+        """A line for each key that is set, but that the home or `local_only` leaves unused."""
+        keys = [
+            ("ANTHROPIC_API_KEY", "anthropic", self.llm_backend, "LLM_BACKEND=claude"),
+            ("DEEPGRAM_API_KEY", "deepgram", self.stt, "ANNIE_STT=deepgram and ANNIE_TTS=deepgram"),
+        ]
+        return [
+            f"{name} is set but unused: ANNIE_LOCAL_ONLY is on."
+            if self.local_only
+            else f"{name} is set but unused: this home has run locally. To use it, set {switch}."
+            for name, vendor, chosen, switch in keys
+            if getattr(self, name.lower()) and vendor not in self.vendors and not chosen
+        ]

@@ -1,0 +1,171 @@
+"""The `annie` command. Only `serve` and `talk` import Pipecat."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from context_engine import cli as engine_cli
+from context_engine.errors import AnnieError, SettingError
+from context_engine.terminal import Json, User, echo, note, print_json, print_table, safe
+from voice.settings import Settings
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def start(
+    ctx: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Annie, a voice assistant that remembers. With no command, runs `serve`."""
+    if show_version:
+        echo(f"annie {version('annie-voice')}")
+        raise typer.Exit
+    if "--help" not in sys.argv:  # help must work while a setting is wrong
+        ctx.obj = settings = Settings.load()
+        for warning in settings.unknown_variables():
+            note(warning)
+
+
+@app.command()
+def serve(
+    ctx: typer.Context,
+    host: Annotated[str, typer.Option(help="A loopback address.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 takes any free port.")] = 7860,
+    user: User = "default",
+) -> None:
+    """Run everything: calls, the page, the API and the engine."""
+    from context_engine.api import listen
+    from voice import server
+
+    async def run() -> None:
+        with listen(host, port) as listener:
+            async with server.running(ctx.obj, listener, echo, user=user) as reach:
+                with server.published(ctx.obj.home, reach):
+                    echo(f"Annie is ready at {reach.url}", "bold green")
+                    await asyncio.Event().wait()
+
+    _until_signal(run())
+
+
+class _InOrder(TyperCommand):
+    """Notes the order in which repeated options were given, which their lists lose."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["order"] = [param.name for param in self.make_parser(ctx).parse_args([*args])[2]]
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_InOrder)
+def talk(
+    ctx: typer.Context,
+    wav: Annotated[list[Path] | None, typer.Option(help="A recording to say. Repeats.")] = None,
+    text: Annotated[list[str] | None, typer.Option(help="A message to type. Repeats.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Save Annie's voice to this WAV file.")] = None,
+    scope: Annotated[str | None, typer.Option(help="Keep this talk within a scope.")] = None,
+    resume: Annotated[str | None, typer.Option(metavar="ID", help="Continue a session.")] = None,
+    incognito: Annotated[bool, typer.Option("--incognito", help="Record nothing.")] = False,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Hold one session, with a turn for each input. With no input, chat by typing."""
+    from voice.talk import talk
+
+    if not all(message.strip() for message in text or ()):
+        raise SettingError("--text is empty.")
+    if out and any(out.resolve() == path.resolve() for path in wav or ()):
+        raise SettingError(f"--out would overwrite the recording {out}.")
+    given: dict[str, list[Any]] = {"wav": list(wav or ()), "text": list(text or ())}
+    inputs = [given[name].pop(0) for name in ctx.meta["order"] if name in given]
+    options: dict[str, Any] = {"scope": scope, "resume": resume, "incognito": incognito}
+    if not _until_signal(talk(ctx.obj, inputs, out=out, as_json=as_json, user=user, **options)):
+        raise typer.Exit(130)
+
+
+@app.command()
+def config(ctx: typer.Context, user: User = "default", as_json: Json = False) -> None:
+    """Show the settings in effect, and where each came from. Secrets are masked."""
+    from voice.overview import overview
+
+    shown = overview(ctx.obj)
+    if as_json:
+        return print_json(shown)
+    rows = [(name, one["value"], one["source"]) for name, one in shown["settings"].items()]
+    print_table(["Setting", "Value", "From"], rows)
+    echo("\ncontext_management: ")
+    print_json(shown["context_management"])
+    for line in shown["notes"]:
+        note(line)
+    return None
+
+
+@app.command()
+def doctor(ctx: typer.Context, user: User = "default", as_json: Json = False) -> None:
+    """Check each part, and say how to mend what is wrong."""
+    from voice.doctor import examine
+
+    checks = asyncio.run(examine(ctx.obj))
+    if as_json:
+        print_json(checks)
+    for check in () if as_json else checks:
+        echo(
+            f"{'ok  ' if check.ok else 'FAIL'} {check.name}: {check.detail}",
+            "" if check.ok else "red",
+        )
+        if check.remedy:
+            echo(f"     {check.remedy}")
+    if not all(check.ok for check in checks):
+        raise typer.Exit(1)
+
+
+app.add_typer(engine_cli.app)
+
+
+def _until_signal(work: Coroutine[Any, Any, None]) -> bool:
+    """Run `work`, and return whether it ran to its end. Only the first signal cancels it."""
+
+    async def run() -> None:
+        task = asyncio.current_task()
+        assert task
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                asyncio.get_running_loop().add_signal_handler(
+                    number, lambda: task.cancelling() or task.cancel()
+                )
+        await work
+
+    with suppress(asyncio.CancelledError):
+        asyncio.run(run())
+        return True
+    return False
+
+
+class _PlainLog(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(super().format(record))
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainLog("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    for package in ("voice", "context_engine"):
+        logging.getLogger(package).setLevel(logging.INFO)
+
+    arguments = sys.argv[1:]
+    if not arguments or arguments[0].partition("=")[0] in ("--host", "--port"):
+        arguments.insert(0, "serve")
+    try:
+        app(arguments, prog_name="annie")
+    except AnnieError as error:
+        echo(f"annie: {error}", "red", err=True)
+        sys.exit(2 if isinstance(error, SettingError) else 1)

@@ -1,0 +1,1 @@
+"""The language models behind a call, and keeping their context within bounds."""

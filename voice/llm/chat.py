@@ -1,0 +1,107 @@
+"""What a call needs from a language model, whichever it is."""
+
+import json
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from voice.tools import Tool
+from voice.turn import Turn
+
+if TYPE_CHECKING:
+    from voice.recorder import Recorder
+
+Entry = Any  # one item of `context.messages`
+
+TROUBLE = "Sorry, I lost my train of thought. Could you say that again?"
+UNREACHABLE = "Sorry, I can't reach my language model just now."
+BUSY = "Sorry, my language model is busy. Try me again in a moment."
+
+
+class ModelError(Exception):
+    """A reply failed. The message is the cause, for the log; `notice` is what Annie says."""
+
+    def __init__(self, cause: str, notice: str = TROUBLE, *, retry: bool = False) -> None:
+        super().__init__(cause)
+        self.notice = notice
+        self.retry = retry
+
+
+class RefusalError(ModelError):
+    """The model declined, and would decline again while that turn is in its context."""
+
+
+@dataclass
+class ToolCalls:
+    """The tools that a reply asks for, with the reasoning that must go back beside them."""
+
+    calls: list[tuple[str, str, dict[str, Any]]]  # id, name, arguments
+    thinking: list[dict[str, Any]] = field(default_factory=list)
+
+    def entry(self) -> Entry:
+        calls = [
+            {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(a)}}
+            for id, name, a in self.calls
+        ]
+        return {"role": "assistant", "tool_calls": calls, "thinking": self.thinking}
+
+
+class Delay:
+    """The answer is known to be some way off."""
+
+
+class Chat(Protocol):
+    """One session's conversation with a model."""
+
+    thresholds: dict[str, int]
+    """The context sizes at which it is shortened, by kind, for a client's gauge."""
+
+    async def warm(self) -> None:
+        """Do what makes the next reply start sooner."""
+
+    def reply(self, turn: Turn) -> AsyncGenerator[str | ToolCalls | Delay]:
+        """Stream one response to the context. Raises ModelError."""
+
+    async def rest(self) -> None:
+        """Shorten the context if that is due. Runs in a pause, and may be cancelled."""
+
+    async def close(self) -> None: ...
+
+
+Report = Callable[[Turn], object]  # takes the trace of work done between turns
+
+
+class Backend(Protocol):
+    """A model service, shared by all calls."""
+
+    name: str
+    model: str
+    takes_tools: bool
+    briefing_chars: int
+    recall_chars: int
+
+    def describe(self) -> list[str]:
+        """The start-up lines."""
+
+    def chat(
+        self, recorder: "Recorder", system: str, tools: Sequence[Tool], report: Report
+    ) -> Chat: ...
+
+
+def text_of(entry: Entry) -> str:
+    content = entry.get("content") if isinstance(entry, dict) else None
+    if isinstance(content, list):
+        return " ".join(part["text"] for part in content if part.get("type") == "text")
+    # A lone surrogate, which a client can type, has no UTF-8 form to send.
+    return str(content or "").encode(errors="replace").decode()
+
+
+def calls_of(entry: Entry) -> list[tuple[str, str, dict[str, Any]]]:
+    return [
+        (call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+        for call in entry.get("tool_calls", ())
+    ]
+
+
+def role_of(entry: Entry) -> str:
+    return str(entry["role"]) if isinstance(entry, dict) else "provider"

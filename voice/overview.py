@@ -1,0 +1,42 @@
+"""What `annie config` shows."""
+
+import re
+from typing import Any
+
+from pydantic import SecretStr
+
+from voice.llm.edits import context_management
+from voice.settings import Settings
+
+MASK = "********"
+
+
+def overview(settings: Settings) -> dict[str, Any]:
+    """Each variable's value in effect and its source, and what Claude would be sent."""
+    worked_out = {
+        "llm_backend": settings.backend,
+        "stt": settings.hearing,
+        "tts": settings.speaking,
+        "timezone": settings.zone().key,
+    }
+    return {
+        "settings": {
+            variable: {
+                "value": _masked(worked_out.get(field) or getattr(settings, field)),
+                "source": settings.source(variable),
+            }
+            for variable, field in settings.variables().items()
+        },
+        "context_management": context_management(settings)
+        if settings.backend == "claude"
+        else None,
+        "notes": settings.idle_keys(),
+    }
+
+
+def _masked(value: object) -> object:
+    if isinstance(value, SecretStr):
+        return MASK
+    if isinstance(value, str):
+        return re.sub(r"(^|//)[^/\s]*:[^/\s]*@", rf"\1{MASK}@", value)  # a password in an address
+    return value

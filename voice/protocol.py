@@ -1,0 +1,94 @@
+"""What a client may send into a call."""
+
+from typing import Any
+
+import numpy as np
+import soxr
+from google.protobuf.message import DecodeError
+from pipecat.frames.frames import (
+    Frame,
+    InputAudioRawFrame,
+    InputTransportMessageFrame,
+    LLMMessagesAppendFrame,
+)
+from pipecat.processors.frame_processor import FrameDirection
+from pipecat.processors.frameworks.rtvi.processor import RTVIProcessor
+from pipecat.serializers.protobuf import ProtobufFrameSerializer
+
+from voice.speech.models import INPUT_RATE
+
+MAX_TEXT_CHARS = 400_000
+MAX_MESSAGE_BYTES = 4 * 2**20
+_ACCEPTED = ("client-ready", "client-message", "send-text", "disconnect-bot")
+_UNREADABLE = "unreadable"
+
+
+class Serializer(ProtobufFrameSerializer):
+    """Pipecat's protobuf frames, with audio of any common rate made 16 kHz mono."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rate, self._resampler = INPUT_RATE, soxr.ResampleStream(INPUT_RATE, INPUT_RATE, 1)
+
+    async def deserialize(self, data: str | bytes) -> Frame | None:
+        try:
+            frame = await super().deserialize(data)
+        except (DecodeError, TypeError, ZeroDivisionError):
+            frame = None
+        if isinstance(frame, InputTransportMessageFrame):
+            return frame
+        if (
+            isinstance(frame, InputAudioRawFrame)
+            and 8000 <= frame.sample_rate <= 192_000
+            and frame.num_channels in (1, 2)
+            and len(frame.audio) % (2 * frame.num_channels) == 0
+        ):
+            return self._converted(frame)
+        return InputTransportMessageFrame(message={"type": _UNREADABLE})
+
+    def _converted(self, frame: InputAudioRawFrame) -> InputAudioRawFrame | None:
+        if (frame.sample_rate, frame.num_channels) != (INPUT_RATE, 1):
+            if frame.sample_rate != self._rate:
+                self._rate = frame.sample_rate
+                self._resampler = soxr.ResampleStream(self._rate, INPUT_RATE, 1)
+            samples = np.frombuffer(frame.audio, np.int16).reshape(-1, frame.num_channels)
+            mono = self._resampler.resample_chunk(samples.mean(axis=1, dtype=np.float32))
+            frame.audio = mono.clip(-32768, 32767).astype(np.int16).tobytes()
+        # A new frame, since the client's own frame ids could collide with the pipeline's.
+        return InputAudioRawFrame(frame.audio, INPUT_RATE, 1) if frame.audio else None
+
+
+class ClientMessages(RTVIProcessor):
+    """RTVI, narrowed to the messages that Annie serves. Typed words are never dropped."""
+
+    async def caught_up(self) -> None:
+        """Wait until the messages received so far have entered the pipeline."""
+        await self._message_queue.join()
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        if isinstance(frame, InputTransportMessageFrame) and (fault := _fault(frame.message)):
+            await self.send_error(fault)
+        else:
+            await super().process_frame(frame, direction)
+
+    async def push_frame(
+        self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM
+    ) -> None:
+        if isinstance(frame, LLMMessagesAppendFrame):
+            frame.interruptible = False
+        await super().push_frame(frame, direction)
+
+
+def _fault(message: Any) -> str | None:
+    kind = message.get("type") if isinstance(message, dict) else None
+    if kind == _UNREADABLE:
+        return "Send Pipecat protobuf frames: RTVI messages, or 16-bit audio of 8 to 192 kHz."
+    if kind not in _ACCEPTED:
+        return f"Annie takes these RTVI messages: {', '.join(_ACCEPTED)}."
+    if kind == "send-text":
+        text = message["data"].get("content") if isinstance(message.get("data"), dict) else None
+        if not isinstance(text, str) or not text.strip():
+            return "The text is empty."
+        if len(text) > MAX_TEXT_CHARS:
+            return f"The text is over {MAX_TEXT_CHARS:,} characters. Send it in parts."
+    return None

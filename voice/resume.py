@@ -1,0 +1,71 @@
+"""Reading back what an earlier session had in its context."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from context_engine.errors import NotFoundError
+from transcripts import reader
+from transcripts.records import SESSION_ID, Address, Forgotten, Message, Record, Session, Summary
+from transcripts.writer import journal_path
+
+
+@dataclass
+class Earlier:
+    """A session's last summary, and the messages that came after it."""
+
+    sessions: list[str]
+    scope: str | None
+    summary: str | None
+    messages: list[tuple[Address, Message]]
+
+
+def read_back(folder: Path, user: str, session_id: str) -> Earlier:
+    """Follow a session back through the ones that it continues. Blocks."""
+    chain: dict[str, list[Record]] = {}
+    next_id: str | None = session_id
+    scope = None
+    while next_id and next_id not in chain and (records := _records(folder, user, next_id)):
+        chain[next_id], header = records, records[0]
+        assert isinstance(header, Session)
+        scope, next_id = scope or header.scope, header.continues
+    if not chain:
+        raise NotFoundError(f"{user} has no session {session_id!r}. `annie sessions` lists them.")
+
+    messages: dict[Address, Message] = {}
+    summary, covered = None, 0
+    for session, records in reversed(chain.items()):
+        for record in records:
+            if isinstance(record, Message):
+                known = messages.get((session, record.id))
+                if not known or record.rev > known.rev:
+                    messages[session, record.id] = record
+            elif isinstance(record, Forgotten):
+                messages.pop((session, record.id), None)
+            elif isinstance(record, Summary):
+                summary = record.text
+                earlier, _, last = (record.through or "").rpartition("/")
+                with suppress(ValueError):
+                    covered = list(messages).index((earlier or session, last)) + 1
+    return Earlier(list(chain), scope, summary, list(messages.items())[covered:])
+
+
+def _records(folder: Path, user: str, session_id: str) -> list[Record]:
+    if not SESSION_ID.fullmatch(session_id):
+        return []
+    usual = journal_path(folder, user, session_id)
+    # A journal is known by its header, so a renamed one is still found.
+    for path in [usual] if usual.exists() else sorted(usual.parent.glob("*.jsonl")):
+        records: list[Record] = []
+        with suppress(OSError), path.open("rb") as file:
+            for line in reader.lines(file):
+                with suppress(reader.BadLineError):
+                    records += filter(None, [reader.parse(line)])
+                if records and not (
+                    isinstance(records[0], Session) and records[0].id == session_id
+                ):
+                    records = []
+                    break
+        if records:
+            return records
+    return []

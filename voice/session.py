@@ -1,0 +1,211 @@
+"""One conversation: its context, model and journal. It outlives a dropped connection."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pipecat.frames.frames import DataFrame
+from pipecat.processors.aggregators.llm_context import LLMContext
+from pydantic import BaseModel, Field
+
+from context_engine.usage import cost_usd
+from transcripts.records import USER_NAME, Message
+from voice import budget, prompt
+from voice.recall import Recall
+from voice.recorder import Recorder
+from voice.resume import Earlier, read_back
+from voice.services import Services
+from voice.tools import Toolbox
+from voice.turn import Turn
+
+log = logging.getLogger(__name__)
+
+NOT_RECORDING = "I'm not recording just now, because I can't write to the disk. I'll keep trying."
+RECORDING_AGAIN = "I'm recording again, and nothing was lost."
+
+
+class CallOptions(BaseModel):
+    """What a client may ask of a call."""
+
+    user: Annotated[str, Field(pattern=f"^{USER_NAME.pattern}$")] = "default"
+    scope: str | None = Field(None, max_length=200)
+    resume: str | None = Field(None, max_length=200)
+    timezone: str | None = Field(None, max_length=100)
+    greet: bool = True
+    incognito: bool = False
+
+
+@dataclass
+class Say(DataFrame):
+    """Fixed words for Annie to speak. A notice is neither recorded nor shown to the model."""
+
+    text: str = ""
+    notice: bool = True
+    then_end: str | None = None  # the reason, if these are the call's last words
+    interruptible: bool = field(default=False, init=False)
+
+
+class Session:
+    """What a conversation keeps from turn to turn, and the work done in its pauses."""
+
+    def __init__(self, services: Services, options: CallOptions, earlier: Earlier | None) -> None:
+        settings = services.settings
+        self.services, self.options, self.budget = services, options, services.budget
+        self.scope = options.scope or (earlier and earlier.scope) or None
+        self.zone = settings.zone(options.timezone)
+        self._continues = earlier.sessions if earlier else []
+        self.greeted = bool(earlier) or not options.greet
+        self.outbox: asyncio.Queue[Say | dict[str, Any]] = asyncio.Queue()
+        """What the current connection should speak, or send to its client."""
+
+        context = LLMContext()
+        if earlier and earlier.summary:
+            context.add_message(prompt.summary_entry(earlier.summary))
+        self.recorder = Recorder(
+            context,
+            None if options.incognito else settings.transcripts,
+            user=options.user,
+            zone=self.zone,
+            scope=self.scope,
+            continues=options.resume,
+            snapshot_seconds=settings.snapshot_seconds,
+        )
+        for address, message in earlier.messages if earlier else ():
+            role = "assistant" if message.role == "assistant" else "user"
+            self.recorder.adopt(address, {"role": role, "content": message.text})
+        self.recorder.on_message = self._said
+        self.recorder.on_trouble = lambda error: self.outbox.put_nowait(
+            Say(NOT_RECORDING if error else RECORDING_AGAIN)
+        )
+        self.id = self.recorder.session_id
+        self.recall = Recall(
+            services.engine,
+            options.user,
+            recorder=self.recorder,
+            scope=self.scope,
+            zone=self.zone,
+            deadline_ms=settings.recall_ms,
+            max_chars=services.backend.recall_chars,
+        )
+        self.toolbox = Toolbox(settings, [self.recall.tool(), *services.tools])
+        self.turn: Turn | None = None
+        self._reply: str | None = None
+        self._warned = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._resting: asyncio.Task[None] | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, services: Services, options: CallOptions) -> AsyncIterator[Self]:
+        """Brief the model, and record until the block ends."""
+        earlier = None
+        if options.resume:
+            folder = services.settings.transcripts
+            earlier = await asyncio.to_thread(read_back, folder, options.user, options.resume)
+        session = cls(services, options, earlier)
+        await session._brief()
+        async with session.recorder, aclosing(session):
+            yield session
+
+    async def _brief(self) -> None:
+        settings, engine, backend = (
+            self.services.settings,
+            self.services.engine,
+            self.services.backend,
+        )
+        user = self.options.user
+        briefing = await engine.briefing(
+            user,
+            scope=self.scope,
+            zone=self.zone,
+            max_chars=backend.briefing_chars,
+            without=self._continues,
+        )
+        await self.budget.refresh()
+        self.memory_status = briefing.status
+        self.recall.briefed = briefing.messages
+        system = prompt.system_prompt(
+            settings, briefing.text, briefing.status, datetime.now(self.zone)
+        )
+        tools = [tool for tool in self.toolbox.tools if tool.outside or settings.memory != "off"]
+        self.chat = backend.chat(
+            self.recorder, system, tools if backend.takes_tools else [], self.trace
+        )
+        self._warming = self._start(self.chat.warm())
+        if settings.memory != "off":
+            self._start(engine.warm(user))
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.chat.close()
+
+    async def warmed(self) -> None:
+        """Wait until the model has read the briefing."""
+        await asyncio.wait([self._warming])
+
+    def begin(self, turn: Turn) -> None:
+        self.wake()
+        self.recorder.snapshot()
+        self.turn, self._reply = turn, None
+
+    def finish(self, *, rest: bool) -> None:
+        """Trace the turn in progress, if there is one."""
+        self.recorder.snapshot()
+        turn, self.turn = self.turn, None
+        if turn:
+            self.trace(turn, reply=self._reply)
+            self.check_budget()
+        if rest:
+            self.wake()
+            self._resting = self._start(self._rest())
+
+    def wake(self) -> None:
+        """The pause is over."""
+        if self._resting:
+            self._resting.cancel()
+
+    def trace(self, turn: Turn, *, reply: str | None = None) -> None:
+        """Record a turn, or work that was done between turns."""
+        settings, backend = self.services.settings, self.services.backend
+        self.budget.add(usd := cost_usd(settings, turn.usage))
+        fields = {"backend": backend.name, "model": backend.model, "cost_usd": usd} | turn.fields()
+        id = self.recorder.trace(reply=reply, **fields)
+        self.tell("trace", id=id, reply=reply, **fields)
+
+    def check_budget(self) -> None:
+        if self.budget.spent_out:
+            log.warning("ANNIE_DAILY_BUDGET is spent; ending %s.", self.id)
+            self.outbox.put_nowait(Say(budget.SPENT, then_end="budget"))
+        elif self.budget.nearly_spent and not self._warned:
+            self._warned = True
+            self.outbox.put_nowait(Say(budget.WARNING))
+
+    def tell(self, type: str, **fields: Any) -> None:
+        """Send the client an RTVI server message."""
+        self.outbox.put_nowait({"type": "server-message", "data": {"type": type, **fields}})
+
+    def _said(self, message: Message) -> None:
+        if message.role == "assistant":
+            self._reply = message.id
+        self.tell("message", **message.model_dump(include={"id", "role", "text", "interrupted"}))
+
+    async def _rest(self) -> None:
+        if not self.budget.spent_out:
+            await self.chat.rest()
+            await self.budget.refresh()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def done(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("Work beside %s failed", self.id, exc_info=error)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(done)
+        return task

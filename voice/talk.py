@@ -1,0 +1,142 @@
+"""`annie talk`: one session from the command line, with recordings or text."""
+
+import asyncio
+import sys
+import wave
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from context_engine.activity import live_call
+from context_engine.embedded.downloads import in_thread
+from context_engine.embedded.folders import make_folder
+from context_engine.errors import AnnieError, SettingError
+from context_engine.terminal import echo, note, print_json
+from voice import server
+from voice.resume import read_back
+from voice.settings import Settings
+from voice.speech.models import INPUT_RATE, OUTPUT_RATE
+
+MAX_RECORDING_SECONDS = 3600
+QUIET = 0.003  # of full scale; the input ends at its last sample above this
+JOURNAL_SECONDS = 20
+
+
+def read_recording(path: Path) -> bytes:
+    """A sound file of any common rate and depth, as 16 kHz mono without its trailing silence."""
+    import numpy as np
+    import soundfile
+    import soxr
+
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            rate = sound.samplerate
+            samples = sound.read(rate * MAX_RECORDING_SECONDS + 1, "float32", always_2d=True)
+    except OSError as error:
+        raise SettingError(f"Cannot read {path}: {error.strerror}.") from None
+    except soundfile.LibsndfileError as error:
+        raise SettingError(
+            f"{path} is not a WAV file that Annie can read: {error.error_string}"
+        ) from None
+    if not 0 < len(samples) <= rate * MAX_RECORDING_SECONDS:
+        raise SettingError(f"{path} holds no sound, or over {MAX_RECORDING_SECONDS // 60} minutes.")
+    # A microphone on one side of a stereo file should not lose half of its level.
+    levels = np.abs(samples := np.nan_to_num(samples)).max(axis=0)
+    mono = soxr.resample(samples[:, levels >= levels.max() / 10].mean(axis=1), rate, INPUT_RATE)
+    if len(loud := np.flatnonzero(np.abs(mono) > QUIET)):
+        mono = mono[: loud[-1] + 1]
+    return bytes((mono.clip(-1, 1) * 32767).astype("<i2").tobytes())
+
+
+async def talk(
+    settings: Settings,
+    inputs: Sequence[str | Path],
+    *,
+    out: Path | None,
+    as_json: bool,
+    user: str,
+    **options: Any,
+) -> None:
+    """Take a turn for each input, or for each line typed if there are none."""
+    ready = [read_recording(item) if isinstance(item, Path) else item for item in inputs]
+    if options["resume"] and not server.find(settings.home):
+        read_back(settings.transcripts, user, options["resume"])  # fail before the slow start
+    turns: list[dict[str, Any]] = []
+    async with AsyncExitStack() as stack:
+        recording = out and stack.enter_context(_recording(out))
+        if not (reach := server.find(settings.home)):
+            from context_engine.api import listen
+
+            stack.enter_context(live_call(make_folder(settings.home)))  # keep jobs from starting
+            listener = stack.enter_context(listen("127.0.0.1", 0))
+            hearing = any(isinstance(item, bytes) for item in ready)
+            running = server.running(settings, listener, _say, hearing=hearing)
+            reach = await stack.enter_async_context(running)
+
+        from voice.client import Client
+
+        async with Client.call(reach.url, reach.token, user=user, greet=False, **options) as client:
+            session, name = client.info["id"], client.info["name"]
+            refusal = client.exchange.reply if client.ended else ""
+            async for item in _each(ready):
+                if client.ended:
+                    raise AnnieError(f"The call ended ({client.ended}). {refusal}".strip())
+                turn = await (client.type(item) if isinstance(item, str) else client.speak(item))
+                heard = " ".join(turn.heard)
+                turns.append({"heard": heard, "reply": turn.reply, "latency_ms": turn.latency_ms})
+                if recording:
+                    recording.writeframes(turn.audio)
+                causes = [error for trace in turn.traces for error in trace.get("errors", ())]
+                for problem in dict.fromkeys(turn.errors + causes):
+                    note(problem)
+                if inputs or not sys.stdin.isatty():
+                    echo(f"You: {heard or '(nothing was heard)'}", err=as_json)
+                if turn.reply:
+                    echo(f"{name}: {turn.reply}", err=as_json)
+                elif client.ended:
+                    raise AnnieError(f"The call ended ({client.ended}) before Annie answered.")
+        await _journal_finished(settings.transcripts / user / f"{session}.jsonl")
+    if as_json:
+        print_json({"session": session, "turns": turns})
+    else:
+        _say(f"Session {session}")
+
+
+def _say(line: str) -> None:
+    echo(line, "dim", err=True)
+
+
+def _recording(path: Path) -> wave.Wave_write:
+    try:
+        path.touch()
+        recording = wave.open(str(path), "wb")  # noqa: SIM115 (the caller closes it)
+    except OSError as error:
+        raise SettingError(f"Cannot write {path}: {error.strerror}.") from None
+    recording.setparams((1, 2, OUTPUT_RATE, 0, "NONE", ""))
+    return recording
+
+
+async def _each(inputs: Sequence[str | bytes]) -> AsyncIterator[str | bytes]:
+    for item in inputs:
+        yield item
+    if not inputs and sys.stdin.isatty():
+        _say("Type to Annie. Ctrl-D ends the call.")
+    # Unbuffered, since a thread that waits on `sys.stdin` would hold its lock through the exit.
+    with open(0, "rb", buffering=0, closefd=False) as stdin:
+        while not inputs:
+            if sys.stdin.isatty():
+                print("You: ", end="", file=sys.stderr, flush=True)
+            if not (line := await in_thread(stdin.readline)):
+                return
+            if text := line.decode("utf-8-sig", errors="replace").strip():
+                yield text
+
+
+async def _journal_finished(path: Path) -> None:
+    from context_engine import locks
+
+    for _ in range(JOURNAL_SECONDS * 50):
+        if not locks.is_held(path):
+            return
+        await asyncio.sleep(0.02)
