@@ -31,7 +31,7 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
 from pipecat.utils.time import time_now_iso8601
 
-from context_engine.errors import AnnieError, SettingError
+from voice.speech.faults import report
 from voice.speech.models import INPUT_RATE
 
 log = logging.getLogger(__name__)
@@ -231,17 +231,13 @@ class Hearing(FrameProcessor, ABC):
                 if self.is_usable:
                     try:
                         await self.idle(self._more)
-                    except AnnieError as error:
-                        await self._report(error)
+                    except Exception as error:
+                        await report(self, error)
                 await self._more.wait()
 
     async def _hear(self, utterance: Utterance) -> None:
         try:
             if self.is_usable and (text := await self.transcribe(utterance)):
                 await self.push_frame(HeardFrame(text, "", time_now_iso8601(), finalized=True))
-        except AnnieError as error:
-            await self._report(error)
-
-    async def _report(self, error: AnnieError) -> None:
-        permanent = isinstance(error, SettingError)
-        await self.push_error(str(error), force_treat_as_permanent=permanent)
+        except Exception as error:
+            await report(self, error)

@@ -1,29 +1,17 @@
 """Hearing and speaking with models on this machine, off the event loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
 
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer
 
-from context_engine.errors import AnnieError
 from voice.speech.hearing import BYTES_A_SECOND, Hearing, Utterance
 from voice.speech.speaking import Speaking
 
 if TYPE_CHECKING:
     from voice.speech.piper import Piper
     from voice.speech.whisper import Whisper
-
-In = TypeVar("In")
-Out = TypeVar("Out")
-
-
-async def _infer(name: str, model: Callable[[In], Out], argument: In) -> Out:
-    try:
-        return await asyncio.to_thread(model, argument)
-    except Exception as error:
-        # The library's message may quote what was said.
-        raise AnnieError(f"{name} failed ({type(error).__name__}). Run `annie doctor`.") from error
 
 
 class WhisperHearing(Hearing):
@@ -39,10 +27,10 @@ class WhisperHearing(Hearing):
             audio += chunk
             self.seconds += len(chunk) / BYTES_A_SECOND
             if cut := self._whisper.cut(audio):
-                texts.append(await _infer("Whisper", self._whisper.transcribe, bytes(audio[:cut])))
+                texts.append(await asyncio.to_thread(self._whisper.transcribe, bytes(audio[:cut])))
                 del audio[:cut]
                 await self.caption(" ".join(texts))
-        texts.append(await _infer("Whisper", self._whisper.transcribe, bytes(audio)))
+        texts.append(await asyncio.to_thread(self._whisper.transcribe, bytes(audio)))
         return " ".join(filter(None, texts))
 
 
@@ -54,4 +42,4 @@ class PiperSpeaking(Speaking):
         self._piper = piper
 
     async def synthesize(self, text: str) -> AsyncGenerator[bytes]:
-        yield await _infer("Piper", self._piper.synthesize, text)
+        yield await asyncio.to_thread(self._piper.synthesize, text)

@@ -58,11 +58,18 @@ def threads() -> int:
 
 
 def stt_name(settings: Settings) -> str:
+    """The recogniser in effect."""
     return settings.stt_model or ("nova-3" if settings.hearing == "deepgram" else "base")
 
 
 def voice_name(settings: Settings) -> str:
+    """The voice in effect: the setting, else one for the language."""
     voices = _AURA_VOICES if settings.speaking == "deepgram" else _PIPER_VOICES
+    if settings.speaking == "deepgram" and settings.voice and _PIPER_NAME.fullmatch(settings.voice):
+        raise SettingError(
+            "ANNIE_VOICE names a Piper voice, but Deepgram is speaking. "
+            f"Set ANNIE_TTS=local, or choose an Aura voice such as {voices['en']}."
+        )
     if name := settings.voice or voices.get(settings.language.split("-")[0]):
         return name
     raise SettingError(
@@ -112,12 +119,15 @@ def _whisper(settings: Settings) -> Model | Path:
     name = stt_name(settings)
     if name.lower().removesuffix(".en") in _WHISPER_MB:
         name = f"openai/whisper-{name.lower()}"
-    elif (folder := _path(name)).is_dir():
+    elif os.path.isdir(folder := _path(name)):  # noqa: PTH112 (false too for a bad name)
         converted = (folder / "model.bin").is_file()
         # Without its tokenizer at hand, faster-whisper would go online for one.
         for file in ("tokenizer.json",) if converted else _WHISPER_FILES:
             if not (folder / file).is_file():
-                raise SettingError(f"ANNIE_STT_MODEL is the folder {folder}, which lacks {file}.")
+                raise SettingError(
+                    f"ANNIE_STT_MODEL is the folder {folder}, which lacks {file}. "
+                    "Copy the whole model there."
+                )
         return folder
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise SettingError(
@@ -145,14 +155,14 @@ def _convert(source: Path, target: Path) -> None:
 def _piper(settings: Settings) -> Model | Path:
     name = voice_name(settings)
     if parts := _PIPER_NAME.fullmatch(name):
-        language, speaker, quality = parts[2].lower(), parts[3], parts[4].lower()
+        language, speaker, quality = parts[2].lower(), parts[3].lower(), parts[4].lower()
         locale = f"{language}_{parts[1][-2:].upper()}"
         name = f"{locale}-{speaker}-{quality}"
         file = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
         size_mb = 114 if quality == "high" else 64
         return Model(f"Piper {name}", "rhasspy/piper-voices", (file, f"{file}.json"), size_mb)
     path = _path(name)
-    if not (path.is_file() and Path(f"{path}.json").is_file()):
+    if not all(map(os.path.isfile, (str(path), f"{path}.json"))):
         raise SettingError(
             f"ANNIE_VOICE is {name!r}. For local speech it should be a Piper voice such as "
             f"{_PIPER_VOICES['en']}, or an .onnx file with its .onnx.json beside it."
@@ -161,5 +171,5 @@ def _piper(settings: Settings) -> Model | Path:
 
 
 def _path(name: str) -> Path:
-    # Unlike Path's own method, this leaves an unknown ~user alone.
+    # Path's own method raises on an unknown ~user.
     return Path(os.path.expanduser(name)).absolute()  # noqa: PTH111

@@ -58,6 +58,10 @@ class Speech:
                 from voice.speech.whisper import Whisper
 
                 speech._whisper = Whisper(folder, settings.language)
+            if settings.speaking == "deepgram" or (hearing and not folder):
+                from voice.speech.link import sdk_client
+
+                sdk_client(settings)
             if hearing:
                 # Each runs on its caller's thread alone, so neither has a pool that could spin.
                 speech._silero = SileroVADAnalyzer()
@@ -98,7 +102,7 @@ class Speech:
             return None
         if self._piper:
             return PiperSpeaking(self._piper)
-        from voice.speech.deepgram import AuraSpeaking
+        from voice.speech.aura import AuraSpeaking
 
         return AuraSpeaking(self.settings)
 

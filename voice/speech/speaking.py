@@ -26,8 +26,8 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.utils.text.base_text_aggregator import TextType
 
-from context_engine.errors import AnnieError, SettingError
 from voice.speech.clauses import MAX_CHARS, has_sound, next_cut, words
+from voice.speech.faults import report
 from voice.speech.models import OUTPUT_RATE
 
 _BYTES_A_SECOND = 2 * OUTPUT_RATE
@@ -136,12 +136,11 @@ class Speaking(FrameProcessor, ABC):
                     piece.audio += chunk
                     room = int((_GUESSED_SECONDS - self.lead_seconds) * _BYTES_A_SECOND)
                     await self._play(piece, piece.sent + room, max(guess, len(piece.audio)))
-        except AnnieError as error:
+        except Exception as error:
             # The rest of this reply stays unspoken, so that a listener hears no hole in it.
             self._failed = True
             await self._play(piece, len(piece.audio), max(guess, len(piece.audio)))
-            permanent = isinstance(error, SettingError)
-            await self.push_error(str(error), force_treat_as_permanent=permanent)
+            await report(self, error)
         else:
             await self._play(piece, len(piece.audio), len(piece.audio), whole=True)
 

@@ -1,6 +1,7 @@
 """A real Pipecat pipeline around the speech processors, with a scripted model."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from pipecat.frames.frames import (
@@ -136,3 +137,15 @@ async def dial():
     for call in calls:
         await call.hang_up()
     await until(lambda: not asyncio.all_tasks() - before - {asyncio.current_task()}, seconds=5)
+
+
+@pytest.fixture
+def cloud(local, deepgram, configure):
+    """Deepgram in both directions, on the detectors that are already loaded."""
+    return replace(local, settings=configure(), _whisper=None, _piper=None)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("voice.speech.link.STALL_SECONDS", 1.5)
+    monkeypatch.setattr("voice.speech.link.RETRY_SECONDS", (0, 0.01, 0.01))

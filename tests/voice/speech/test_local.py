@@ -95,12 +95,12 @@ async def test_no_word_of_a_long_speech_is_lost(local, say):
 async def test_the_pause_setting_leaves_room_to_think(local, dial, say):
     call = await dial(changed(local, pause_seconds=2))
     call.model.replies = ["Noted."]
-    speech = say("The new neighbour is called") + bytes(48_000) + say("Margaret.")
+    speech = say("The new neighbour is called") + bytes(48_000) + say("Elizabeth.")
     await call.send(speech, paced=True)
     await until(lambda: call.replies)
     assert call.model.seen.count(VADUserStoppedSpeakingFrame) >= 2
     [[turn]] = call.model.prompts
-    assert re.fullmatch("the new neighbou?r is called margaret", plain(turn))
+    assert re.fullmatch("the new neighbou?r is called elizabeth", plain(turn))
 
 
 @pytest.mark.parametrize("loudspeaker", [True, False])
@@ -142,9 +142,9 @@ async def test_a_muted_microphone_ends_the_turn(local, dial, say):
 
 async def test_two_calls_share_the_models_and_keep_their_own_words(local, dial, say):
     first, second = await dial(local), await dial(local)
-    await asyncio.gather(first.send(say("My dog is brown.")), second.send(say("Where is my car?")))
+    await asyncio.gather(first.send(say("My dog is brown.")), second.send(say("Open the window.")))
     await until(lambda: first.turns and second.turns)
-    assert [plain(first.turns[0]), plain(second.turns[0])] == ["my dog is brown", "where is my car"]
+    assert [plain(first.turns[0]), plain(second.turns[0])] == ["my dog is brown", "open the window"]
 
 
 @pytest.mark.parametrize("gain", [1, 0.05])
@@ -153,3 +153,28 @@ async def test_one_short_word_at_the_very_start_is_heard(local, dial, say, gain)
     await call.send((np.frombuffer(say("Yes."), np.int16) * gain).astype(np.int16).tobytes())
     await until(lambda: call.turns)
     assert plain(call.turns[0]) == "yes"
+
+
+def test_a_looping_transcript_is_decoded_again_and_cut_short(local, say, monkeypatch):
+    windows = []
+
+    def decode(samples, window_seconds):
+        windows.append(window_seconds)
+        return "It cost 1000000. No, no, no. " + "Go on. " * 40
+
+    monkeypatch.setattr(local._whisper, "_decode", decode)
+    assert local._whisper.transcribe(say("Yes.")) == "It cost 1000000. No, no, no. Go on."
+    assert windows == [10, 30]
+
+
+async def test_a_recogniser_that_fails_says_so_and_hears_the_next_turn(
+    local, dial, say, monkeypatch
+):
+    call = await dial(local)
+    with monkeypatch.context() as patch:
+        patch.setattr(local._whisper, "transcribe", lambda audio: 1 / 0)
+        await call.send(say("Yes."))
+        await until(lambda: call.errors and call.turns)
+    await call.send(say("Thank you."))
+    await until(lambda: call.history)
+    assert [plain(text) for _, text in call.history] == ["thank you"]
