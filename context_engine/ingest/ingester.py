@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 from context_engine.database import Database, rows, sql
 from context_engine.errors import AnnieError
@@ -131,6 +132,8 @@ def _compare(
         try:
             stat = os.stat(path)  # noqa: PTH116
         except OSError:  # gone, or a link that leads nowhere
+            continue
+        if not S_ISREG(stat.st_mode):
             continue
         changed[path] = stat.st_mtime_ns
         signature, state = cursors.get(tailer.key(path), (None, "behind"))

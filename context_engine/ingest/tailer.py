@@ -105,10 +105,11 @@ def is_stale(path: str, stat: os.stat_result, known: str | None, state: str) -> 
 def read(path: str, user: str, cursor: Cursor, allowance: Allowance) -> Chunk | None:
     """The next chunk of a file, or None if the file has gone."""
     try:
-        # Without O_NONBLOCK, a pipe with a journal's name would hold this thread for ever.
-        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        if not Path(path).is_file():  # a pipe with a journal's name would hold this thread for ever
+            return None
+        with Path(path).open("rb") as file:
             return _read(file, path, user, cursor, allowance)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+    except FileNotFoundError:
         return None
     except OSError as error:
         reject = Reject(key(path), cursor.line + 1, f"cannot be read ({error.strerror or error})")

@@ -1,0 +1,97 @@
+import asyncio
+import socket
+
+import asyncpg
+import pytest
+
+from context_engine import database as module
+from context_engine import engine as engine_module
+from context_engine.database import Database, sql
+from context_engine.errors import AnnieError, MemoryUnavailableError
+from tests.fixtures.engine import query
+
+
+async def test_engines_that_start_together_apply_each_migration_once(database_url):
+    async def start():
+        database = Database(database_url)
+        async with database.connection() as connection:
+            names = await connection.fetch("SELECT name FROM migrations")
+        await database.close()
+        return sorted(name for (name,) in names)
+
+    files = sorted(path.stem for path in module._sql_folder().glob("migrations/*.sql"))
+    assert await asyncio.gather(*(start() for _ in range(4))) == [files] * 4
+
+
+async def test_a_newer_schema_is_refused_by_name(engine, open_engine):
+    await query(engine, "INSERT INTO migrations VALUES ('9999_telepathy')")
+    with pytest.raises(AnnieError, match=r"newer Annie.*9999_telepathy"):
+        async with open_engine():
+            pass
+
+
+async def test_every_named_query_fits_the_schema(engine):
+    async with engine.database.connection() as connection:
+        for name in sql.available_queries:
+            assert await connection.prepare(getattr(sql, name).sql), name
+
+
+async def test_every_key_starts_with_the_user_and_every_table_is_in_annies_schema(engine):
+    keys = await query(
+        engine,
+        """SELECT connamespace::regnamespace::text, attname FROM pg_constraint
+        JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+        WHERE contype IN ('p', 'u', 'f') AND conrelid <> 'migrations'::regclass
+        AND connamespace <> 'pg_catalog'::regnamespace""",
+    )
+    assert set(keys) == {("annie", "user_id")}
+
+
+async def test_an_engine_opens_during_an_outage_and_recovers(open_engine, outage, journal):
+    journal("s", "I keep bees")
+    down = outage()
+    await down.__aenter__()
+    async with open_engine() as engine:
+        with pytest.raises(MemoryUnavailableError, match="ANNIE_DATABASE_URL"):
+            await engine.search("default", "bees")
+        assert (await engine.briefing("default")).status == "unavailable"
+        assert not (await engine.checks())[0].ok
+        await down.__aexit__(None, None, None)
+        assert "bees" in (await engine.briefing("default")).text
+
+
+async def test_an_emptied_database_fills_again_from_the_journals(engine, journal):
+    journal("s", "I keep bees")
+    await engine.ingest()
+    await query(engine, "DROP SCHEMA annie CASCADE")
+    with pytest.raises(MemoryUnavailableError):
+        await engine.ingest()
+    assert (await engine.ingest()).messages == 1
+
+
+async def test_a_fault_in_a_query_is_no_outage_and_rolls_back(engine):
+    with pytest.raises(asyncpg.DivisionByZeroError):
+        async with engine.database.transaction() as connection:
+            await sql.lock_user(connection, user_id="a")
+            await connection.execute("SELECT 1 / 0")
+    assert not await query(engine, "SELECT FROM users")
+
+
+async def test_the_briefing_keeps_its_deadline_while_the_database_is_stuck(engine, monkeypatch):
+    monkeypatch.setattr(engine_module, "BRIEFING_SECONDS", 0.2)
+    async with engine.database.transaction() as connection:
+        await connection.execute("LOCK sessions")
+        assert (await engine.briefing("default")).status == "unavailable"
+    monkeypatch.undo()
+    assert (await engine.briefing("default")).status == "empty"
+
+
+async def test_a_server_that_never_answers_is_an_outage_without_the_password(monkeypatch):
+    monkeypatch.setitem(module._OPTIONS, "timeout", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        database = Database(f"postgresql://me:hunter2@127.0.0.1:{silent.getsockname()[1]}/annie")
+        with pytest.raises(MemoryUnavailableError, match="does not answer") as caught:
+            async with database.connection():
+                pass
+        await database.close()
+    assert "hunter2" not in str(caught.value)
