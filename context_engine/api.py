@@ -8,12 +8,16 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from importlib.metadata import version
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import BaseModel
 from starlette.requests import HTTPConnection
 
+from context_engine.distill.answer import Answer
+from context_engine.distill.model import ModelError
 from context_engine.engine import MAX_HITS, Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError, SettingError
 from context_engine.guard import Guard, is_loopback
@@ -24,10 +28,10 @@ from context_engine.recall.hit import Hit
 from context_engine.reference import reference_page
 from context_engine.usage import Day
 
-__all__ = ["Caller", "Memory", "create_app", "listen", "serving"]
+__all__ = ["Caller", "Memory", "Zone", "create_app", "listen", "serving"]
 
 STOP_SECONDS = 3
-_STATUS = {SettingError: 400, NotFoundError: 404, MemoryUnavailableError: 503}
+_STATUS = {SettingError: 400, NotFoundError: 404, ModelError: 502, MemoryUnavailableError: 503}
 
 
 async def _engine(connection: HTTPConnection) -> Engine:
@@ -43,22 +47,51 @@ async def _caller(connection: HTTPConnection) -> str:
 Memory = Annotated[Engine, Depends(_engine)]
 Caller = Annotated[str, Depends(_caller)]
 
+
+async def _zone(
+    engine: Memory, timezone: Annotated[str | None, Query(max_length=64)] = None
+) -> ZoneInfo:
+    return engine.settings.zone(timezone)
+
+
+Zone = Annotated[ZoneInfo, Depends(_zone)]
+
 router = APIRouter(prefix="/api")
 
 
-@router.get("/search")
+class Found(Hit):
+    """A hit. `spans` gives the matching words as ranges of code points, if they were asked for."""
+
+    spans: list[tuple[int, int]] = []
+
+
+class Question(BaseModel):
+    question: str
+    scope: str | None = None
+
+
+@router.get("/search", response_model_exclude_unset=True)
 async def search(
     engine: Memory,
     user: Caller,
+    zone: Zone,
     q: str,
     limit: Annotated[int, Query(ge=1, le=MAX_HITS)] = 10,
     since: str | None = None,
     until: str | None = None,
     scope: str | None = None,
-) -> list[Hit]:
+    spans: bool = False,
+) -> list[Found]:
     """Ranked messages. `since` and `until` are days, both included, or instants."""
-    start, end = period(since, until, datetime.now(engine.settings.zone()))
-    return await engine.search(user, q, limit=limit, since=start, until=end, scope=scope)
+    start, end = period(since, until, datetime.now(zone))
+    hits = await engine.search(user, q, limit=limit, since=start, until=end, scope=scope, zone=zone)
+    return [Found(**(dict(hit) if spans else hit.model_dump())) for hit in hits]
+
+
+@router.post("/ask")
+async def ask(engine: Memory, user: Caller, zone: Zone, asked: Question) -> Answer:
+    """An answer from what was said, with its sources."""
+    return await engine.ask(user, asked.question, scope=asked.scope, zone=zone)
 
 
 @router.get("/sessions")
@@ -85,9 +118,9 @@ async def trace(engine: Memory, user: Caller, id: str) -> list[dict[str, object]
 
 
 @router.get("/briefing")
-async def briefing(engine: Memory, user: Caller, scope: str | None = None) -> Briefing:
+async def briefing(engine: Memory, user: Caller, zone: Zone, scope: str | None = None) -> Briefing:
     """What the next call would start with."""
-    return await engine.briefing(user, scope=scope)
+    return await engine.briefing(user, scope=scope, zone=zone)
 
 
 @router.get("/usage")
@@ -100,15 +133,19 @@ async def usage(
 
 def create_app(engine: Engine, user: str = "default") -> FastAPI:
     """The engine's routes behind the guard, which also covers any route added later."""
+    from context_engine.transfer import routes as transfer  # which imports this module
+
     # The stock documentation pages load their scripts from another site.
     app = FastAPI(title="Annie", version=version("annie-voice"), docs_url=None, redoc_url=None)
     app.state.engine, app.state.user = engine, user
     app.add_middleware(Guard)
     app.include_router(router)
+    app.include_router(transfer.router)
 
     @app.exception_handler(AnnieError)
     async def explain(_: Request, error: AnnieError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, _STATUS.get(type(error), 500))
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
+        return JSONResponse({"detail": str(error)}, status)
 
     @app.get("/healthz")
     async def healthz() -> dict[str, str]:

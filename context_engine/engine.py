@@ -214,10 +214,12 @@ class Engine:
         log.warning("No briefing: %s", reason)
         return Briefing(status="unavailable", reason=reason)
 
-    async def ask(self, user: str, question: str, *, scope: str | None = None) -> answer.Answer:
+    async def ask(
+        self, user: str, question: str, *, scope: str | None = None, zone: ZoneInfo | None = None
+    ) -> answer.Answer:
         """An answer drawn from what was said. With ANNIE_DISTILL off, it is the best quotation."""
-        hits = await self.search(user, question, limit=answer.SOURCES, scope=scope)
-        now, name = datetime.now(self.settings.zone()), self.settings.name
+        hits = await self.search(user, question, limit=answer.SOURCES, scope=scope, zone=zone)
+        now, name = datetime.now(zone or self.settings.zone()), self.settings.name
         if not hits or self.settings.distill == "off":
             return answer.quote(hits, now, name)
         async with language_model(self.settings, self.database) as model:

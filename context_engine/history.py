@@ -18,6 +18,7 @@ class SessionInfo(BaseModel):
     id: str
     started_at: datetime
     title: str | None
+    summary: str | None
     messages: int
 
 
@@ -69,6 +70,7 @@ async def list_sessions(
             id=row["session_id"],
             started_at=row["started_at"].astimezone(zone),
             title=row["title"] or (row["opening"] and clip(row["opening"], TITLE_CHARS)),
+            summary=row["summary"],
             messages=row["messages"],
         )
         async for row in sql.list_sessions(connection, user_id=user, limit=limit, offset=offset)

@@ -1,6 +1,7 @@
 -- name: list_sessions(user_id, limit, offset)
 -- Newest first. `opening` is the first thing that was said to the assistant.
-SELECT s.session_id, s.started_at, s.messages, coalesce(s.title, summary.title) AS title, (
+SELECT s.session_id, s.started_at, s.messages, coalesce(s.title, summary.title) AS title,
+    summary.text AS summary, (
     SELECT left(text, 200) FROM messages
     WHERE user_id = :user_id AND session_id = s.session_id AND role <> 'assistant'
     ORDER BY position LIMIT 1
