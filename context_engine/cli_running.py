@@ -67,7 +67,7 @@ def report(ingested: "Ingested", as_json: bool) -> None:
     """Print what a run added, with its rejects on standard error."""
     for reject in ingested.rejects:
         note(f"Set aside: {reject}")
-    if more := ingested.rejected - len(ingested.rejects):
+    if ingested.rejects and (more := ingested.rejected - len(ingested.rejects)):
         note(f"Set aside: {more:,} more.")
     counts = {name: getattr(ingested, name) for name in ("sessions", "messages", "rejected")}
     if as_json:
@@ -86,12 +86,13 @@ def ingest(
     user: Annotated[str | None, typer.Option(help="Only this user. Default: all.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Catch up with the journals, index them, and exit."""
+    """Catch up with the journals and the inbox, index them, and exit."""
+    from context_engine.transfer import inbox
 
     async def run(engine: "Engine") -> None:
         for stray in engine.ingester.strays():
             note(stray)
-        report(await engine.ingest(user), as_json)
+        report(await engine.ingest(user) + await inbox.catch_up(engine, user), as_json)
         await engine.derive(user)
 
     with_engine(ctx.obj, run)

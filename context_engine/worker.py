@@ -9,6 +9,7 @@ from context_engine.distill.jobs import Jobs, extract_batch
 from context_engine.engine import Engine
 from context_engine.ingest.watcher import Watcher
 from context_engine.retry import Backoff
+from context_engine.transfer import inbox
 
 IDLE_SECONDS = 0.5
 EMBEDDINGS_A_BATCH = 32
@@ -31,6 +32,7 @@ async def work(engine: Engine) -> None:
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(watcher.run())
+        tasks.create_task(inbox.watch(engine))
         tasks.create_task(repeat("Embedding", embed))
         tasks.create_task(repeat("Summarising", partial(extract_batch, database, None)))
         if settings.distill != "off":

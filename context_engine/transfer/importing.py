@@ -1,0 +1,69 @@
+"""An import from start to end: files into journals, and journals into the database."""
+
+import asyncio
+import codecs
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from context_engine.engine import Engine
+from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
+from context_engine.transfer import curated
+from context_engine.transfer.convert import Converter
+from context_engine.transfer.report import Report
+from transcripts.importers.store import Store
+from transcripts.records import USER_NAME
+
+__all__ = ["import_paths"]
+
+
+async def import_paths(
+    engine: Engine,
+    user: str,
+    paths: Mapping[Path, str],
+    *,
+    me: str | None = None,
+    encoding: str | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Report:
+    """Import files, folders and zips, each with the name that the report should give it.
+
+    It can be cancelled or repeated at any point. Embedding is left to the worker or `derive`.
+    """
+    if not USER_NAME.fullmatch(user):
+        raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
+    cancelled = threading.Event()
+
+    def step(size: int) -> None:
+        if cancelled.is_set():
+            raise asyncio.CancelledError
+        progress(size)
+
+    store = Store(engine.settings.transcripts, user, await curated.erased(engine, user))
+    converter = Converter(store, engine.settings.zone(), me, encoding and _codec(encoding), step)
+    try:
+        for path, name in paths.items():
+            await asyncio.to_thread(converter.convert, path, name)
+    finally:
+        cancelled.set()
+
+    report = converter.report
+    await engine.ingest(user)
+    # Memories point to the messages that they came from, so they go in last.
+    for name, found in converter.curated:
+        try:
+            report.memories += await curated.load(engine, user, found)
+        except MemoryUnavailableError:
+            raise
+        except AnnieError as error:
+            report.ok = False
+            report.skip(name, str(error).removesuffix("."))
+    return report
+
+
+def _codec(name: str) -> str:
+    try:
+        "a".encode(name)  # refuses codecs that are not for text
+        return codecs.lookup(name).name
+    except (LookupError, ValueError):
+        raise SettingError("The encoding should be a name like utf-8, cp1251 or gbk.") from None

@@ -1,0 +1,155 @@
+"""What every format is converted to, and the steps that several formats share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from transcripts.reader import YEARS
+from transcripts.records import Role
+
+#: The most text that one conversation may take up in its file. It is held in memory whole.
+MAX_CHARS = 64 * 2**20
+#: Fragments are joined up to this length, so that a lecture is still found by the passage.
+JOINED_CHARS = 1200
+#: A smaller number counts seconds from the start of the conversation, a larger one from 1970.
+_EPOCH_FROM = 10**8
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+Json = dict[str, Any]
+#: A moment (local time if it has no zone), a time since the start, or unknown.
+When = datetime | timedelta | None
+
+
+class UnreadableError(ValueError):
+    """A file or a record cannot be imported. The message gives the reason, and quotes no speech."""
+
+
+class UnknownFormatError(UnreadableError):
+    """The file holds no conversation in any known format."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A record that was left out. The rest of its file is still read."""
+
+    where: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    role: Role
+    text: str
+    when: When = None
+    #: The source's own id for the message.
+    key: str | None = None
+    speaker: str | None = None
+    interrupted: bool = False
+
+
+@dataclass(slots=True)
+class Conversation:
+    source: str
+    turns: list[Turn]
+    #: The source's own id for the conversation. Without one, it is known by how it begins.
+    key: str | None = None
+    started: When = None
+    title: str | None = None
+    #: Whether neighbouring turns of one speaker are pieces of one message.
+    fragments: bool = False
+
+    def __post_init__(self) -> None:
+        self.title = label(self.title)
+        self.turns = [
+            replace(turn, text=text, speaker=label(turn.speaker))
+            for turn in self.turns
+            if (text := _UNSTORABLE.sub("\ufffd", turn.text).strip())
+        ]
+        if not self.turns:
+            raise UnreadableError("nothing is said in this conversation")
+
+    def joined(self) -> list[Turn]:
+        turns: list[Turn] = []
+        for turn in self.turns:
+            if self.fragments and turns and _continues(turns[-1], turn):
+                text = f"{turns[-1].text} {turn.text}"
+                turns[-1] = replace(turns[-1], text=text, interrupted=turn.interrupted)
+            else:
+                turns.append(turn)
+        return turns
+
+
+def _continues(last: Turn, turn: Turn) -> bool:
+    if (last.role, last.speaker) != (turn.role, turn.speaker) or last.interrupted:
+        return False
+    # What is said much later keeps its own time.
+    a, b = last.when, turn.when
+    dated = isinstance(a, datetime) and isinstance(b, datetime)
+    if dated and abs(b.timestamp() - a.timestamp()) > 300:  # type: ignore[union-attr]
+        return False
+    return len(last.text) < JOINED_CHARS * (1 if last.text.endswith((*".?!。",)) else 2)
+
+
+def label(value: object) -> str | None:
+    """A name, title or id as one short line, or None if it is empty."""
+    if not isinstance(value, str | int):
+        return None
+    return _UNSTORABLE.sub("\ufffd", " ".join(str(value).split()))[:500] or None
+
+
+def first(record: Json, *names: str) -> Any:
+    """The value of the first of these keys that is not empty."""
+    return next((record[name] for name in names if record.get(name) not in (None, "", [])), None)
+
+
+def when(value: object) -> When:
+    """An ISO 8601 time, a Unix time in any unit from seconds down, or seconds since the start."""
+    if value is None or value == "":
+        return None
+    try:
+        if isinstance(value, str) and not re.fullmatch(r"\s*\d+(\.\d*)?\s*", value):
+            moment = datetime.fromisoformat(value.strip().upper().removesuffix("UTC").strip())
+            moment = moment.replace(tzinfo=UTC) if "UTC" in value.upper() else moment
+        elif 0 <= (seconds := float(value)) < _EPOCH_FROM:  # type: ignore[arg-type]
+            return timedelta(seconds=seconds)
+        else:
+            unit = next(unit for unit in (1, 1e3, 1e6, 1e9) if seconds / unit < 1e11)
+            moment = datetime.fromtimestamp(seconds / unit, UTC)
+        if moment.year in YEARS:
+            return moment
+    except (ValueError, TypeError, OverflowError, OSError, StopIteration):
+        pass
+    raise UnreadableError(
+        f"the time {str(value)[:40]!r} is unclear; write it like 2026-03-04T09:00:00+01:00"
+    )
+
+
+def spoken(content: object) -> str:
+    """The words in a message's content: a string, or a list of strings and blocks."""
+    if isinstance(content, list):
+        return "\n\n".join(filter(None, (spoken(part).strip() for part in content)))
+    if isinstance(content, dict):
+        kind = first(content, "type", "content_type") or "text"
+        said = kind in ("text", "input_text", "output_text", "voice_note") or "audio" in kind
+        hidden = content.get("thought")
+        return spoken(first(content, "text", "transcript")) if said and not hidden else ""
+    return "" if content is None else str(content)
+
+
+def branch(parents: Mapping[str, str | None], leaf: object, times: Iterable[When]) -> list[str]:
+    """The ids from the root down to `leaf`, or to the latest leaf if that is not in the tree."""
+    if not isinstance(leaf, str) or leaf not in parents:
+        inner = set(parents.values())
+        leaves = [
+            (time.timestamp() if isinstance(time, datetime) else 0, order, key)
+            for order, (key, time) in enumerate(zip(parents, times, strict=True))
+            if key not in inner
+        ]
+        leaf = max(leaves)[2] if leaves else None
+    path: dict[str, None] = {}
+    while isinstance(leaf, str) and leaf in parents and leaf not in path:
+        path[leaf] = None
+        leaf = parents[leaf]
+    return list(reversed(path))

@@ -1,0 +1,197 @@
+"""Finding a file's format from its content, and reading it with the right converter."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Literal
+
+from transcripts.importers import (
+    chatgpt,
+    claude,
+    deepgram,
+    journal,
+    livekit,
+    messages,
+    omi,
+    openwebui,
+    subtitles,
+)
+from transcripts.importers.conversation import (
+    MAX_CHARS,
+    Conversation,
+    Json,
+    Skipped,
+    UnknownFormatError,
+    UnreadableError,
+    first,
+    label,
+)
+from transcripts.importers.journal import Journal
+from transcripts.importers.text import BAD_BYTE, BAD_BYTE_REASON
+from transcripts.importers.values import Value, values
+
+# A bare list of messages comes last, since other formats have one too.
+_FORMATS = (chatgpt, claude, openwebui, livekit, omi, deepgram, messages)
+_KNOWN = "ChatGPT, Claude, Open WebUI, LiveKit, Omi, Deepgram, message lists, WebVTT, SRT, journals"
+#: A file is given up after this many records of no known format.
+_PATIENCE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Curated:
+    """Notes or memories, which go to the database instead of a journal."""
+
+    #: Annie's export, or the entities and relations of the reference MCP memory server.
+    format: Literal["annie-memory", "mcp-memory"]
+    data: Any
+
+
+Found = Conversation | Journal | Curated | Skipped
+
+
+def read(blocks: Iterator[str]) -> Iterator[Found]:
+    """All that a file's text holds. Raises `UnreadableError`, perhaps after some of it."""
+    head = next((block for block in blocks if block.strip()), "")
+    if not head:
+        raise UnknownFormatError("is empty")
+    text = chain([head], blocks)
+    if head.lstrip().startswith(("{", "[")):
+        yield from _json(values(text))
+    elif subtitles.matches(head):
+        yield subtitles.convert(_whole(text))
+    else:
+        raise _unknown("HTML or XML" if head.lstrip().startswith("<") else "plain text")
+
+
+def _unknown(kind: str) -> UnknownFormatError:
+    return UnknownFormatError(f"is in an unknown format ({kind}); Annie reads {_KNOWN}")
+
+
+def _whole(blocks: Iterable[str]) -> str:
+    parts, chars = [], 0
+    for block in blocks:
+        if (chars := chars + len(block)) > MAX_CHARS:
+            raise UnreadableError(f"is over {MAX_CHARS >> 20} MB, the limit for one conversation")
+        if BAD_BYTE.search(block):
+            raise UnreadableError(BAD_BYTE_REASON)
+        parts.append(block)
+    return "".join(parts)
+
+
+def _json(stream: Iterator[Value | Skipped]) -> Iterator[Found]:
+    """Read up to the first record of a known kind, which says how to read the file."""
+    before: list[Value | Skipped] = []
+    for value in islice(stream, _PATIENCE):
+        if isinstance(value, Value):
+            whole = chain(before, [value], stream)
+            if journal.matches(value.data):
+                return journal.read(whole)
+            if messages.is_message(value.data):
+                return _message_lines(whole)
+            if _is_graph(value.data):
+                return _graph(whole)
+            if _is_known(value.data):
+                return (found for item in whole for found in _convert(item))
+            # Only its keys are kept, so that an unknown file is never held whole.
+            keys = islice(value.data, 6) if isinstance(value.data, dict) else ()
+            value = Value(dict.fromkeys(keys), value.where, 0, value.array)
+        before.append(value)
+    if not before:
+        raise UnknownFormatError("is an empty list")
+    if isinstance(start := before[0], Skipped):
+        raise UnreadableError(f"{start.where}: {start.reason}")
+    names = ", ".join(key[:30] for key in start.data)
+    raise _unknown(f"JSON with the keys {names}" if names else "JSON")
+
+
+def _inner(data: object) -> list[Any]:
+    """The conversations in a wrapper, as web APIs return them."""
+    inner = first(data, "conversations", "chats", "data") if isinstance(data, dict) else None
+    return inner if isinstance(inner, list) else []
+
+
+def _as_record(data: object) -> Json:
+    return data if isinstance(data, dict) else {"messages": data}
+
+
+def _is_known(data: object) -> bool:
+    records = map(_as_record, [data, *_inner(data)[:_PATIENCE], _inner(data)])
+    return any(
+        record.get("type") == "annie-memory" or any(form.matches(record) for form in _FORMATS)
+        for record in records
+    )
+
+
+def _convert(value: Value | Skipped) -> Iterator[Found]:
+    if isinstance(value, Skipped):
+        yield value
+    elif (record := _as_record(value.data)).get("type") == "annie-memory":
+        yield Curated("annie-memory", record)
+    elif (inner := _inner(record)) and not any(form.matches(record) for form in _FORMATS):
+        for number, item in enumerate([inner] if messages.is_message(inner[0]) else inner, 1):
+            yield _conversation(_as_record(item), f"record {number}")
+    else:
+        yield _conversation(record, value.where)
+
+
+def _conversation(record: Json, where: str) -> Conversation | Skipped:
+    form = next((form for form in _FORMATS if form.matches(record)), None)
+    if title := label(first(record, "title", "name")):
+        where = f'{where} ("{title[:60]}")'
+    if form is None:
+        return Skipped(where, "holds no messages")
+    try:
+        conversation: Conversation = form.convert(record)
+    except UnreadableError as error:
+        return Skipped(where, str(error))
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        name = form.__name__.rpartition(".")[2]
+        return Skipped(where, f"looks like the {name} format, but a part has another shape")
+    return conversation
+
+
+def _message_lines(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
+    """Loose messages: a conversation for each array, and for each conversation id among them."""
+    groups: dict[str | None, list[Json]] = {}
+    array, chars = 0, 0
+
+    def finish() -> Iterator[Found]:
+        for name in list(groups):
+            yield _conversation({"messages": groups.pop(name)}, name or "the messages")
+
+    for value in stream:
+        if isinstance(value, Skipped) or not isinstance(record := value.data, dict):
+            yield from _convert(value)
+            continue
+        if value.array != array:
+            yield from finish()
+            array, chars = value.array, 0
+        if (chars := chars + value.chars) > MAX_CHARS:
+            raise UnreadableError(f"has over {MAX_CHARS >> 20} MB of messages in a list; split it")
+        if messages.is_message(record):
+            name = label(first(record, "conversation_id", "session_id", "call_id", "thread_id"))
+            groups.setdefault(name, []).append(record)
+        elif "role" not in record and "type" not in record:  # those are tool calls and events
+            yield Skipped(value.where, 'has no "role"')
+    yield from finish()
+
+
+def _is_graph(data: object) -> bool:
+    return isinstance(data, dict) and (
+        (data.get("type") == "entity" and "observations" in data)
+        or (data.get("type") == "relation" and "relationType" in data)
+    )
+
+
+def _graph(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
+    items, chars = [], 0
+    for value in stream:
+        if isinstance(value, Skipped):
+            yield value
+        elif (chars := chars + value.chars) > MAX_CHARS:
+            raise UnreadableError(f"is over {MAX_CHARS >> 20} MB, the limit for a knowledge graph")
+        elif _is_graph(value.data):
+            items.append(value.data)
+        else:
+            yield Skipped(value.where, "is neither an entity nor a relation")
+    yield Curated("mcp-memory", items)

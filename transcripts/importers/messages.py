@@ -1,0 +1,48 @@
+"""Lists of `role` and `content`, as OpenAI, Anthropic and Pipecat write them."""
+
+from transcripts.importers.conversation import Conversation, Json, Turn, first, spoken, when
+from transcripts.records import Role
+
+_CONTENT = ("content", "text", "parts")
+_TIME = ("timestamp", "created_at", "createdAt", "time", "at")
+_UNSPOKEN = {"system", "developer", "tool", "function"}
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "bot", "model", "agent"), "assistant"),
+}
+
+
+def is_message(record: object) -> bool:
+    return (
+        isinstance(record, dict)
+        and isinstance(record.get("role"), str)
+        and any(key in record for key in (*_CONTENT, "tool_calls", "function_call"))
+    )
+
+
+def matches(record: Json) -> bool:
+    messages = record.get("messages")
+    return isinstance(messages, list) and any(map(is_message, messages))
+
+
+def convert(record: Json) -> Conversation:
+    said = [(message, turn) for message in record["messages"] if (turn := _turn(message))]
+    blocks = "system" in record or (said and isinstance(said[0][0].get("content"), list))
+    return Conversation(
+        "anthropic" if blocks else "messages",
+        [turn for _, turn in said],
+        started=when(first(record, "started_at", *_TIME)),
+        title=record.get("title"),
+        fragments=True,
+    )
+
+
+def _turn(message: Json) -> Turn | None:
+    name = (message.get("role") or "").strip()
+    text = spoken(first(message, *_CONTENT))
+    if not text or not name or name.lower() in _UNSPOKEN:
+        return None
+    role = _ROLES.get(name.lower(), "other")
+    speaker = first(message, "speaker", "name") or (name if role == "other" else None)
+    interrupted = message.get("interrupted") is True
+    return Turn(role, text, when(first(message, *_TIME)), None, speaker, interrupted)

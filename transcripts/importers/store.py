@@ -1,0 +1,295 @@
+"""Adding what was imported to a user's journals, so that nothing is ever there twice."""
+
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
+from typing import BinaryIO
+
+from transcripts.importers.conversation import Conversation, Turn, UnreadableError, When
+from transcripts.importers.journal import Journal
+from transcripts.reader import MAX_LINE_BYTES, BadLineError, lines, parse
+from transcripts.records import End, Forgotten, Message, Record, Session, encode
+from transcripts.writer import journal_path
+
+#: Calls often start with the same few words, so it takes this many turns to tell them apart.
+OPENING_TURNS = 4
+LOCK_SECONDS = 5.0
+
+#: Whether a record of the session with this id was erased. With None, the whole session.
+Erased = Callable[[str, Record | None], bool]
+
+
+@dataclass(slots=True)
+class Saved:
+    """What saving one conversation changed, and what it left out."""
+
+    created: bool = False
+    messages: int = 0
+    revised: int = 0
+    erased: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Held:
+    """What a journal holds already."""
+
+    header: Session | None = None
+    #: Each id's revisions, in rising order.
+    records: dict[str, list[Record]] = field(default_factory=dict)
+    forgotten: set[str] = field(default_factory=set)
+    ended: bool = False
+
+
+class Store:
+    """One user's journals. Calls block; any number of processes may save at once."""
+
+    def __init__(self, folder: Path, user: str, erased: Erased = lambda *_: False) -> None:
+        self._folder, self._user, self._erased = folder, user, erased
+
+    def save(
+        self, conversation: Conversation, *, date: datetime, zone: tzinfo, me: str | None = None
+    ) -> Saved:
+        """`date` is used if the conversation has none, and `zone` for times without one."""
+        turns = conversation.joined()
+        ids = _message_ids(turns)
+        mine = {turn.speaker for turn in turns if is_me(turn, me)}
+        session = self._session_id(conversation, dict(zip(ids, turns, strict=True)))
+        moments = [conversation.started, *(turn.when for turn in turns), date]
+        start = _place(next(m for m in moments if isinstance(m, datetime)), date, date, zone)
+        header = Session(
+            id=session,
+            user=self._user,
+            started_at=start,
+            source=conversation.source,
+            title=conversation.title,
+        )
+
+        def plan(held: _Held) -> Iterator[Record]:
+            # A date that was only assumed must not move with the next copy of the file.
+            at = began = (held.header or header).started_at
+            for id, turn in zip(ids, turns, strict=True):
+                at, role = _place(turn.when, began, at, zone), turn.role
+                if mine and turn.speaker and role != "assistant":
+                    role = "user" if turn.speaker in mine else "other"
+                message = Message(
+                    id=id,
+                    at=at,
+                    role=role,
+                    text=turn.text,
+                    speaker=turn.speaker,
+                    interrupted=turn.interrupted,
+                )
+                yield _revision(message, held.records.get(id, []), new_roles=bool(mine))
+            yield End(at=at, reason="import")
+
+        return self._append(header, plan)
+
+    def restore(self, journal: Journal) -> Saved:
+        """Add a journal's records under their own ids, whoever's it was."""
+        header = journal.header.model_copy(update={"user": self._user})
+        return self._append(header, lambda _: iter(journal.records))
+
+    def _path(self, session: str) -> Path:
+        return journal_path(self._folder, self._user, session)
+
+    def _session_id(self, conversation: Conversation, turns: dict[str, Turn]) -> str:
+        """The hash of the source's id, or else of as many turns as set this conversation apart."""
+        source = conversation.source
+        if conversation.key:
+            return f"{source}-{_digest(source, conversation.key)}"
+        chain, link, heard = [], source, False
+        for turn in conversation.turns:
+            moment = turn.when
+            if isinstance(moment, datetime) and moment.tzinfo:
+                moment = timedelta(seconds=moment.timestamp())
+            link = _digest(link, turn.key or (moment, turn.speaker, " ".join(turn.text.split())))
+            chain.append(f"{source}-{link}")
+            # An erased call that was only a greeting says nothing about other calls.
+            if (heard := heard or turn.role != "assistant") and self._erased(chain[-1], None):
+                return chain[-1]
+        # It may have been shorter when it was first imported, so every length is tried.
+        taken = {session for session in chain if self._path(session).exists()}
+        for session in reversed(chain):
+            if session in taken and _agrees(_read(self._path(session)), turns):
+                return session
+        opening = conversation.turns[0]
+        depth = 1 if opening.key or isinstance(opening.when, datetime) else OPENING_TURNS
+        return next((session for session in chain[depth - 1 :] if session not in taken), chain[-1])
+
+    def _append(self, header: Session, plan: Callable[[_Held], Iterator[Record]]) -> Saved:
+        path = self._path(header.id)
+        # A first look without the lock lets a live call's journal be found to need nothing.
+        saved, data = self._additions(header, plan, _read(path))
+        if not data:
+            return saved
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with _locked(path) as file:
+            held = _read(path)
+            saved, data = self._additions(header, plan, held)
+            if size := file.seek(0, os.SEEK_END):
+                file.seek(size - 1)
+                if data and file.read(1) != b"\n":  # a crash tore the last line
+                    data = b"\n" + data
+                if held.header is None:
+                    file.seek(0)
+                    if (
+                        not encode(header)[:20].startswith(file.read(20))
+                        or b"\n" in file.readline()
+                    ):
+                        raise UnreadableError(f"{path} is in the way, and is no journal; move it")
+                    file.truncate(0)
+                    data = data.lstrip(b"\n")
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return saved
+
+    def _additions(
+        self, header: Session, plan: Callable[[_Held], Iterator[Record]], held: _Held
+    ) -> tuple[Saved, bytes]:
+        """The lines that the journal lacks."""
+        records = list(plan(held))
+        if self._erased(header.id, None):
+            return Saved(erased=sum(isinstance(record, Message) for record in records)), b""
+        saved, added, end = Saved(), [], None
+        gone = held.forgotten | {record.id for record in records if isinstance(record, Forgotten)}
+        revs = {id: _rev(revisions[-1]) for id, revisions in held.records.items()}
+        for record in records:
+            if isinstance(record, End | Session):
+                end = record
+            elif isinstance(record, Forgotten):
+                # An import only adds. It keeps an erased id from returning, but erases nothing.
+                if record.id not in revs and record.id not in held.forgotten:
+                    added.append(encode(record))
+            elif record.rev <= revs.get(record.id, -1):
+                if _conflicts(record, held.records.get(record.id, [])):
+                    saved.problems.append(f"{record.id} is stored with other text; raise its rev")
+            elif record.id in gone or self._erased(header.id, record):
+                saved.erased += isinstance(record, Message)
+            elif len(line := encode(record)) > MAX_LINE_BYTES:
+                saved.problems.append(f"a {record.type} is over {MAX_LINE_BYTES >> 20} MB")
+            else:
+                if isinstance(record, Message):
+                    saved.messages += record.id not in revs
+                    saved.revised += record.id in held.records
+                revs[record.id] = record.rev
+                added.append(line)
+        if held.header is None:
+            if not added and (saved.erased or saved.problems):
+                return saved, b""
+            saved.created = True
+            added.insert(0, encode(header))
+        if end and (saved.created or saved.messages or not held.ended):
+            added.append(encode(end))
+        return saved, b"".join(added)
+
+
+def is_me(turn: Turn, me: str | None) -> bool:
+    """Whether `--me` names this turn's speaker. "Speaker 0" also answers to "0"."""
+    if not me or not turn.speaker or turn.role == "assistant":
+        return False
+    name = " ".join(me.casefold().split())
+    return turn.speaker.casefold() in (name, f"speaker {name}")
+
+
+def _digest(*parts: object) -> str:
+    text = "\0".join(map(str, parts))
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+def _message_ids(turns: Sequence[Turn]) -> list[str]:
+    """Never a hash of the text, which would let a guess at an erased message be confirmed."""
+    ids: dict[str, None] = {}
+    for number, turn in enumerate(turns, 1):
+        id = _digest(turn.key)[:12] if turn.key else None
+        ids[id if id and id not in ids else f"m{number}"] = None
+    return list(ids)
+
+
+def _place(when: When, start: datetime, previous: datetime, zone: tzinfo) -> datetime:
+    if isinstance(when, timedelta):
+        return start + when
+    return previous if when is None else when.replace(tzinfo=when.tzinfo or zone)
+
+
+def _rev(record: Record) -> int:
+    return getattr(record, "rev", 0)
+
+
+def _revision(message: Message, known: Sequence[Record], *, new_roles: bool) -> Message:
+    """The message as it should stand. An older export of it reverts nothing."""
+    versions = [record for record in known if isinstance(record, Message)]
+    if not versions:
+        return message
+    last = versions[-1]
+    changes: dict[str, object] = {}
+    if not any(version.text.startswith(message.text) for version in versions):
+        changes |= {"text": message.text, "interrupted": message.interrupted}
+    if new_roles and message.role != last.role:
+        changes["role"] = message.role
+    return last.model_copy(update=changes | {"rev": last.rev + 1}) if changes else last
+
+
+def _conflicts(record: Record, known: Sequence[Record]) -> bool:
+    return isinstance(record, Message) and any(
+        isinstance(other, Message) and other.rev == record.rev and other.text != record.text
+        for other in known
+    )
+
+
+def _agrees(held: _Held, turns: dict[str, Turn]) -> bool:
+    """Whether a journal and these turns are one conversation, of which either may be longer."""
+    ends = {next(reversed(turns)), next(reversed(held.records), None)}
+    for id, turn in turns.items():
+        stored = held.records.get(id, [None])[-1]
+        if isinstance(stored, Message) and not turn.key:
+            shorter, longer = sorted((" ".join(m.text.split()) for m in (stored, turn)), key=len)
+            if shorter != longer and not (id in ends and longer.startswith(shorter)):
+                return False
+    return True
+
+
+def _read(path: Path) -> _Held:
+    held = _Held()
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in lines(file):
+            try:
+                record = parse(line)
+            except BadLineError:
+                continue
+            if isinstance(record, Session):
+                held.header = held.header or record
+            elif isinstance(record, End):
+                held.ended = True
+            elif isinstance(record, Forgotten):
+                held.forgotten.add(record.id)
+            elif record:
+                held.records.setdefault(record.id, []).append(record)
+                held.records[record.id].sort(key=_rev)
+                held.ended &= not isinstance(record, Message) or record.rev > 0
+    return held
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[BinaryIO]:
+    """The journal, made if need be, for appending while nothing else writes or erases in it."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.02)
+                continue
+            if os.fstat(file.fileno()).st_nlink:  # else it was removed just before the lock
+                yield file
+                return
+    raise UnreadableError(f"session {path.stem} is in use; import it again when it has ended")

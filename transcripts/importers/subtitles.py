@@ -1,0 +1,107 @@
+"""WebVTT and SRT. Speakers come from voice tags or `Name:` prefixes; nobody is yet the user."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from transcripts.importers.conversation import Conversation, Turn, UnreadableError
+
+_TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,6}))?"
+_TIMING = re.compile(rf"^[ \t]*{_TIME}[ \t]*(?:--?|[–—])>[ \t]*\d+:\d.*$", re.MULTILINE)
+_BROKEN_TIMING = re.compile(r"^[^\n>]{0,20}\d[ \t]*-->[ \t]*\d", re.MULTILINE)
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:\s+([^<>]*))?>|</v>")
+_MARKUP = re.compile(
+    r"</?(?:[biuc]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE
+)
+_PREFIX = re.compile(r"(?:- ?|>> ?)?\[?([^\W\d][^:!?\"\[\]]{0,59})\]?(?::\s+|:$|：)(.*)")
+
+
+def matches(head: str) -> bool:
+    return _is_webvtt(head) or bool(_TIMING.search(head.lstrip()[:1000]))
+
+
+def convert(text: str) -> Conversation:
+    webvtt = _is_webvtt(text)
+    cues = [
+        [
+            Turn("other", html.unescape(_MARKUP.sub("", line)).strip(), start, speaker=speaker)
+            for speaker, words in _voices(payload)
+            for line in words.strip().split("\n")
+        ]
+        for start, payload in _cues(text, webvtt)
+    ]
+    if not any(line.speaker for cue in cues for line in cue):
+        cues = _with_prefixes(cues)
+    turns = [line for cue in cues for line in cue]
+    return Conversation("webvtt" if webvtt else "srt", turns, fragments=True)
+
+
+def _is_webvtt(text: str) -> bool:
+    return text.lstrip()[:6].upper() == "WEBVTT"
+
+
+def _cues(text: str, webvtt: bool) -> Iterator[tuple[timedelta, str]]:
+    """Each cue's start and text. Blank lines come and go in real files, so timings divide them."""
+    for broken in _BROKEN_TIMING.finditer(text):
+        if not _TIMING.match(text, broken.start()) and re.search(r":\d\d", broken[0]):
+            line = text.count("\n", 0, broken.start()) + 1
+            raise UnreadableError(f"line {line} should be like 00:01:02.500 --> 00:01:04.000")
+    timings = list(_TIMING.finditer(text))
+    for timing, following in zip(timings, [*timings[1:], None], strict=False):
+        lines = text[timing.end() : following.start() if following else None].split("\n")
+        if following:
+            # The next cue's id stands on the line before its timing, or in SRT before blank lines.
+            while not webvtt and len(lines) > 2 and not lines[-2].strip() and _is_index(lines[:-2]):
+                del lines[-2]
+            apart = webvtt and len(lines) > 3 and not lines[-3].strip()
+            if len(lines) > 2 and (apart or lines[-2].strip(" \t\ufeff").isdigit()):
+                del lines[-2]
+        blocks = re.split(r"\n[ \t]*\n\s*", "\n".join(lines))
+        if webvtt:
+            blocks[1:] = [b for b in blocks[1:] if not re.match(r"(NOTE|STYLE|REGION|WEBVTT)\b", b)]
+        hours, minutes, seconds, fraction = (part or "0" for part in timing.groups())
+        start = int(hours) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction}")
+        yield timedelta(seconds=start), "\n".join(blocks)
+
+
+def _is_index(lines: list[str]) -> bool:
+    """Whether these lines end with a number that stands apart from the text before it."""
+    return len(lines) > 2 and lines[-1].strip().isdigit() and not lines[-2].strip()
+
+
+def _voices(payload: str) -> Iterator[tuple[str | None, str]]:
+    parts = [None, *_VOICE.split(payload)]
+    for name, words in zip(parts[::2], parts[1::2], strict=True):
+        yield html.unescape(name) if name else None, words or ""
+
+
+def _with_prefixes(cues: list[list[Turn]]) -> list[list[Turn]]:
+    """Take `Name:` as a speaker only where the file does that, since speech has colons too."""
+    cues = [cue for cue in cues if any(line.text for line in cue)]
+    openers = [match[1] for cue in cues if (match := _PREFIX.fullmatch(cue[0].text))]
+    counts = Counter(m[1] for cue in cues for line in cue if (m := _PREFIX.fullmatch(line.text)))
+    everywhere = len(openers) == len(cues) > 1
+    mostly = len(openers) * 2 >= len(cues)
+    names = {
+        name
+        for name, count in counts.items()
+        if (everywhere and name in openers)
+        or (_is_like_a_name(name) and (mostly or count > 1 or name.isupper()))
+    }
+    for cue in cues:
+        speaker = None
+        for number, line in enumerate(cue):
+            if (match := _PREFIX.fullmatch(line.text)) and match[1] in names:
+                speaker, line = match[1], replace(line, text=match[2])
+            elif line.text.startswith(("-", ">>")):  # how captions mark another voice
+                speaker = None
+            cue[number] = replace(line, speaker=speaker)
+    return cues
+
+
+def _is_like_a_name(name: str) -> bool:
+    words = name.split()
+    return len(words) <= 5 and not words[0][0].islower() and not words[-1][0].islower()
