@@ -1,0 +1,55 @@
+// Bringing history in, by choosing files or dropping them on the view, and taking it out.
+
+import { address, request } from "../api.js";
+import { button, failure, fill, h, load, words } from "../dom.js";
+import { count } from "../format.js";
+
+let receive; // takes dropped files to the import form that is showing
+
+function outcome(file, report) {
+  const added = `${count(report.sessions, "new session")}, ${count(report.messages, "new message")}`;
+  return [
+    h("p", {}, h("bdi", {}, file.name), `: ${added}.`),
+    (report.notes ?? []).map((note) => words("p.quiet", note)),
+  ];
+}
+
+/** The import form. After an import, it loads `refresh()` into `results`. */
+export function importer(results, refresh) {
+  const me = h("input", { dir: "auto", size: 12, maxlength: 200 });
+  const report = h("div.stack", { role: "status" });
+  const picker = h("input", { type: "file", multiple: true, hidden: true });
+
+  receive = async (files) => {
+    for (const file of files) {
+      const row = h("div", {}, "Importing ", h("bdi", {}, file.name), "…");
+      report.append(row);
+      row.scrollIntoView({ block: "nearest" });
+      const sent = request("POST", "import", { query: { name: file.name, me: me.value }, body: file });
+      fill(row, await sent.then((answer) => outcome(file, answer), failure));
+    }
+    await load(results, refresh);
+    report.scrollIntoView({ block: "nearest" });
+  };
+  picker.onchange = () => {
+    receive([...picker.files]);
+    picker.value = "";
+  };
+
+  return h(
+    "section.import",
+    { "aria-label": "Import and export" },
+    h("p", {}, "Drop exports from ChatGPT, Claude and others here, or meeting captions."),
+    h(
+      "div.row",
+      {},
+      button("Import files", () => picker.click()),
+      h("a.button", { href: address("api/export"), download: true }, "Export everything"),
+      h("label", {}, "My name in captions", me),
+    ),
+    picker,
+    report,
+  );
+}
+
+export const importFiles = (files) => receive(files);
