@@ -45,12 +45,14 @@ class CallRoutes:
         return self._switchboard.connected(user)
 
     async def socket(self, websocket: WebSocket, user: Caller) -> None:
-        close_code = None
+        dropped = False
 
         async def receive() -> Message:
-            nonlocal close_code
+            nonlocal dropped
             message = await listen()
-            close_code = message.get("code", close_code)
+            # Uvicorn reports a lost link as 1005 too, but only a close frame brings a reason.
+            if message["type"] == "websocket.disconnect":
+                dropped = "reason" not in message or message["code"] not in HANG_UP_CODES
             return message
 
         await websocket.accept()
@@ -61,7 +63,7 @@ class CallRoutes:
             await self._switchboard.connect(
                 FastAPIWebsocketTransport(websocket, params),
                 self._options(websocket, user, websocket.query_params),
-                dropped=lambda: close_code not in (None, *HANG_UP_CODES),
+                dropped=lambda: dropped,
             )
         except AnnieError as error:
             refusal = {"label": "rtvi-ai", "type": "error", "data": _fatal(error)}
