@@ -1,0 +1,1 @@
+"""What Annie knows: notes, facts, rules, loops and procedures, behind one gate."""
