@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from pipecat.audio.vad.vad_analyzer import VADAnalyzer
 from pipecat.frames.frames import ErrorFrame, Frame
 from pipecat.processors.frame_processor import FrameDirection
 
 from voice.settings import Settings
 from voice.speech import link
-from voice.speech.hearing import BYTES_A_SECOND, Hearing, Utterance
+from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance
 
 # Deepgram closes a socket after ten seconds without a frame.
 KEEPALIVE_SECONDS = 4.0
@@ -26,7 +25,7 @@ class DeepgramHearing(Hearing):
     Pipecat's own service streams silence too, and loses what is said while it reconnects.
     """
 
-    def __init__(self, settings: Settings, detector: VADAnalyzer, keyterms: Iterable[str]) -> None:
+    def __init__(self, settings: Settings, detector: SharedSilero, keyterms: Iterable[str]) -> None:
         super().__init__(detector, loudspeaker=settings.loudspeaker)
         self._link = link.Link(settings, "listen", keyterms)
         self._refusals: set[str] = set()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pipecat.audio.vad.silero import SileroVADAnalyzer
-from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
 from pipecat.audio.vad.vad_controller import VADController
 from pipecat.frames.frames import (
     BotStartedSpeakingFrame,
@@ -71,6 +71,11 @@ class SharedSilero(SileroVADAnalyzer):
         self._model.reset_states()
         self._windows_since_reset = self._low_confidence_windows = 0
 
+    @property
+    def unsure(self) -> bool:
+        """Whether it hears what may be the start of speech."""
+        return self._vad_state == VADState.STARTING
+
     def _get_smoothed_volume(self, audio: bytes) -> float:
         # Pipecat's meter takes so long to rise that it misses a lone "No" and delays barge-in.
         return float(np.frombuffer(audio, np.int16).std()) / 32768
@@ -111,12 +116,12 @@ class Hearing(FrameProcessor, ABC):
     samples however far a busy machine falls behind, and silence never reaches the recogniser.
     """
 
-    def __init__(self, detector: VADAnalyzer, *, loudspeaker: bool) -> None:
+    def __init__(self, detector: SharedSilero, *, loudspeaker: bool) -> None:
         super().__init__()
         self.seconds = 0.0
         self._loudspeaker = loudspeaker
         self._deaf_until = 0.0
-        self._params = detector.params
+        self._silero = detector
         self._detector = VADController(detector)
         self._detector.add_event_handler("on_speech_started", self._speech_started)
         self._detector.add_event_handler("on_speech_stopped", self._speech_stopped)
@@ -135,6 +140,13 @@ class Hearing(FrameProcessor, ABC):
     async def idle(self, more: asyncio.Event) -> None:
         """Pass the time until `more` is set, or raise `AnnieError`."""
         await more.wait()
+
+    async def speech_resumed(self) -> bool:
+        """Whether another utterance follows the one in hand. It waits while that is in doubt."""
+        deadline = time.monotonic() + 2 * self._silero.params.start_secs
+        while self._silero.unsure and len(self._waiting) < 2 and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        return len(self._waiting) > 1
 
     async def caption(self, text: str) -> None:
         """Show the words so far."""
@@ -194,13 +206,17 @@ class Hearing(FrameProcessor, ABC):
     async def _speech_started(self, _: VADController) -> None:
         audio, self._pre_roll = self._pre_roll, b""
         await self._begin(audio)
-        await self.broadcast_frame(VADUserStartedSpeakingFrame, start_secs=self._params.start_secs)
+        await self.broadcast_frame(
+            VADUserStartedSpeakingFrame, start_secs=self._silero.params.start_secs
+        )
 
     async def _speech_goes_on(self, _: VADController) -> None:
         await self.broadcast_frame(UserSpeakingFrame)
 
     async def _speech_stopped(self, _: VADController) -> None:
-        await self.broadcast_frame(VADUserStoppedSpeakingFrame, stop_secs=self._params.stop_secs)
+        await self.broadcast_frame(
+            VADUserStoppedSpeakingFrame, stop_secs=self._silero.params.stop_secs
+        )
         if self._current:
             self._current.end()
         self._current = None
@@ -223,6 +239,7 @@ class Hearing(FrameProcessor, ABC):
         while self._waiting or not self._closing:
             if self._waiting:
                 await self._hear(self._waiting[0])
+                await self.speech_resumed()
                 self._waiting.popleft()
                 if not (self._waiting or self._current or self._closing):
                     await self.push_frame(CaughtUpFrame())

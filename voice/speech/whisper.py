@@ -26,7 +26,9 @@ _SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|♪")
 
 def is_speech(no_speech: float, log_probability: float) -> bool:
     """Whether a transcript is of speech, by Whisper's own doubt and its mean token score."""
-    return no_speech < 0.3 or (no_speech < 0.6 and log_probability > -1.0)
+    # A short window raises the doubt about real speech too, so a surer transcript outweighs more.
+    limit = 0.75 if log_probability > -0.5 else 0.6 if log_probability > -1 else 0.3
+    return no_speech < limit
 
 
 class Whisper:

@@ -180,3 +180,17 @@ def test_keyterms_always_fit(terms):
     kept = fit_keyterms(terms)
     assert len(set(kept)) == len(kept) <= 50
     assert sum(len(term.encode()) for term in kept) <= 1000
+
+
+async def test_a_turn_stays_open_while_speech_may_be_starting_again(cloud, deepgram, dial, speech):
+    deepgram.hear("What?", "is my dog called?")
+    deepgram.transcript_delay = 0.3
+    call = await dial(cloud)
+    call.stt._silero.params.start_secs = 30  # lengthens only the wait for the doubt to clear
+    await call.send(speech + bytes(16_000) + speech[:5120], silence=0)
+    assert call.stt._silero.unsure
+    await asyncio.sleep(1.5)
+    assert not call.turns
+    await call.send(speech[5120:])
+    await until(lambda: call.turns)
+    assert call.turns == ["What? is my dog called?"]

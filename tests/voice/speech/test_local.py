@@ -178,3 +178,11 @@ async def test_a_recogniser_that_fails_says_so_and_hears_the_next_turn(
     await call.send(say("Thank you."))
     await until(lambda: call.history)
     assert [plain(text) for _, text in call.history] == ["thank you"]
+
+
+async def test_a_breath_after_the_first_words_leaves_one_sentence(local, dial, say):
+    call = await dial(local)
+    await call.send(say("Please open") + bytes(9600) + say("the window."))
+    await until(lambda: call.turns)
+    assert call.model.seen.count(VADUserStoppedSpeakingFrame) == 2
+    assert call.turns[0].lower().strip(".") == "please open the window"
