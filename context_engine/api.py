@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from context_engine.distill.answer import Answer
@@ -62,7 +62,7 @@ router = APIRouter(prefix="/api")
 class Found(Hit):
     """A hit. `spans` gives the matching words as ranges of code points, if they were asked for."""
 
-    spans: list[tuple[int, int]] = []
+    spans: list[tuple[int, int]] = Field([])
 
 
 class Question(BaseModel):
@@ -138,7 +138,7 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
     # The stock documentation pages load their scripts from another site.
     app = FastAPI(title="Annie", version=version("annie-voice"), docs_url=None, redoc_url=None)
     app.state.engine, app.state.user = engine, user
-    app.add_middleware(Guard)
+    app.add_middleware(Guard, public_url=engine.settings.public_url)
     app.include_router(router)
     app.include_router(transfer.router)
 

@@ -46,6 +46,18 @@ def _web_url(url: str) -> str:
     return url
 
 
+def _origins(urls: str) -> str:
+    """A comma-separated list of addresses, each reduced to its origin as a browser writes it."""
+    origins = []
+    for url in (urlsplit(_web_url(part.strip())) for part in urls.split(",")):
+        if "@" in url.netloc or "*" in url.netloc or not url.netloc.isascii():
+            raise ValueError("should name each host in full and in ASCII, with no password")
+        usual = {"http": 80, "https": 443}[url.scheme]
+        host = url.netloc.lower().removesuffix(f":{usual}" if url.port == usual else "")
+        origins.append(f"{url.scheme}://{host}")
+    return ",".join(origins)
+
+
 Key = Annotated[SecretStr, AfterValidator(_key)]
 
 
@@ -56,6 +68,7 @@ class EngineSettings(Environment):
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
     local_only: bool = False
+    public_url: Annotated[str, AfterValidator(_origins)] | None = None
 
     llm_backend: Annotated[Literal["claude", "ollama"], AnyCase] | None = Field(
         None, alias="LLM_BACKEND"
