@@ -2,16 +2,7 @@
 
 import re
 
-from pipecat.frames.frames import (
-    Frame,
-    InterruptionFrame,
-    LLMFullResponseEndFrame,
-    LLMFullResponseStartFrame,
-    LLMTextFrame,
-)
-from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
-
-__all__ = ["Speakable", "SpeakableText"]
+__all__ = ["SpeakableText"]
 
 _REASONING = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "reasoning")}
 _STYLES = [
@@ -150,30 +141,3 @@ class SpeakableText:
         self._out.append(text)
         self._last = text[-1]
         self._line_start = self._space_due = self._dropped = False
-
-
-class Speakable(FrameProcessor):
-    """Strips reasoning, Markdown, link targets and emoji between the model and the voice."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._text = SpeakableText()
-
-    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
-        await super().process_frame(frame, direction)
-        if isinstance(frame, LLMTextFrame):
-            await self._push_text(self._text.feed(frame.text), frame.skip_tts)
-            return
-        if isinstance(frame, LLMFullResponseEndFrame):
-            await self._push_text(self._text.feed("", last=True), frame.skip_tts)
-        if isinstance(
-            frame, LLMFullResponseStartFrame | LLMFullResponseEndFrame | InterruptionFrame
-        ):
-            self._text = SpeakableText()
-        await self.push_frame(frame, direction)
-
-    async def _push_text(self, text: str, skip_tts: bool | None) -> None:
-        if text:
-            frame = LLMTextFrame(text)
-            frame.skip_tts = skip_tts
-            await self.push_frame(frame)

@@ -23,7 +23,7 @@ from pipecat.workers.runner import WorkerRunner
 from tests.waiting import until
 from voice.settings import Settings
 from voice.speech.services import Speech
-from voice.speech.speakable import Speakable
+from voice.speech.speakable import SpeakableText
 
 
 class Model(FrameProcessor):
@@ -45,9 +45,11 @@ class Model(FrameProcessor):
 
     async def reply(self, *parts, end=True):
         await self.push_frame(LLMFullResponseStartFrame())
+        text = SpeakableText()
         for part in parts:
-            await self.push_frame(LLMTextFrame(part) if isinstance(part, str) else part)
+            await self.push_frame(LLMTextFrame(text.feed(part)) if isinstance(part, str) else part)
         if end:
+            await self.push_frame(LLMTextFrame(text.feed("", last=True)))
             await self.push_frame(LLMFullResponseEndFrame())
 
 
@@ -77,7 +79,7 @@ class Call:
         self.model, self.speaker, self.context = Model(), Speaker(), LLMContext()
         self.errors, self.replies, self.turns = [], [], []
         pair = LLMContextAggregatorPair(self.context, user_params=speech.turns())
-        stages = [self.stt, pair.user(), self.model, Speakable(), self.tts, self.speaker]
+        stages = [self.stt, pair.user(), self.model, self.tts, self.speaker]
         self.worker = PipelineWorker(
             Pipeline([*filter(None, stages), pair.assistant()]),
             params=PipelineParams(audio_in_sample_rate=16_000, audio_out_sample_rate=24_000),

@@ -109,7 +109,7 @@ async def test_a_phrase_in_the_middle_of_a_reply_plays_at_once_and_in_order(call
     phrase = TTSSpeakFrame("One moment.", append_to_context=False)
     await call.model.reply("I think ", phrase, end=False)
     await until(lambda: call.words == ["I", "think", "One", "moment."])
-    await call.model.push_frame(LLMTextFrame("so."))
+    await call.model.push_frame(LLMTextFrame(" so."))
     await call.model.push_frame(LLMFullResponseEndFrame())
     await until(lambda: call.replies)
     assert call.history == [("assistant", "I think so.")]
