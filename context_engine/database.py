@@ -122,6 +122,16 @@ class Database:
         finally:
             connection.terminate()
 
+    async def analyse(self) -> None:
+        """Refresh the planner's statistics from a small sample, and with them every cached plan."""
+        async with self.transaction() as connection:
+            tables = await connection.fetchval(
+                "SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables "
+                "WHERE schemaname = 'annie'"
+            )
+            await connection.execute("SET LOCAL default_statistics_target = 10")
+            await connection.execute(f"ANALYZE (SKIP_LOCKED) {tables}")
+
     async def close(self) -> None:
         if self._pool is not None:
             try:

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from transcripts.records import USER_NAME
 BATCH_FILES = 200
 #: A glance checks this many of the latest journals, even if they have ended.
 RECENT_FILES = 16
+#: Statistics are refreshed when a user has gained this many messages, and at each doubling.
+ANALYSE_FROM = 200
 
 
 class UnreadableFolderError(AnnieError):
@@ -55,6 +58,7 @@ class Ingester:
         self.folder = folder
         self._database = database
         self._looks: dict[str, _Look] = {}
+        self._added = Counter[str]()
 
     def users(self) -> list[str]:
         """The users who have a folder."""
@@ -108,6 +112,12 @@ class Ingester:
             cursors = {row[0]: tailer.Cursor(*row[1:]) async for row in found}
             chunks, done = await asyncio.to_thread(_read, user, first, cursors)
             ingested = await store(connection, user, chunks) if chunks else Ingested()
+        # Plans made for a few rows would read all of a user's for each row of an import. The server
+        # notices too late, or never if it runs only as long as a command.
+        before = self._added[user]
+        self._added[user] += ingested.messages
+        if (self._added[user] // ANALYSE_FROM).bit_length() > (before // ANALYSE_FROM).bit_length():
+            await self._database.analyse()
         return ingested, list(paths[done:])
 
     @staticmethod

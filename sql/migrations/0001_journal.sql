@@ -27,7 +27,6 @@ CREATE TABLE sessions (
     summarised integer NOT NULL DEFAULT 0,
     PRIMARY KEY (user_id, session_id)
 );
-CREATE INDEX sessions_by_start ON sessions (user_id, started_at);
 CREATE INDEX talks_by_last_word ON sessions (user_id, last_at, session_id) WHERE heard > 0;
 CREATE INDEX talks_to_summarise ON sessions (last_at)
     WHERE heard > 0 AND ended_at IS NOT NULL AND summarised <> revision;

@@ -95,3 +95,33 @@ async def test_a_server_that_never_answers_is_an_outage_without_the_password(mon
                 pass
         await database.close()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+async def test_ingest_does_not_read_all_rows_for_each_whatever_the_planner_knew(
+    engine, journal, analysed
+):
+    async def rows_read():
+        await query(engine, "SELECT pg_stat_force_next_flush()")
+        statement = """SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
+            + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)"""
+        return (await query(engine, statement))[0][0]
+
+    if analysed:
+        for number in range(20):
+            journal(f"s{number}", "One", "Two", user="earlier")
+        await engine.ingest()
+        await query(engine, "ANALYZE")
+    journal("first", *["Word"] * 300)
+    await engine.ingest()
+    journal("long", *["Word"] * 2500)
+    for number in range(500):
+        journal(f"s{number}", "Word")
+    before = await rows_read()
+    assert (await engine.ingest()).messages == 3000
+    read = await rows_read() - before
+    by_index = await query(
+        engine,
+        "SELECT indexrelname, idx_scan, idx_tup_read FROM pg_stat_user_indexes WHERE idx_tup_read > 0",
+    )
+    assert 3000 < read < 3000 * 200, str(by_index)
