@@ -298,7 +298,9 @@ def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[
     )
     if said:
         missing["open item"] = composer.loops()
-        composer.last_talk(best, LAST_TALK_SHARE)
+        # Only a large budget keeps room for a summary while there are real words left to add.
+        kept = SUMMARY_CHARS if page.chars >= 4 * SUMMARY_CHARS else 0
+        composer.last_talk(best, LAST_TALK_SHARE - kept / page.chars)
         if composer.talks[0].size > len(said) or len(page.lines[composer.last_heading]) < len(best):
             composer.last_summary()
         composer.last_talk(said[::-1], REPLIES_SHARE)

@@ -33,10 +33,10 @@ SELECT at, true, usage, to_jsonb(cost_usd) FROM spending WHERE user_id = :user_i
 
 -- name: total_spending(since, until)$
 -- The cost of all users together, since they share one bill. Any program may have written a trace.
-SELECT coalesce(sum(least(cost, 1e9)), 0)::double precision FROM (
+SELECT coalesce(sum(cost), 0)::double precision FROM (
     SELECT (body -> 'cost_usd')::numeric FROM records
     WHERE type = 'trace' AND at >= :since AND at < :until
-        AND jsonb_typeof(body -> 'cost_usd') = 'number' AND body -> 'cost_usd' > '0.000000001'
+        AND jsonb_typeof(body -> 'cost_usd') = 'number' AND body -> 'cost_usd' BETWEEN '1e-9' AND '1e12'
     UNION ALL
     SELECT cost_usd::numeric FROM spending WHERE at >= :since AND at < :until
 ) AS costs (cost);

@@ -98,9 +98,7 @@ async def test_a_server_that_never_answers_is_an_outage_without_the_password(mon
 
 
 @pytest.mark.parametrize("analysed", [False, True])
-async def test_ingest_does_not_read_all_rows_for_each_whatever_the_planner_knew(
-    engine, journal, analysed
-):
+async def test_ingest_is_not_quadratic_whatever_the_planner_knew(engine, journal, analysed):
     async def rows_read():
         await query(engine, "SELECT pg_stat_force_next_flush()")
         statement = """SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
@@ -122,6 +120,6 @@ async def test_ingest_does_not_read_all_rows_for_each_whatever_the_planner_knew(
     read = await rows_read() - before
     by_index = await query(
         engine,
-        "SELECT indexrelname, idx_scan, idx_tup_read FROM pg_stat_user_indexes WHERE idx_tup_read > 0",
+        "SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes",
     )
     assert 3000 < read < 3000 * 200, str(by_index)
