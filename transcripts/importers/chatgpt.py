@@ -2,7 +2,17 @@
 
 import re
 
-from transcripts.importers.conversation import Conversation, Json, Turn, branch, first, spoken, when
+from transcripts.importers.conversation import (
+    Conversation,
+    Json,
+    Turn,
+    branch,
+    first,
+    keyword,
+    said_by,
+    spoken,
+    when,
+)
 
 # The app draws these private-use spans as widgets. An entity's second item is its visible name.
 _ENTITY = re.compile('\ue200entity\ue202\\["[^"\ue200]*", ?"([^"\ue200]*)"[^\ue200\ue201]*\ue201')
@@ -27,11 +37,10 @@ def convert(record: Json) -> Conversation:
 
 
 def _turn(key: str, message: Json) -> Turn | None:
-    role = (message.get("author") or {}).get("role")
+    role = keyword((message.get("author") or {}).get("role"))
     content, metadata = message.get("content") or {}, message.get("metadata") or {}
     if (
-        role not in ("user", "assistant")
-        or content.get("content_type", "text") not in ("text", "multimodal_text")
+        keyword(content.get("content_type")) not in ("", "text", "multimodal_text")
         or message.get("recipient") not in (None, "all")  # a call to a tool
         or message.get("channel") == "analysis"
         or metadata.get("is_visually_hidden_from_conversation")
@@ -41,4 +50,4 @@ def _turn(key: str, message: Json) -> Turn | None:
     if role == "assistant":
         text = _WIDGET.sub("", _ENTITY.sub(r"\1", text))
     interrupted = (metadata.get("finish_details") or {}).get("type") == "interrupted"
-    return Turn(role, text, when(message.get("create_time")), key, interrupted=interrupted)
+    return said_by(role, text, message.get("create_time"), key, interrupted=interrupted)

@@ -1,9 +1,14 @@
 """Claude's `conversations.json`: a flat list of messages, whose parents reveal the retries."""
 
-from transcripts.importers.conversation import Conversation, Json, Turn, branch, spoken, when
-from transcripts.records import Role
-
-_ROLES: dict[str, Role] = {"human": "user", "user": "user", "assistant": "assistant"}
+from transcripts.importers.conversation import (
+    Conversation,
+    Json,
+    branch,
+    first,
+    said_by,
+    spoken,
+    when,
+)
 
 
 def matches(record: Json) -> bool:
@@ -19,14 +24,12 @@ def convert(record: Json) -> Conversation:
         # Older exports name no parents, and hold one branch only.
         messages[key], parents[key] = message, message.get("parent_message_uuid") or previous
         previous = key
-    times = {key: when(message.get("created_at")) for key, message in messages.items()}
-    turns = [
+    times = (when(message.get("created_at")) for message in messages.values())
+    turns = []
+    for key in branch(parents, record.get("current_leaf_message_uuid"), times):
+        message = messages[key]
         # Beside `content`, `text` is empty or also holds the reasoning.
-        Turn(
-            role, spoken(messages[key].get("content") or messages[key].get("text")), times[key], key
-        )
-        for key in branch(parents, record.get("current_leaf_message_uuid"), times.values())
-        if (role := _ROLES.get(messages[key].get("sender", "")))
-    ]
+        text = spoken(first(message, "content", "text"))
+        turns.append(said_by(message.get("sender"), text, message.get("created_at"), key))
     started = when(record.get("created_at"))
     return Conversation("claude", turns, record.get("uuid"), started, record.get("name"))

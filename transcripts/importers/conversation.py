@@ -1,6 +1,7 @@
 """What every format is converted to, and the steps that several formats share."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -13,9 +14,16 @@ from transcripts.records import Role
 MAX_CHARS = 64 * 2**20
 #: Fragments are joined up to this length, so that a lecture is still found by the passage.
 JOINED_CHARS = 1200
+JOINED_SECONDS = 300
 #: A smaller number counts seconds from the start of the conversation, a larger one from 1970.
 _EPOCH_FROM = 10**8
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+_UNSPOKEN = {"", "system", "developer", "tool", "function"}
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "bot", "model", "agent"), "assistant"),
+}
 
 Json = dict[str, Any]
 #: A moment (local time if it has no zone), a time since the start, or unknown.
@@ -65,7 +73,7 @@ class Conversation:
         self.turns = [
             replace(turn, text=text, speaker=label(turn.speaker))
             for turn in self.turns
-            if (text := _UNSTORABLE.sub("\ufffd", turn.text).strip())
+            if (text := _UNSTORABLE.sub("\ufffd", turn.text.strip("\0")).strip())
         ]
         if not self.turns:
             raise UnreadableError("nothing is said in this conversation")
@@ -85,9 +93,8 @@ def _continues(last: Turn, turn: Turn) -> bool:
     if (last.role, last.speaker) != (turn.role, turn.speaker) or last.interrupted:
         return False
     # What is said much later keeps its own time.
-    a, b = last.when, turn.when
-    dated = isinstance(a, datetime) and isinstance(b, datetime)
-    if dated and abs(b.timestamp() - a.timestamp()) > 300:  # type: ignore[union-attr]
+    moments = [t.when.timestamp() for t in (last, turn) if isinstance(t.when, datetime)]
+    if moments and max(moments) - min(moments) > JOINED_SECONDS:
         return False
     return len(last.text) < JOINED_CHARS * (1 if last.text.endswith((*".?!。",)) else 2)
 
@@ -97,6 +104,34 @@ def label(value: object) -> str | None:
     if not isinstance(value, str | int):
         return None
     return _UNSTORABLE.sub("\ufffd", " ".join(str(value).split()))[:500] or None
+
+
+def plain(text: str) -> str:
+    """The text for comparing, without the differences that saving a file again can make."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def keyword(value: object) -> str:
+    """A role or type, however it was typed."""
+    return plain(str(value or "")).lower().rstrip(".")
+
+
+def said_by(
+    sender: object,
+    text: str,
+    at: object,
+    key: str | None = None,
+    *,
+    speaker: str | None = None,
+    interrupted: bool = False,
+) -> Turn:
+    """A chat message as a turn, blank if nobody said it. An unknown role is a person's name."""
+    name = keyword(sender)
+    if name in _UNSPOKEN or not text:
+        return Turn("other", "")
+    role = _ROLES.get(name, "other")
+    speaker = speaker or (str(sender) if role == "other" else None)
+    return Turn(role, text, when(at), key, speaker, interrupted)
 
 
 def first(record: Json, *names: str) -> Any:
@@ -131,7 +166,7 @@ def spoken(content: object) -> str:
     if isinstance(content, list):
         return "\n\n".join(filter(None, (spoken(part).strip() for part in content)))
     if isinstance(content, dict):
-        kind = first(content, "type", "content_type") or "text"
+        kind = keyword(first(content, "type", "content_type") or "text")
         said = kind in ("text", "input_text", "output_text", "voice_note") or "audio" in kind
         hidden = content.get("thought")
         return spoken(first(content, "text", "transcript")) if said and not hidden else ""

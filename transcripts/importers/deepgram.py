@@ -34,7 +34,7 @@ def convert(record: Json) -> Conversation:
 def _pieces(alternative: Json) -> list[Json]:
     paragraphs = (alternative.get("paragraphs") or {}).get("paragraphs") or []
     sentences = [
-        paragraph | sentence | {"transcript": sentence["text"]}
+        paragraph | sentence | {"transcript": sentence.get("text")}
         for paragraph in paragraphs
         for sentence in paragraph["sentences"]
     ]

@@ -1,5 +1,6 @@
 """Finding a file's format from its content, and reading it with the right converter."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -33,6 +34,7 @@ from transcripts.importers.values import Value, values
 # A bare list of messages comes last, since other formats have one too.
 _FORMATS = (chatgpt, claude, openwebui, livekit, omi, deepgram, messages)
 _KNOWN = "ChatGPT, Claude, Open WebUI, LiveKit, Omi, Deepgram, message lists, WebVTT, SRT, journals"
+_JSON_START = re.compile(r"\s*(?:(?:```|#|//).*\n+){0,20}(?:\{|\[(?!\s*[\w!]))")
 #: A file is given up after this many records of no known format.
 _PATIENCE = 1000
 
@@ -55,7 +57,7 @@ def read(blocks: Iterator[str]) -> Iterator[Found]:
     if not head:
         raise UnknownFormatError("is empty")
     text = chain([head], blocks)
-    if head.lstrip().startswith(("{", "[")):
+    if _JSON_START.match(head):
         yield from _json(values(text))
     elif subtitles.matches(head):
         yield subtitles.convert(_whole(text))

@@ -44,7 +44,9 @@ def read(values: Iterable[Value | Skipped]) -> Iterator[Journal | Skipped]:
             continue
         if isinstance(record, Session):
             journal = Journal(record)
-        elif record and journal:
+        elif record is None:
+            yield Skipped(value.where, f"its type, {value.data['type'][:40]!r}, is not known")
+        elif journal:
             journal.records.append(record)
     if journal:
         yield journal

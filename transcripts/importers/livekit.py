@@ -1,6 +1,6 @@
 """LiveKit Agents' session history, alone or inside a session report."""
 
-from transcripts.importers.conversation import Conversation, Json, Turn, spoken, when
+from transcripts.importers.conversation import Conversation, Json, said_by, spoken
 
 
 def matches(record: Json) -> bool:
@@ -14,16 +14,15 @@ def matches(record: Json) -> bool:
 
 def convert(record: Json) -> Conversation:
     turns = [
-        Turn(
-            item["role"],
+        said_by(
+            item.get("role"),
             spoken(item.get("content")),
-            when(item.get("created_at")),
+            item.get("created_at"),
             item.get("id"),
             interrupted=item.get("interrupted") is True,
         )
         for item in record.get("chat_history", record)["items"]
-        if item.get("role") in ("user", "assistant")
         if not (item.get("extra") or {}).get("is_summary")
     ]
     # A history has no id of its own, but its items' ids are random.
-    return Conversation("livekit", turns, turns[0].key if turns else None)
+    return Conversation("livekit", turns, next((turn.key for turn in turns if turn.text), None))

@@ -1,15 +1,17 @@
 """Lists of `role` and `content`, as OpenAI, Anthropic and Pipecat write them."""
 
-from transcripts.importers.conversation import Conversation, Json, Turn, first, spoken, when
-from transcripts.records import Role
+from transcripts.importers.conversation import (
+    Conversation,
+    Json,
+    Turn,
+    first,
+    said_by,
+    spoken,
+    when,
+)
 
 _CONTENT = ("content", "text", "parts")
 _TIME = ("timestamp", "created_at", "createdAt", "time", "at")
-_UNSPOKEN = {"system", "developer", "tool", "function"}
-_ROLES: dict[str, Role] = {
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "ai", "bot", "model", "agent"), "assistant"),
-}
 
 
 def is_message(record: object) -> bool:
@@ -26,7 +28,7 @@ def matches(record: Json) -> bool:
 
 
 def convert(record: Json) -> Conversation:
-    said = [(message, turn) for message in record["messages"] if (turn := _turn(message))]
+    said = [(message, turn) for message in record["messages"] if (turn := _turn(message)).text]
     blocks = "system" in record or (said and isinstance(said[0][0].get("content"), list))
     return Conversation(
         "anthropic" if blocks else "messages",
@@ -37,12 +39,11 @@ def convert(record: Json) -> Conversation:
     )
 
 
-def _turn(message: Json) -> Turn | None:
-    name = (message.get("role") or "").strip()
-    text = spoken(first(message, *_CONTENT))
-    if not text or not name or name.lower() in _UNSPOKEN:
-        return None
-    role = _ROLES.get(name.lower(), "other")
-    speaker = first(message, "speaker", "name") or (name if role == "other" else None)
-    interrupted = message.get("interrupted") is True
-    return Turn(role, text, when(first(message, *_TIME)), None, speaker, interrupted)
+def _turn(message: Json) -> Turn:
+    return said_by(
+        message.get("role"),
+        spoken(first(message, *_CONTENT)),
+        first(message, *_TIME),
+        speaker=first(message, "speaker", "name"),
+        interrupted=message.get("interrupted") is True,
+    )

@@ -2,7 +2,16 @@
 
 import re
 
-from transcripts.importers.conversation import Conversation, Json, Turn, branch, first, spoken, when
+from transcripts.importers.conversation import (
+    Conversation,
+    Json,
+    branch,
+    first,
+    keyword,
+    said_by,
+    spoken,
+    when,
+)
 
 # Reasoning and tool calls are kept inside the reply's text.
 _WORKINGS = re.compile(
@@ -22,7 +31,7 @@ def matches(record: Json) -> bool:
 def convert(record: Json) -> Conversation:
     chat = record.get("chat", record)
     history = chat.get("history") or {}
-    if tree := history.get("messages"):
+    if tree := history.get("messages") or {}:
         path = branch(
             {key: message.get("parentId") for key, message in tree.items()},
             history.get("currentId"),
@@ -33,11 +42,12 @@ def convert(record: Json) -> Conversation:
         messages = chat.get("messages") or []
     turns = []
     for message in messages:
-        if (role := message.get("role")) in ("user", "assistant"):
-            text = spoken(message.get("content"))
-            text = _WORKINGS.sub("", text) if role == "assistant" else text
-            turns.append(Turn(role, text, when(message.get("timestamp")), message.get("id")))
-    # The first message stays first in the tree even when an edit starts another branch.
-    key = record.get("id") or chat.get("id") or next(iter(tree or ()), None)
+        text = spoken(message.get("content"))
+        if keyword(role := message.get("role")) == "assistant":
+            text = _WORKINGS.sub("", text)
+        turns.append(said_by(role, text, message.get("timestamp"), message.get("id")))
+    # Editing the first message adds a root, so it is the oldest root that stays the same.
+    roots = [(str(m.get("timestamp")), key) for key, m in tree.items() if not m.get("parentId")]
+    key = record.get("id") or chat.get("id") or (min(roots)[1] if roots else None)
     started = when(record.get("created_at") or chat.get("timestamp"))
     return Conversation("openwebui", turns, key, started, first(chat | record, "title"))

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import BinaryIO
 
-from transcripts.importers.conversation import Conversation, Turn, UnreadableError, When
+from transcripts.importers.conversation import Conversation, Turn, UnreadableError, When, plain
 from transcripts.importers.journal import Journal
 from transcripts.reader import MAX_LINE_BYTES, BadLineError, lines, parse
 from transcripts.records import End, Forgotten, Message, Record, Session, encode
@@ -109,7 +109,7 @@ class Store:
             moment = turn.when
             if isinstance(moment, datetime) and moment.tzinfo:
                 moment = timedelta(seconds=moment.timestamp())
-            link = _digest(link, turn.key or (moment, turn.speaker, " ".join(turn.text.split())))
+            link = _digest(link, turn.key or plain(f"{moment}|{turn.speaker}|{turn.text}"))
             chain.append(f"{source}-{link}")
             # An erased call that was only a greeting says nothing about other calls.
             if (heard := heard or turn.role != "assistant") and self._erased(chain[-1], None):
@@ -134,9 +134,9 @@ class Store:
         with _locked(path) as file:
             held = _read(path)
             saved, data = self._additions(header, plan, held)
-            if size := file.seek(0, os.SEEK_END):
+            if data and (size := file.seek(0, os.SEEK_END)):
                 file.seek(size - 1)
-                if data and file.read(1) != b"\n":  # a crash tore the last line
+                if file.read(1) != b"\n":  # a crash tore the last line
                     data = b"\n" + data
                 if held.header is None:
                     file.seek(0)
@@ -196,8 +196,8 @@ def is_me(turn: Turn, me: str | None) -> bool:
     """Whether `--me` names this turn's speaker. "Speaker 0" also answers to "0"."""
     if not me or not turn.speaker or turn.role == "assistant":
         return False
-    name = " ".join(me.casefold().split())
-    return turn.speaker.casefold() in (name, f"speaker {name}")
+    name = plain(me).casefold()
+    return plain(turn.speaker).casefold() in (name, f"speaker {name}")
 
 
 def _digest(*parts: object) -> str:
@@ -231,7 +231,7 @@ def _revision(message: Message, known: Sequence[Record], *, new_roles: bool) -> 
         return message
     last = versions[-1]
     changes: dict[str, object] = {}
-    if not any(version.text.startswith(message.text) for version in versions):
+    if not any(plain(version.text).startswith(plain(message.text)) for version in versions):
         changes |= {"text": message.text, "interrupted": message.interrupted}
     if new_roles and message.role != last.role:
         changes["role"] = message.role
@@ -251,7 +251,7 @@ def _agrees(held: _Held, turns: dict[str, Turn]) -> bool:
     for id, turn in turns.items():
         stored = held.records.get(id, [None])[-1]
         if isinstance(stored, Message) and not turn.key:
-            shorter, longer = sorted((" ".join(m.text.split()) for m in (stored, turn)), key=len)
+            shorter, longer = sorted((plain(m.text) for m in (stored, turn)), key=len)
             if shorter != longer and not (id in ends and longer.startswith(shorter)):
                 return False
     return True

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import groupby
 
 from transcripts.importers.conversation import Conversation, Turn, UnreadableError
 
@@ -16,6 +17,8 @@ _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:\s+([^<>]*))?>|</v>")
 _MARKUP = re.compile(
     r"</?(?:[biuc]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE
 )
+# Automatic captions time each word, and repeat each line as it scrolls up.
+_WORD_TIMING = re.compile(r"\d><c>")
 _PREFIX = re.compile(r"(?:- ?|>> ?)?\[?([^\W\d][^:!?\"\[\]]{0,59})\]?(?::\s+|:$|：)(.*)")
 
 
@@ -27,7 +30,7 @@ def convert(text: str) -> Conversation:
     webvtt = _is_webvtt(text)
     cues = [
         [
-            Turn("other", html.unescape(_MARKUP.sub("", line)).strip(), start, speaker=speaker)
+            Turn("other", _words(line), start, speaker=speaker)
             for speaker, words in _voices(payload)
             for line in words.strip().split("\n")
         ]
@@ -35,8 +38,14 @@ def convert(text: str) -> Conversation:
     ]
     if not any(line.speaker for cue in cues for line in cue):
         cues = _with_prefixes(cues)
-    turns = [line for cue in cues for line in cue]
+    turns = [line for cue in cues for line in cue if line.text]
+    if _WORD_TIMING.search(text):
+        turns = [next(same) for _, same in groupby(turns, key=lambda line: line.text)]
     return Conversation("webvtt" if webvtt else "srt", turns, fragments=True)
+
+
+def _words(line: str) -> str:
+    return " ".join(html.unescape(_MARKUP.sub("", line)).split())
 
 
 def _is_webvtt(text: str) -> bool:

@@ -102,6 +102,13 @@ def values(blocks: Iterator[str]) -> Iterator[Value | Skipped]:
             arrays += 1
             yield from _items(window, arrays)
             continue
+        if start == ",":  # as after each line of a list that has lost its brackets
+            window.skip(1)
+            continue
+        if start in "`#/":  # a comment, or the fence around JSON that was copied from a chat
+            if window.skip_to_next_record():
+                continue
+            return
         where = f"line {window.line}"
         try:
             yield window.take(where)
