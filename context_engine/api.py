@@ -133,6 +133,7 @@ async def usage(
 
 def create_app(engine: Engine, user: str = "default") -> FastAPI:
     """The engine's routes behind the guard, which also covers any route added later."""
+    from context_engine.digest import routes as digest
     from context_engine.transfer import routes as transfer  # which imports this module
 
     # The stock documentation pages load their scripts from another site.
@@ -140,6 +141,7 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
     app.state.engine, app.state.user = engine, user
     app.add_middleware(Guard, public_url=engine.settings.public_url)
     app.include_router(router)
+    app.include_router(digest.router)
     app.include_router(transfer.router)
 
     @app.exception_handler(AnnieError)

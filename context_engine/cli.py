@@ -3,6 +3,7 @@
 import typer
 
 from context_engine import cli_history, cli_running, cli_usage
+from context_engine.digest import cli as digest
 from context_engine.transfer import cli as transfer
 
 __all__ = ["app"]
@@ -10,5 +11,6 @@ __all__ = ["app"]
 app = typer.Typer()
 app.add_typer(cli_running.app)
 app.add_typer(cli_history.app)
+app.add_typer(digest.app)
 app.add_typer(cli_usage.app)
 app.add_typer(transfer.app)
