@@ -129,8 +129,9 @@ def extract(messages: Sequence[Said]) -> Digest:
             quotes[message.id] = quote
             left -= len(quote) + 1
     kept = [message for message in messages if message.id in quotes]
+    opening = sentences(kept[0].text[:WEIGHED_CHARS]) if kept else []
     return Digest(
-        title=shorten(kept[0].text, TITLE_CHARS) if kept else "",
+        title=clip(max(opening, key=worth, default=""), TITLE_CHARS),
         text=" ".join(quotes[message.id] for message in kept),
         loops=find_loops(messages),
     )

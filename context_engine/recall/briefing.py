@@ -30,6 +30,8 @@ LAST_TALK_SHARE = 0.8
 REPLIES_SHARE = 0.4
 #: However small the budget, the user's last words may take this much of it before all else.
 LAST_WORDS_CHARS = 360
+#: Below this budget, a summary and the assistant's replies get only what people's words leave over.
+ROOMY_CHARS = 3000
 
 LINE_CHARS = 400
 SUMMARY_CHARS = 800
@@ -298,12 +300,12 @@ def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[
     )
     if said:
         missing["open item"] = composer.loops()
-        # Only a large budget keeps room for a summary while there are real words left to add.
-        kept = SUMMARY_CHARS if page.chars >= 4 * SUMMARY_CHARS else 0
-        composer.last_talk(best, LAST_TALK_SHARE - kept / page.chars)
+        roomy = page.chars >= ROOMY_CHARS
+        composer.last_talk(best, LAST_TALK_SHARE - (SUMMARY_CHARS / page.chars if roomy else 0))
         if composer.talks[0].size > len(said) or len(page.lines[composer.last_heading]) < len(best):
             composer.last_summary()
-        composer.last_talk(said[::-1], REPLIES_SHARE)
+        if roomy:
+            composer.last_talk(said[::-1], REPLIES_SHARE)
         missing["earlier talk"] = total - 1 - composer.earlier()
         composer.last_talk(best + said[::-1], 1)
         shown = sum(place >= 0 for place in page.lines[composer.last_heading])

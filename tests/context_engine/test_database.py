@@ -1,14 +1,18 @@
 import asyncio
 import socket
+from contextlib import suppress
 
 import asyncpg
+import psutil
 import pytest
 
 from context_engine import database as module
 from context_engine import engine as engine_module
 from context_engine.database import Database, sql
+from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from tests.fixtures.engine import query
+from tests.waiting import until
 
 
 async def test_engines_that_start_together_apply_each_migration_once(database_url):
@@ -123,3 +127,33 @@ async def test_ingest_is_not_quadratic_whatever_the_planner_knew(engine, journal
         "SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes",
     )
     assert 3000 < read < 3000 * 200, str(by_index)
+
+
+async def test_a_frozen_engine_loses_its_lock_and_its_batch(engine, journal):
+    journal("s", "One")
+    with pytest.raises(MemoryUnavailableError):
+        async with engine.database.transaction() as frozen:
+            assert await frozen.fetchval("SHOW idle_in_transaction_session_timeout") == "30s"
+            await sql.lock_user(frozen, user_id="default")
+            await sql.lock_user(frozen, user_id="half-done")
+            await frozen.execute("SET LOCAL idle_in_transaction_session_timeout = 200")
+            result = await engine.ingest()
+    assert result.messages == 1
+    assert await query(engine, "SELECT user_id FROM users") == [("default",)]
+
+
+async def test_the_private_server_comes_back_after_a_crash(configure, journal, home):
+    async def recovered():
+        with suppress(MemoryUnavailableError):
+            return await engine.ingest()
+
+    journal("s", "One")
+    async with Engine.open(configure(ANNIE_EMBEDDING_MODEL="off")) as engine:
+        await engine.ingest()
+        server = psutil.Process(int(next(home.rglob("postmaster.pid")).read_text().split()[0]))
+        for process in (server, *server.children()):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        journal("t", "Two")
+        assert (await until(recovered)).messages == 1
+        assert {session.id for session in await engine.sessions("default")} == {"s", "t"}

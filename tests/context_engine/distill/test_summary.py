@@ -38,7 +38,7 @@ async def digest(messages=TALK, room=1000, asked=None, **notes):
 def test_an_extract_quotes_the_user_and_skips_small_talk():
     result = extract(TALK)
     assert result.text == f"“{TALK[1].text}” “{TALK[4].text}”"
-    assert "The boiler broke" in result.title
+    assert result.title == "The boiler broke and I feel worn out."
     assert [(loop.kind, loop.text) for loop in result.loops] == [
         ("promise", "I'll phone him tomorrow."),
         ("question", "Is the warranty still valid?"),
