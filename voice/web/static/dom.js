@@ -65,3 +65,19 @@ export function lazy(label, work) {
   const ontoggle = (event) => event.target.open && load(content, work);
   return h("details", { ontoggle }, h("summary", {}, label), content);
 }
+
+const PAGE = 50;
+
+/** A list that grows on request. `fetch(limit, offset)` gives items; `show(item, above)` draws one. */
+export async function paged(fetch, show, none = "", offset = 0, above = undefined) {
+  const found = await fetch(PAGE, offset);
+  if (!found.length) return !offset && h("p.empty", {}, none);
+  const more = button("Show more", async () => {
+    more.disabled = true;
+    const next = await paged(fetch, show, none, offset + PAGE, found.at(-1)).catch(failure);
+    const rest = h("div.stack", { tabindex: -1 }, next);
+    more.replaceWith(rest);
+    rest.focus({ preventScroll: true });
+  });
+  return [found.map((one, index) => show(one, found[index - 1] ?? above)), found.length === PAGE && more];
+}

@@ -1,12 +1,11 @@
 // History: sessions by day, search, questions and digests. The address holds what is shown.
 
-import { get, post, timezone } from "../api.js";
-import { button, failure, h, later, words } from "../dom.js";
+import { get, request, timezone } from "../api.js";
+import { h, later, paged, words } from "../dom.js";
 import * as format from "../format.js";
 import { importer } from "./import.js";
 import { quotation, sessionLink } from "./lines.js";
 
-const PAGE = 50;
 const HITS = 50;
 
 const link = (query) => `#/history?${new URLSearchParams(query)}`;
@@ -62,13 +61,13 @@ function searchForm(q, since, until) {
 }
 
 async function hits(q, since, until) {
-  const found = await get("search", { q, since, until, timezone, limit: HITS });
+  const found = await get("search", { q, since, until, timezone, limit: HITS, spans: true });
   const heading = found.length === HITS ? `The best ${HITS} matches` : format.count(found.length, "match", "matches");
   return [h("h2", { "data-focus": true, tabindex: -1 }, found.length ? heading : "Nothing found"), found.map(quotation)];
 }
 
 async function answer(question) {
-  const { answer, sources } = await post("ask", { question, timezone });
+  const { answer, sources } = await request("POST", "ask", { query: { timezone }, json: { question } });
   return [
     h("div.card", { role: "status" }, words("p.said", answer)),
     sources.length > 0 && h("h2", {}, "Sources"),
@@ -76,37 +75,28 @@ async function answer(question) {
   ];
 }
 
-function card(session) {
+/** A session's card, under a heading if it is of another day than the one `above` it. */
+function card(session, above) {
+  const day = format.day(session.started_at);
   const facts = `${format.time(session.started_at)} · ${format.count(session.messages, "message")}`;
-  return h(
-    "a.card",
-    { href: sessionLink(session.id) },
-    words("strong", session.title || "Untitled"),
-    session.summary && words("span.summary", session.summary),
-    h("span.who", {}, facts),
+  return [
+    (!above || day !== format.day(above.started_at)) && h("h2", {}, day),
+    h(
+      "a.card",
+      { href: sessionLink(session.id) },
+      words("strong", session.title || "Untitled"),
+      session.summary && words("span.summary", session.summary),
+      h("span.who", {}, facts),
+    ),
+  ];
+}
+
+const sessions = () =>
+  paged(
+    (limit, offset) => get("sessions", { limit, offset }),
+    card,
+    "Nothing has been said yet. Start talking, or import your history below.",
   );
-}
-
-/** Cards under a heading for each day. `before` is the session above the first of them. */
-const byDay = (found, before) =>
-  found.map((session, index) => {
-    const [day, above] = [format.day(session.started_at), found[index - 1] ?? before];
-    return [(!above || day !== format.day(above.started_at)) && h("h2", {}, day), card(session)];
-  });
-
-async function sessions(offset = 0, before = undefined) {
-  const found = await get("sessions", { limit: PAGE, offset });
-  if (!found.length && !offset) {
-    return h("p.empty", {}, "Nothing has been said yet. Start talking, or import your history below.");
-  }
-  const more = button("Show earlier sessions", async () => {
-    more.disabled = true;
-    const rest = h("div.stack", {}, await sessions(offset + PAGE, found.at(-1)).catch(failure));
-    more.replaceWith(rest);
-    rest.querySelector("a")?.focus();
-  });
-  return [byDay(found, before), found.length === PAGE && more];
-}
 
 async function summary(span, on) {
   const digest = await get("digest", { span, on, timezone });
@@ -133,6 +123,6 @@ async function summary(span, on) {
     ),
     h("h2", {}, "Open promises"),
     digest.promises.length ? digest.promises.map(quotation) : h("p.quiet", {}, "None."),
-    byDay(digest.sessions),
+    digest.sessions.map((session, index, all) => card(session, all[index - 1])),
   ];
 }

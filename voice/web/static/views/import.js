@@ -1,16 +1,19 @@
 // Bringing history in, by choosing files or dropping them on the view, and taking it out.
 
 import { address, request } from "../api.js";
-import { button, failure, fill, h, load, words } from "../dom.js";
+import { button, failure, fill, h, load } from "../dom.js";
 import { count } from "../format.js";
 
 let receive; // takes dropped files to the import form that is showing
 
 function outcome(file, report) {
   const added = `${count(report.sessions, "new session")}, ${count(report.messages, "new message")}`;
+  const memories = report.memories ? `, ${count(report.memories, "memory", "memories")}` : "";
+  const remark = (kind) => (one) => h(kind, {}, h("bdi", {}, one.file), ": ", h("bdi", {}, one.reason));
   return [
-    h("p", {}, h("bdi", {}, file.name), `: ${added}.`),
-    (report.notes ?? []).map((note) => words("p.quiet", note)),
+    h("p", {}, h("bdi", {}, file.name), `: ${added}${memories}.`),
+    report.skipped.map(remark("p.notice")),
+    [...report.notes, ...report.ignored_files].map(remark("p.who")),
   ];
 }
 

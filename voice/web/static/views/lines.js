@@ -1,14 +1,26 @@
 // What was said, as every view shows it: a transcript's lines, and quotations that link to them.
 
-import { get, path } from "../api.js";
+import { path, post } from "../api.js";
 import { h, lazy, words } from "../dom.js";
 import * as format from "../format.js";
 
+const ORIGINS = {
+  user: "you said so",
+  extraction: "drawn from a talk",
+  model: "written by Annie",
+  tool: "learnt from a tool",
+  api: "added by hand",
+  cli: "added by hand",
+  mcp: "added over MCP",
+  import: "imported",
+};
+
+export const memoryLink = (id) => path`#/memory/${id}`;
 export const sessionLink = (session, id) =>
   id ? path`#/session/${session}/${id}` : path`#/session/${session}`;
 
 /** A `session/id` address as its two parts. Only the id may hold a slash. */
-export const split = (address) => address.split(/\/(.*)/s, 2);
+const split = (address) => address.split(/\/(.*)/s, 2);
 
 export function line(message) {
   const named = message.speaker || message.role === "other";
@@ -31,32 +43,57 @@ function highlighted(text, spans = []) {
   ];
 }
 
-export const quotation = (hit) =>
+const quote = (href, label, at, text) =>
   h(
-    "a.quotation",
-    { href: sessionLink(hit.session, hit.id) },
-    h("span.who", {}, h("bdi", {}, format.speaker(hit)), " · ", format.moment(hit.at)),
-    words("span.said", highlighted(hit.text, hit.spans)),
+    href ? "a.quotation" : "div.quotation",
+    { href },
+    h("span.who", {}, h("bdi", {}, label), at && ` · ${format.moment(at)}`),
+    words("span.said", text),
   );
 
-/** The messages at `session/id` addresses, as quotations. */
-export async function quotations(addresses) {
-  const transcripts = new Map();
-  const unlessGone = (error) => (error.status === 404 ? null : Promise.reject(error));
-  const quote = async ([session, id]) => {
-    if (!transcripts.has(session)) {
-      transcripts.set(session, get(path`sessions/${session}`).catch(unlessGone));
-    }
-    const message = (await transcripts.get(session))?.messages.find((one) => one.id === id);
-    return message ? quotation({ ...message, session }) : h("p.quiet", {}, "Since forgotten.");
-  };
-  return Promise.all(addresses.map(split).map(quote));
+/** A message from elsewhere, linked to its place. */
+export const quotation = (hit) =>
+  quote(
+    hit.session && sessionLink(hit.session, hit.id),
+    format.speaker(hit),
+    hit.at,
+    highlighted(hit.text, hit.spans),
+  );
+
+/** A message, memory, note or session, as the influence routes give it. */
+export function item({ kind, id, text, at, role }) {
+  const [href, label] = {
+    message: [sessionLink(...split(id)), format.speaker({ role })],
+    session: [sessionLink(id), "Session"],
+    memory: [memoryLink(id), "Memory"],
+    note: ["#/memory?tab=notes", id],
+  }[kind];
+  return quote(href, label, at, text);
 }
 
-/** The memories behind a reply, from its trace. */
+/** When a memory or note came, and from whom, with links to the first messages behind it. */
+export function provenance(labels, at, origin, sources = []) {
+  const links = sources.filter(Boolean).slice(0, 3).map((address, index) =>
+    h("a", { href: sessionLink(...split(address)) }, index ? `source ${index + 1}` : "source"),
+  );
+  const parts = [labels, format.date(at), ORIGINS[origin] ?? origin, links].flat().filter(Boolean);
+  return h("p.who", {}, parts.map((part, index) => [index > 0 && " · ", h("bdi", {}, part)]));
+}
+
+/** The memories behind a reply, from its trace: what was recalled for it, and the briefing. */
 export function behind(trace) {
-  const ids = Array.isArray(trace.recall?.ids) ? trace.recall.ids.map(String) : [];
   if (trace.recall?.status === "unavailable") return h("span.who", {}, "Memory was unavailable");
-  if (!ids.length) return null;
-  return lazy(`Drew on ${format.count(ids.length, "memory", "memories")}`, () => quotations(ids));
+  const list = (value) => (Array.isArray(value) ? value : []);
+  const recalled = list(trace.recall?.ids).map((id) => ({ kind: "message", id, how: "recall" }));
+  const uses = list(trace.uses).length ? trace.uses : recalled;
+  if (!uses.length) return null;
+  return lazy(`Drew on ${format.count(uses.length, "memory", "memories")}`, async () => {
+    const found = await post("influence/resolve", uses);
+    const briefed = found.filter(({ how }) => how === "briefing");
+    return [
+      found.filter(({ how }) => how !== "briefing").map(item),
+      briefed.length > 0 && [h("p.who", {}, "From the briefing"), briefed.map(item)],
+      !found.length && h("p.who", {}, "Since forgotten."),
+    ];
+  });
 }

@@ -1,9 +1,11 @@
 // One session: its summary, what it cost, how its turns went, and what was said.
 
 import { get, path } from "../api.js";
-import { h, words } from "../dom.js";
+import { button, h, words } from "../dom.js";
 import * as format from "../format.js";
 import { amount, tokenPlot, waterfall } from "./charts.js";
+import { go } from "./edit.js";
+import { forget } from "./forget.js";
 import { behind, line, sessionLink } from "./lines.js";
 
 export async function render([id, linked]) {
@@ -50,5 +52,6 @@ export async function render([id, linked]) {
       ),
     h("h2", {}, "Transcript"),
     h("div.lines", {}, session.messages.map(said)),
+    h("div", {}, button("Forget this session…", () => forget({ session: id }, () => go("#/history")), ".danger")),
   ];
 }
