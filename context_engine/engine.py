@@ -55,8 +55,9 @@ class Engine:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, settings: EngineSettings) -> AsyncIterator[Self]:
+    async def open(cls, settings: EngineSettings | None = None) -> AsyncIterator[Self]:
         """Yield an engine. The private PostgreSQL, if it is used, runs until the block ends."""
+        settings = settings or EngineSettings.load()
         make_folder(settings.home)
         async with postgres.database(settings) as dsn:
             revive = None if settings.database_url else partial(postgres.revive, settings)
