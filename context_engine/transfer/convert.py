@@ -1,5 +1,6 @@
 """From paths to journals, with a report. Calls block, and touch no database."""
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,10 +69,13 @@ class Converter:
                     report.skip(file.name, f"{found.where}: {found.reason}")
                     continue
                 self._recognised += 1
-                if isinstance(found, Curated):
-                    self.curated.append((file.name, found))
-                else:
+                if not isinstance(found, Curated):
                     self._save(file, found)
+                elif found.format == "ledger":
+                    self.store.ledger.merge("\n".join(map(json.dumps, found.data)).encode())
+                    report.note(file.name, "lists what was forgotten, which is forgotten here too")
+                else:
+                    self.curated.append((file.name, found))
         except (UnreadableError, *files.READ_ERRORS) as error:
             reason = _reason(error)
             companion = isinstance(error, UnreadableError) and _COMPANION.search(file.name)

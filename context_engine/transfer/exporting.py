@@ -13,6 +13,7 @@ import time
 import zipfile
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from context_engine.database import rows, sql
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
 from context_engine.transfer import curated, markdown
+from transcripts.ledger import Ledger
 from transcripts.records import End, Forgotten, Message, Session, Summary, Tool, Trace, encode
 
 __all__ = ["Exported", "export_folder", "export_zip"]
@@ -89,6 +91,10 @@ async def export_zip(engine: Engine, user: str) -> AsyncIterator[bytes]:
 async def _files(engine: Engine, user: str, counts: Exported) -> AsyncIterator[tuple[str, bytes]]:
     await engine.ingest(user)
     database, settings = engine.database, engine.settings
+    # The ledger goes first, here and by name, so that an import has it before what it covers.
+    with suppress(FileNotFoundError):
+        ledger = Ledger(settings.transcripts, user).path
+        yield ledger.name, await asyncio.to_thread(ledger.read_bytes)
     if memory := await curated.dump(engine, user):
         data = json.dumps({"type": "annie-memory"} | memory, ensure_ascii=False, indent=1)
         yield "memory.json", data.encode() + b"\n"

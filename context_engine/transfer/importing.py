@@ -12,7 +12,6 @@ from context_engine.transfer import curated
 from context_engine.transfer.convert import Converter
 from context_engine.transfer.report import Report
 from transcripts.importers.store import Store
-from transcripts.records import USER_NAME
 
 __all__ = ["import_paths"]
 
@@ -30,8 +29,6 @@ async def import_paths(
 
     It can be cancelled or repeated at any point. Embedding is left to the worker or `derive`.
     """
-    if not USER_NAME.fullmatch(user):
-        raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
     cancelled = threading.Event()
 
     def step(size: int) -> None:
@@ -39,7 +36,8 @@ async def import_paths(
             raise asyncio.CancelledError
         progress(size)
 
-    store = Store(engine.settings.transcripts, user, await curated.erased(engine, user))
+    await engine.ingest(user)  # which brings the ledger level with what other hosts have erased
+    store = Store(engine.settings.transcripts, user)
     converter = Converter(store, engine.settings.zone(), me, encoding and _codec(encoding), step)
     try:
         for path, name in paths.items():

@@ -1,7 +1,7 @@
 """Finding a file's format from its content, and reading it with the right converter."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Literal
@@ -38,13 +38,15 @@ _JSON_START = re.compile(r"\s*(?:(?:```|#|//).*\n+){0,20}(?:\{|\[(?!\s*[\w!]))")
 #: A file is given up after this many records of no known format.
 _PATIENCE = 1000
 
+#: Annie's notes and memories, the reference MCP server's graph, or Annie's list of erasures.
+CuratedFormat = Literal["annie-memory", "mcp-memory", "ledger"]
+
 
 @dataclass(frozen=True, slots=True)
 class Curated:
-    """Notes or memories, which go to the database instead of a journal."""
+    """What a user chose to keep or to forget, rather than a conversation."""
 
-    #: Annie's export, or the entities and relations of the reference MCP memory server.
-    format: Literal["annie-memory", "mcp-memory"]
+    format: CuratedFormat
     data: Any
 
 
@@ -91,12 +93,15 @@ def _json(stream: Iterator[Value | Skipped]) -> Iterator[Found]:
             if messages.is_message(value.data):
                 return _message_lines(whole)
             if _is_graph(value.data):
-                return _graph(whole)
+                return _collect(whole, "mcp-memory", _is_graph)
+            if _is_erasure(value.data):
+                return _collect(whole, "ledger", _is_erasure)
             if _is_known(value.data):
                 return (found for item in whole for found in _convert(item))
-            # Only its keys are kept, so that an unknown file is never held whole.
-            keys = islice(value.data, 6) if isinstance(value.data, dict) else ()
-            value = Value(dict.fromkeys(keys), value.where, 0, value.array)
+            # Only enough to name it is kept, so that an unknown file is never held whole.
+            record = value.data if isinstance(value.data, dict) else {}
+            outline = {key: label(record[key]) for key in islice(record, 6)}
+            value = Value(outline, value.where, 0, value.array)
         before.append(value)
     if not before:
         raise UnknownFormatError("is an empty list")
@@ -185,15 +190,21 @@ def _is_graph(data: object) -> bool:
     )
 
 
-def _graph(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
+def _is_erasure(data: object) -> bool:
+    return isinstance(data, dict) and (data.keys() == {"done"} or {"id", "at", "salt"} <= {*data})
+
+
+def _collect(
+    stream: Iterable[Value | Skipped], format: CuratedFormat, belongs: Callable[[object], bool]
+) -> Iterator[Found]:
     items, chars = [], 0
     for value in stream:
         if isinstance(value, Skipped):
             yield value
         elif (chars := chars + value.chars) > MAX_CHARS:
-            raise UnreadableError(f"is over {MAX_CHARS >> 20} MB, the limit for a knowledge graph")
-        elif _is_graph(value.data):
+            raise UnreadableError(f"is over {MAX_CHARS >> 20} MB, the limit for its format")
+        elif belongs(value.data):
             items.append(value.data)
         else:
-            yield Skipped(value.where, "is neither an entity nor a relation")
-    yield Curated("mcp-memory", items)
+            yield Skipped(value.where, f"is no part of the {format} format")
+    yield Curated(format, items)

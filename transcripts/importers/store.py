@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from transcripts.importers.conversation import Conversation, Turn, UnreadableError, When, plain
 from transcripts.importers.journal import Journal
+from transcripts.ledger import Ledger
 from transcripts.reader import MAX_LINE_BYTES, BadLineError, lines, parse
 from transcripts.records import End, Forgotten, Message, Record, Session, encode
 from transcripts.writer import journal_path
@@ -20,9 +21,6 @@ from transcripts.writer import journal_path
 #: Calls often start with the same few words, so it takes this many turns to tell them apart.
 OPENING_TURNS = 4
 LOCK_SECONDS = 5.0
-
-#: Whether a record of the session with this id was erased. With None, the whole session.
-Erased = Callable[[str, Record | None], bool]
 
 
 @dataclass(slots=True)
@@ -50,8 +48,9 @@ class _Held:
 class Store:
     """One user's journals. Calls block; any number of processes may save at once."""
 
-    def __init__(self, folder: Path, user: str, erased: Erased = lambda *_: False) -> None:
-        self._folder, self._user, self._erased = folder, user, erased
+    def __init__(self, folder: Path, user: str) -> None:
+        self._folder, self._user = folder, user
+        self.ledger = Ledger(folder, user)
 
     def save(
         self, conversation: Conversation, *, date: datetime, zone: tzinfo, me: str | None = None
@@ -104,7 +103,7 @@ class Store:
         source = conversation.source
         if conversation.key:
             return f"{source}-{_digest(source, conversation.key)}"
-        chain, link, heard = [], source, False
+        chain, link, heard, erased = [], source, False, self.ledger.read().sessions
         for turn in conversation.turns:
             moment = turn.when
             if isinstance(moment, datetime) and moment.tzinfo:
@@ -112,7 +111,7 @@ class Store:
             link = _digest(link, turn.key or plain(f"{moment}|{turn.speaker}|{turn.text}"))
             chain.append(f"{source}-{link}")
             # An erased call that was only a greeting says nothing about other calls.
-            if (heard := heard or turn.role != "assistant") and self._erased(chain[-1], None):
+            if (heard := heard or turn.role != "assistant") and chain[-1] in erased:
                 return chain[-1]
         # It may have been shorter when it was first imported, so every length is tried.
         taken = {session for session in chain if self._path(session).exists()}
@@ -134,19 +133,10 @@ class Store:
         with _locked(path) as file:
             held = _read(path)
             saved, data = self._additions(header, plan, held)
-            if data and (size := file.seek(0, os.SEEK_END)):
-                file.seek(size - 1)
-                if file.read(1) != b"\n":  # a crash tore the last line
-                    data = b"\n" + data
-                if held.header is None:
-                    file.seek(0)
-                    if (
-                        not encode(header)[:20].startswith(file.read(20))
-                        or b"\n" in file.readline()
-                    ):
-                        raise UnreadableError(f"{path} is in the way, and is no journal; move it")
-                    file.truncate(0)
-                    data = data.lstrip(b"\n")
+            if data and held.header is None:
+                _clear_torn_header(file, path)
+            elif data and os.pread(file.fileno(), 1, file.seek(0, os.SEEK_END) - 1) != b"\n":
+                data = b"\n" + data  # a crash tore the last line
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -156,8 +146,8 @@ class Store:
         self, header: Session, plan: Callable[[_Held], Iterator[Record]], held: _Held
     ) -> tuple[Saved, bytes]:
         """The lines that the journal lacks."""
-        records = list(plan(held))
-        if self._erased(header.id, None):
+        records, erased = list(plan(held)), self.ledger.read()
+        if header.id in erased.sessions:
             return Saved(erased=sum(isinstance(record, Message) for record in records)), b""
         saved, added, end = Saved(), [], None
         gone = held.forgotten | {record.id for record in records if isinstance(record, Forgotten)}
@@ -172,7 +162,7 @@ class Store:
             elif record.rev <= revs.get(record.id, -1):
                 if _conflicts(record, held.records.get(record.id, [])):
                     saved.problems.append(f"{record.id} is stored with other text; raise its rev")
-            elif record.id in gone or self._erased(header.id, record):
+            elif record.id in gone or isinstance(erased.screen(header.id, record), Forgotten):
                 saved.erased += isinstance(record, Message)
             elif len(line := encode(record)) > MAX_LINE_BYTES:
                 saved.problems.append(f"a {record.type} is over {MAX_LINE_BYTES >> 20} MB")
@@ -186,7 +176,7 @@ class Store:
             if not added and (saved.erased or saved.problems):
                 return saved, b""
             saved.created = True
-            added.insert(0, encode(header))
+            added.insert(0, encode(erased.screen(header.id, header)))
         if end and (saved.created or saved.messages or not held.ended):
             added.append(encode(end))
         return saved, b"".join(added)
@@ -276,6 +266,15 @@ def _read(path: Path) -> _Held:
                 held.records[record.id].sort(key=_rev)
                 held.ended &= not isinstance(record, Message) or record.rev > 0
     return held
+
+
+def _clear_torn_header(file: BinaryIO, path: Path) -> None:
+    """Empty a journal whose first line was never finished. Any other file is not ours to clear."""
+    file.seek(0)
+    start = file.readline(MAX_LINE_BYTES)
+    if b"\n" in start or not b'{"type":"session"'.startswith(start[:17]):
+        raise UnreadableError(f"{path} is in the way, and is no journal; move it")
+    file.truncate(0)
 
 
 @contextmanager

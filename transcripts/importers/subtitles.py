@@ -55,7 +55,7 @@ def _is_webvtt(text: str) -> bool:
 def _cues(text: str, webvtt: bool) -> Iterator[tuple[timedelta, str]]:
     """Each cue's start and text. Blank lines come and go in real files, so timings divide them."""
     for broken in _BROKEN_TIMING.finditer(text):
-        if not _TIMING.match(text, broken.start()) and re.search(r":\d\d", broken[0]):
+        if not _TIMING.match(text, broken.start()) and re.search(r"\d:\d", broken[0]):
             line = text.count("\n", 0, broken.start()) + 1
             raise UnreadableError(f"line {line} should be like 00:01:02.500 --> 00:01:04.000")
     timings = list(_TIMING.finditer(text))

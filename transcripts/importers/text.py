@@ -33,6 +33,7 @@ _NOT_WESTERN = re.compile(
     r"|\w[¿¡±¶¼¾‚„]\w|ì\w|ø\w*[íá]|[íá]\w*ø"
 )
 _REMEDY = "save it as UTF-8, or name its encoding with --encoding"
+_UNCLEAR = f"is not UTF-8, UTF-16 or clearly Windows-1252; {_REMEDY}"
 
 
 class BinaryError(UnknownFormatError):
@@ -55,20 +56,31 @@ def decode(
         # ASCII is the same in both, so the first block that holds anything else decides.
         if not encoding and not block.isascii():
             block += read(4)
-            western = not re.search("[^\0-\x7f\udc80-\udcff]", _decoder("utf-8").decode(block))
+            western = _is_western(block)
             decoder = _decoder(encoding := "cp1252" if western else "utf-8")
-            if western and not _NOT_WESTERN.search(_decoder(encoding).decode(block)):
+            if western:
                 note("is not UTF-8, and was read as Windows-1252")
         try:
             text = newlines.decode(decoder.decode(block, not block), not block)
         except UnicodeError:
             raise UnreadableError(f"is not valid {encoding}; {_REMEDY}") from None
         if western and _NOT_WESTERN.search(text):
-            raise UnreadableError(f"is not UTF-8, UTF-16 or clearly Windows-1252; {_REMEDY}")
+            raise UnreadableError(_UNCLEAR)
         # A byte order mark may be doubled, and DOS ends a file with Ctrl-Z.
         if text := (text.lstrip("\ufeff") if start else text).rstrip("\x1a"):
             start = False
             yield text
+
+
+def _is_western(block: bytes) -> bool:
+    """Whether the block is Windows-1252 rather than UTF-8. Raises if it is neither."""
+    text = _decoder("utf-8").decode(block)
+    bad = len(BAD_BYTE.findall(text))
+    good = len(text) - len(text.encode("ascii", "ignore")) - bad
+    # Asian encodings make some valid UTF-8 by chance, but more that is not.
+    if bad > good and (good or _NOT_WESTERN.search(_decoder("cp1252").decode(block))):
+        raise UnreadableError(_UNCLEAR)
+    return bad > good
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:

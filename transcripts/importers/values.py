@@ -65,7 +65,8 @@ class _Window:
         while True:
             try:
                 data, end = _DECODER.raw_decode(self._text, self._at)
-                if end < len(self._text) or isinstance(data, dict | list) or not self._grow():
+                cut = isinstance(data, int | float) and len(self._text) - end < _TOKEN_CHARS
+                if not cut or not self._grow():
                     break
             except json.JSONDecodeError as error:
                 line = self.line + self._text.count("\n", self._at, error.pos)
