@@ -36,7 +36,6 @@ from voice.protocol import ClientMessages
 from voice.responder import Played, Responder
 from voice.session import Say, Session
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
-from voice.speech.speakable import Speakable
 from voice.turn import Turn
 
 DEAF = "Sorry, I can't hear you just now. You can still type."
@@ -66,7 +65,6 @@ class Call:
             self._user,
             session.recall.processor(),
             self._responder,
-            Speakable(),
             self._tts,
             transport.output(),
             aggregators.assistant(),
@@ -124,7 +122,7 @@ class Call:
                 if reason:
                     await self._client.send_server_message({"type": "ended", "reason": reason})
                 await self._client.caught_up()
-                await self._client.interrupt_bot()
+                await self._client.broadcast_interruption()  # type: ignore[no-untyped-call]
                 await self._audio_caught_up()
                 await self._worker.flush_pipeline()
         await self._worker.cancel()

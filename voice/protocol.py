@@ -6,6 +6,8 @@ import numpy as np
 import soxr
 from google.protobuf.message import DecodeError
 from pipecat.frames.frames import (
+    CancelFrame,
+    EndFrame,
     Frame,
     InputAudioRawFrame,
     InputTransportMessageFrame,
@@ -29,6 +31,10 @@ class Serializer(ProtobufFrameSerializer):
     def __init__(self) -> None:
         super().__init__()
         self._rate, self._resampler = INPUT_RATE, soxr.ResampleStream(INPUT_RATE, INPUT_RATE, 1)
+
+    async def serialize(self, frame: Frame) -> str | bytes | None:
+        # The transport offers these too, and the protocol has no form for them.
+        return None if isinstance(frame, EndFrame | CancelFrame) else await super().serialize(frame)
 
     async def deserialize(self, data: str | bytes) -> Frame | None:
         try:

@@ -11,7 +11,7 @@ from pipecat.frames.frames import Frame, LLMContextFrame
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
-from context_engine.engine import Engine
+from context_engine.engine import Briefing, Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.period import period
 from transcripts.records import Address
@@ -50,13 +50,13 @@ class Recall:
         user: str = "default",
         *,
         recorder: Recorder | None = None,
+        briefing: Briefing | None = None,
         scope: str | None = None,
         zone: ZoneInfo | None = None,
         deadline_ms: int = 150,
         max_chars: int = 2000,
     ) -> None:
-        self.briefed: set[Address] = set()
-        """Messages that the prompt already quotes."""
+        self.briefing = briefing
         self._engine, self._user, self._recorder, self._scope = engine, user, recorder, scope
         self._zone = zone or engine.settings.zone()
         self._deadline_ms, self._max_chars = deadline_ms, max_chars
@@ -111,7 +111,9 @@ class Recall:
             return "late", []
         present = set(map(id, entries))
         self._notes = [(note, found) for note, found in self._notes if id(note) in present]
-        known = self.briefed.union(*(found for _, found in self._notes))
+        known = set(self.briefing.messages if self.briefing else ()).union(
+            *(found for _, found in self._notes)
+        )
         known.update(self._recorder.addresses(entries) if self._recorder else ())
         self._lookup = lookup = asyncio.create_task(self._look_up(text[-QUERY_CHARS:], known))
         await asyncio.wait([lookup], timeout=self._deadline_ms / 1000)
@@ -172,5 +174,5 @@ class _Processor(FrameProcessor):
         await self.push_frame(frame, direction)
 
     async def cleanup(self) -> None:
-        await super().cleanup()
+        await super().cleanup()  # type: ignore[no-untyped-call]
         await self._recall.close()

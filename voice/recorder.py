@@ -3,21 +3,27 @@
 import asyncio
 import json
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Self
 
-from pipecat.frames.frames import Frame, LLMMessagesAppendFrame
-from pipecat.processors.aggregators.llm_context import LLMContext, standard_message_text
+from pipecat.frames.frames import CancelFrame, Frame, InterruptionFrame, LLMMessagesAppendFrame
+from pipecat.processors.aggregators.llm_context import (
+    LLMContext,
+    LLMSpecificMessage,
+    standard_message_text,
+)
 from pipecat.processors.aggregators.llm_response_universal import (
-    AssistantTurnStoppedMessage,
     LLMContextAggregatorPair,
 )
 
+from context_engine.embedded.folders import make_folder
+from context_engine.settings import EngineSettings
 from transcripts.records import Address, End, Message, Record, Session, Summary, Tool, Trace
 from transcripts.writer import JournalWriter, new_session_id
 
@@ -37,16 +43,18 @@ class Recorder:
     """Appends what is new or changed in a context to one session's journal.
 
     Use it as `async with`. What the context holds at the start was not said in this session, and
-    is left out. With `folder=None` nothing is written.
+    is left out. Journals go in `folder`: by default the one in Annie's home, where the engine
+    finds them. With `incognito` nothing is written.
     """
 
     def __init__(
         self,
         context: LLMContext,
-        folder: Path | str | None,
-        *,
         user: str = "default",
-        zone: tzinfo = UTC,
+        *,
+        folder: Path | str | None = None,
+        incognito: bool = False,
+        zone: tzinfo | None = None,
         scope: str | None = None,
         continues: str | None = None,
         snapshot_seconds: float = 5,
@@ -57,7 +65,17 @@ class Recorder:
         """Called with the error when writing starts to fail, and with None when it works again."""
         self.on_message: Callable[[Message], None] = lambda message: None
         """Called with each new or revised message."""
+        self.cutting_off = False
+        """While set, a reply that enters the context is marked as interrupted."""
         self.failing = False
+        self.write_seconds = 0.0
+        """How long the latest write took, with its sync."""
+        if not (zone and (folder or incognito)):
+            settings = EngineSettings.load()
+            zone, folder = (
+                zone or settings.zone(),
+                folder or make_folder(settings.home) / "transcripts",
+            )
         self._zone = zone
         self._snapshot_seconds = snapshot_seconds
         now = datetime.now(zone)
@@ -71,8 +89,9 @@ class Recorder:
             scope=scope,
             continues=continues,
         )
-        self._writer = None if folder is None else JournalWriter(Path(folder), header)
+        self._writer = None if incognito or not folder else JournalWriter(Path(folder), header)
         self._seen = {id(entry): _Seen(entry) for entry in context.messages}
+        self._settled: list[Any] = []  # the head of the context that is known to be recorded
         self._counts = Counter[str]()
         self._unwritten: list[Record] = []
         self._wake = asyncio.Event()
@@ -84,7 +103,7 @@ class Recorder:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self.snapshot()
+        self._compare()
         self._queue(End(at=datetime.now(self._zone), reason=self.end_reason))
         self._closing = True
         await asyncio.shield(self._task)
@@ -93,36 +112,58 @@ class Recorder:
         """Take a snapshot at the end of each turn, and mark the replies that were cut off."""
 
         def typed(_: object, frame: Frame) -> None:
-            if isinstance(frame, LLMMessagesAppendFrame):
+            if isinstance(frame, LLMMessagesAppendFrame):  # which fires no turn event
                 self.snapshot()
 
-        def replied(_: object, reply: AssistantTurnStoppedMessage) -> None:
-            self.snapshot(cut_off=reply.content if reply.interrupted else None)
+        def before(_: object, frame: Frame) -> None:
+            if isinstance(frame, InterruptionFrame | CancelFrame):
+                self.snapshot()
+                self.cutting_off = True
+
+        def after(_: object, frame: Frame) -> None:
+            if isinstance(frame, InterruptionFrame | CancelFrame):
+                self.snapshot()
+                self.cutting_off = False
 
         user, assistant = aggregators.user(), aggregators.assistant()
         user.add_event_handler("on_user_turn_message_added", lambda *_: self.snapshot())
+        assistant.add_event_handler("on_assistant_turn_stopped", lambda *_: self.snapshot())
+        assistant.add_event_handler("on_before_process_frame", before)
+        assistant.add_event_handler("on_after_process_frame", after)
         user.add_event_handler("on_after_process_frame", typed)
-        assistant.add_event_handler("on_assistant_turn_stopped", replied)
 
-    def snapshot(self, *, cut_off: str | None = None) -> None:
-        """Queue the difference for writing. The last reply with the text `cut_off` is marked."""
-        entries: list[Any] = [entry for entry in self.context.messages if isinstance(entry, dict)]
-        before, self._seen = self._seen, {}
+    def snapshot(self) -> None:
+        """Queue what was added to the context. This is cheap however long the context is."""
+        entries, settled = self.context.messages, len(self._settled)
+        if entries[:settled] == self._settled:  # by identity, for as long as that holds
+            self._take(entries[settled:])
+        else:
+            self._compare()
+
+    def _compare(self) -> None:
+        """Queue every difference between the context and the journal, edits in place included."""
+        entries: list[Any] = self.context.messages
         present = set(map(id, entries))
-        gone = [seen for key, seen in before.items() if key not in present]
-        marked = {"role": "assistant", "content": cut_off}
-        cut = next((entry for entry in reversed(entries) if cut_off and entry == marked), None)
-
+        gone = [self._seen.pop(key) for key in list(self._seen) if key not in present]
         for entry in entries:
-            seen = before.get(id(entry))
             # A context rebuilt from copies holds the same turns as new objects.
-            if not seen and (seen := next((s for s in gone if s.entry == entry), None)):
-                gone.remove(seen)
-                seen.entry = entry
-            if seen and seen.record:
-                self._revise(seen, seen.record, entry is cut)
-            if seen := seen or self._record(entry, entries, entry is cut):
+            if id(entry) not in self._seen:
+                if twin := next((seen for seen in gone if seen.entry == entry), None):
+                    gone.remove(twin)
+                    twin.entry, self._seen[id(entry)] = entry, twin
+            elif (seen := self._seen[id(entry)]).record:
+                self._revise(seen, seen.record)
+        self._settled = []
+        self._take(entries)
+
+    def _take(self, entries: Sequence[Any]) -> None:
+        unsettled = False
+        for entry in entries:
+            if id(entry) not in self._seen and (seen := self._record(entry)):
                 self._seen[id(entry)] = seen
+            unsettled |= id(entry) not in self._seen
+            if not unsettled:
+                self._settled.append(entry)
 
     def adopt(self, address: Address, entry: Any) -> None:
         """Put a message of an earlier session in the context, without recording it again."""
@@ -131,17 +172,18 @@ class Recorder:
 
     def addresses(self, entries: Iterable[Any]) -> list[Address]:
         """Where these entries of the context are recorded, for those that are messages."""
-        self.snapshot()
+        entries = list(entries)
+        if any(id(entry) not in self._seen for entry in entries):
+            self._compare()
         found = (self._seen.get(id(entry)) for entry in entries)
         return [seen.address for seen in found if seen and seen.address]
 
     def replace(self, old: Iterable[Any], new: Sequence[Any] = ()) -> None:
-        """Take entries out of the context, and put others at its head. The journal keeps all."""
-        self.snapshot()
-        leaving = set(map(id, old))
-        self.context.set_messages(
-            [*new, *(e for e in self.context.messages if id(e) not in leaving)]
-        )
+        """Put `new` in the place of these entries, or at the head. The journal keeps them all."""
+        self._compare()
+        entries, leaving = self.context.messages, set(map(id, old))
+        at = next((index for index, entry in enumerate(entries) if id(entry) in leaving), 0)
+        entries[at:] = [*new, *(entry for entry in entries[at:] if id(entry) not in leaving)]
         self._seen = {key: seen for key, seen in self._seen.items() if key not in leaving}
 
     def stand_in(self, old: Any, new: Any) -> None:
@@ -164,7 +206,10 @@ class Recorder:
         self._queue(record)
         return record.id
 
-    def _record(self, entry: Any, entries: list[Any], interrupted: bool) -> _Seen | None:
+    def _record(self, entry: Any) -> _Seen | None:
+        if isinstance(entry, LLMSpecificMessage):
+            return _Seen(entry)
+        entries = self.context.messages
         role, text = entry.get("role"), standard_message_text(entry).strip()
         if role == "tool":
             if text == "IN_PROGRESS":  # Pipecat puts the result in its place later
@@ -172,28 +217,28 @@ class Recorder:
             self._queue(self._tool(entry, entries))
         elif role == "user" and text.startswith(PIPECAT_SUMMARY) and entry is not entries[-1]:
             self.summarised([], text.removeprefix(PIPECAT_SUMMARY), "pipecat")
-        elif role in ("user", "assistant"):
-            if not text:
-                return None
+        elif text and role in ("user", "assistant"):
+            interrupted = self.cutting_off and role == "assistant"
             record = Message(**self._stamp("m"), role=role, text=text, interrupted=interrupted)
             self._queue(record)
             return _Seen(entry, (self.session_id, record.id), record)
         return _Seen(entry)
 
-    def _revise(self, seen: _Seen, old: Message, interrupted: bool) -> None:
+    def _revise(self, seen: _Seen, old: Message) -> None:
         text = standard_message_text(seen.entry).strip() or old.text
-        interrupted |= old.interrupted
-        if (text, interrupted) != (old.text, old.interrupted):
-            changes = {"text": text, "interrupted": interrupted, "rev": old.rev + 1}
-            seen.record = old.model_copy(update=changes)
+        if text != old.text:
+            seen.record = old.model_copy(update={"text": text, "rev": old.rev + 1})
             self._queue(seen.record)
 
     def _tool(self, result: Any, entries: list[Any]) -> Tool:
-        calls = (call for entry in reversed(entries) for call in entry.get("tool_calls") or ())
-        function = next((c["function"] for c in calls if c["id"] == result["tool_call_id"]), {})
+        dicts = (entry for entry in reversed(entries) if isinstance(entry, dict))
+        calls = (call for entry in dicts for call in entry.get("tool_calls") or ())
+        function: Any = next(
+            (c["function"] for c in calls if c["id"] == result["tool_call_id"]), {}
+        )
         arguments = function.get("arguments")
         with suppress(TypeError, ValueError):
-            arguments = json.loads(arguments)  # type: ignore[arg-type]
+            arguments = json.loads(arguments)
         return Tool(
             **self._stamp("t"),
             name=function.get("name", ""),
@@ -213,12 +258,15 @@ class Recorder:
         self._wake.set()
 
     async def _keep_writing(self) -> None:
-        last = False
+        clock = asyncio.get_running_loop().time
+        last, next_comparison = False, clock()
         while not last:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), self._snapshot_seconds)
-            if not (last := self._closing):
-                self.snapshot()
+                async with asyncio.timeout_at(next_comparison):
+                    await self._wake.wait()
+            if not (last := self._closing) and clock() >= next_comparison:
+                next_comparison = clock() + self._snapshot_seconds
+                self._compare()
             due = self._wake.is_set() or self.failing
             self._wake.clear()
             records, self._unwritten = self._unwritten, []
@@ -228,11 +276,12 @@ class Recorder:
             await self._finish(self._writer)
 
     async def _write(self, writer: JournalWriter, records: list[Record]) -> None:
-        trouble = None
+        trouble, began = None, time.monotonic()
         try:
             await asyncio.to_thread(writer.append, records)
         except OSError as error:
             trouble = error
+        self.write_seconds = time.monotonic() - began
         if self.failing != bool(trouble):
             self.failing = bool(trouble)
             if trouble:

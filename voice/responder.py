@@ -24,8 +24,9 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.processors.frameworks.rtvi.models import ServerMessage
 
-from voice.llm.chat import Delay, ModelError, RefusalError, ToolCalls, role_of, text_of
+from voice.llm.chat import Delay, ModelError, RefusalError, ToolCalls, role_of
 from voice.session import Say, Session
+from voice.speech.speakable import SpeakableText
 from voice.tools import Outcome
 from voice.turn import Turn
 
@@ -130,7 +131,7 @@ class Responder(FrameProcessor):
             raise ModelError("The reply was empty", "Sorry, I drew a blank. Could you ask again?")
 
     async def _stream(self, turn: Turn, *, retry: bool = True) -> ToolCalls | None:
-        wanted = None
+        wanted, speakable = None, SpeakableText()
         try:
             async with aclosing(self._session.chat.reply(turn)) as reply:
                 async for item in reply:
@@ -138,9 +139,9 @@ class Responder(FrameProcessor):
                         await self._hold(0)
                     elif isinstance(item, ToolCalls):
                         wanted = item
-                    elif self._in_response or item.strip():
+                    else:
                         turn.mark("first_token")
-                        await self._speak(item)
+                        await self._speak(speakable.feed(item))
         except ModelError as error:
             if not (retry and error.retry) or self._in_response:
                 raise
@@ -148,6 +149,7 @@ class Responder(FrameProcessor):
             turn.errors.append(f"{error} (tried again)")
             await asyncio.sleep(RETRY_AFTER_SECONDS)
             return await self._stream(turn, retry=False)
+        await self._speak(speakable.feed("", last=True))
         return wanted
 
     async def _run_tools(self, turn: Turn, wanted: ToolCalls) -> None:
@@ -183,9 +185,11 @@ class Responder(FrameProcessor):
     async def _fail(self, turn: Turn, error: ModelError) -> None:
         recorder = self._session.recorder
         if self._in_response:
+            recorder.cutting_off = True
             await self._end_response()
             await self._played()
-            recorder.snapshot(cut_off=text_of(recorder.context.messages[-1]))
+            recorder.snapshot()
+            recorder.cutting_off = False
         if isinstance(error, RefusalError):
             entries = recorder.context.messages
             asked = [index for index, entry in enumerate(entries) if role_of(entry) == "user"]
@@ -204,6 +208,8 @@ class Responder(FrameProcessor):
             await self.push_frame(TTSSpeakFrame(text, append_to_context=False))
 
     async def _speak(self, text: str) -> None:
+        if not (text if self._in_response else text.strip()):
+            return
         if not self._in_response:
             self._in_response = True
             await self.push_frame(client_message("reply"))

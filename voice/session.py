@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
@@ -67,8 +68,9 @@ class Session:
             context.add_message(prompt.summary_entry(earlier.summary))
         self.recorder = Recorder(
             context,
-            None if options.incognito else settings.transcripts,
-            user=options.user,
+            options.user,
+            folder=settings.transcripts,
+            incognito=options.incognito,
             zone=self.zone,
             scope=self.scope,
             continues=options.resume,
@@ -127,7 +129,7 @@ class Session:
         )
         await self.budget.refresh()
         self.memory_status = briefing.status
-        self.recall.briefed = briefing.messages
+        self.recall.briefing = briefing
         system = prompt.system_prompt(
             settings, briefing.text, briefing.status, datetime.now(self.zone)
         )
@@ -156,9 +158,12 @@ class Session:
 
     def finish(self, *, rest: bool) -> None:
         """Trace the turn in progress, if there is one."""
+        began = time.monotonic()
         self.recorder.snapshot()
         turn, self.turn = self.turn, None
         if turn:
+            seconds = time.monotonic() - began + self.recorder.write_seconds
+            turn.timings["snapshot_ms"] = round(seconds * 1000, 2)
             self.trace(turn, reply=self._reply)
             self.check_budget()
         if rest:

@@ -11,7 +11,7 @@ class Turn:
     """One answer in the making, with all of its requests and tool calls."""
 
     began: float = field(default_factory=time.monotonic)
-    timings: dict[str, int] = field(default_factory=dict)
+    timings: dict[str, float] = field(default_factory=dict)
     usage: Counter[str] = field(default_factory=Counter)
     context_tokens: int = 0
     iterations: list[dict[str, Any]] = field(default_factory=list)

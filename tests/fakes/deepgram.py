@@ -51,6 +51,7 @@ class FakeDeepgram:
         self.audio_delay = 0  # seconds from Flush to the first audio
         self.audio_gap = 0  # seconds between tenths of a second of audio
         self.chars_a_second = 15
+        self.voice = None  # or a function from a text to its audio, in place of a tone
         self.refusals = deque()  # HTTP statuses for the next handshakes
         self.listen_faults = deque()  # for the next Finalize: "drop", "stall" or "unmarked"
         self.speak_faults = deque()  # for the next Flush: "drop" or "stall", halfway through
@@ -250,6 +251,9 @@ class FakeDeepgram:
         tone = [int(6000 * math.sin(2 * math.pi * 22 * n / samples)) for n in range(samples)]
         tenths = math.ceil(10 * len(text.strip()) / self.chars_a_second)
         with suppress(ConnectionClosed):
+            if self.voice:
+                tenths = 0
+                await connection.socket.send(self.voice(text))
             for _ in range(tenths // 2 if fault else tenths):
                 await connection.socket.send(struct.pack(f"<{samples}h", *tone))
                 await asyncio.sleep(self.audio_gap)

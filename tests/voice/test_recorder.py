@@ -2,6 +2,7 @@ import copy
 import errno
 import os
 import stat
+from datetime import UTC
 
 import pytest
 from pipecat.processors.aggregators.llm_context import LLMContext, LLMSpecificMessage
@@ -23,7 +24,7 @@ def assistant(text):
 @pytest.fixture
 def recorder(tmp_path):
     context = LLMContext([{"role": "system", "content": "Be brief."}, user("Introduce yourself.")])
-    return Recorder(context, tmp_path, snapshot_seconds=0.05)
+    return Recorder(context, folder=tmp_path, zone=UTC, snapshot_seconds=0.05)
 
 
 @pytest.fixture
@@ -65,9 +66,8 @@ async def test_a_message_edited_in_place_gets_a_higher_rev(recorder, journal):
         recorder.context.add_message(reply := assistant("Sure"))
         recorder.snapshot()
         reply["content"] = "Sure, I'll"
-        recorder.snapshot(cut_off="Sure, I'll")
     first, second = read_journal(journal)[1:3]
-    assert second == first | {"rev": 1, "text": "Sure, I'll", "interrupted": True}
+    assert second == first | {"rev": 1, "text": "Sure, I'll"}
 
 
 async def test_a_context_rebuilt_from_copies_records_nothing_twice(recorder, journal):

@@ -7,8 +7,6 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from pipecat.processors.aggregators.llm_context import LLMSpecificMessage
-
 from voice.llm import claude_wire, edits
 from voice.llm.chat import (
     Delay,
@@ -27,7 +25,8 @@ from voice.llm.claude import (
     UnsupportedError,
     model_errors,
 )
-from voice.llm.window import CLEARED, Window, untagged
+from voice.llm.compaction import keep_block
+from voice.llm.window import CLEARED, Window
 from voice.recorder import Recorder
 from voice.tools import Tool
 from voice.turn import Turn
@@ -37,16 +36,6 @@ log = logging.getLogger(__name__)
 MAX_TOKENS = 8192  # room for a summary or for reasoning; the prompt keeps spoken replies short
 READING_TOKENS_PER_SECOND = 10_000  # a cautious figure, for a prompt that has left the cache
 CLEARED_CHARS = 400_000  # of results that the server no longer reads, before we stop sending them
-
-
-def keep_compaction(recorder: Recorder, covered: Sequence[Entry], block: dict[str, Any]) -> None:
-    """Journal a compaction block, and put it in the place of the entries that it covers."""
-    recorder.summarised(
-        recorder.addresses(covered), untagged(block["content"]), "compaction", block
-    )
-    kept = LLMSpecificMessage("anthropic", {"role": "assistant", "content": [block]})
-    recorder.replace(covered, [kept])
-    claude_wire.forget_thinking(recorder.context.messages)
 
 
 class ClaudeChat:
@@ -185,10 +174,9 @@ class ClaudeChat:
         self._cleared_results = sum(edit.get("cleared_tool_uses", 0) for edit in applied)
 
     def _compacted(self, turn: Turn, covered: list[Entry], block: dict[str, Any]) -> None:
-        if not (block.get("content") or "").strip():
+        if not keep_block(self._recorder, covered, block):
             turn.errors.append("Compaction wrote no summary; the history is kept.")
             return
-        keep_compaction(self._recorder, covered, {k: v for k, v in block.items() if v is not None})
         turn.edits.append({"type": "compaction", "mode": self._settings.compact_mode})
         self._context_tokens = self._cleared_results = 0
 

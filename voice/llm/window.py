@@ -135,7 +135,7 @@ class Window:
 
     def _take_out(self, old: list[Entry]) -> None:
         for entry in old:
-            if role_of(entry) in ("user", "assistant") and text_of(entry):
+            if text_of(entry) and self._recorder.addresses([entry]):
                 self._wait(entry)
         self._recorder.replace(old)
         forget_thinking(self._entries)

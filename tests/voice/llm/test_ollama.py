@@ -62,7 +62,7 @@ async def test_every_dropped_turn_reaches_the_summariser(serve, ollama):
     annie = await serve(**SMALL)
     texts = [f"Turn {n}. {FILLER}".strip() for n in range(1, 41)]
     texts[1] = "Turn 2. My locker is number 417."
-    texts[29] = f"Turn 30. {FILLER * 15}The middle. {FILLER * 15}The question?"
+    texts[29] = f"Turn 30. {FILLER * 15}Midpoint. {FILLER * 15}The question?"
     async with annie.call() as call:
         for text in texts:
             assert (await call.type(text)).reply == "I heard you."
@@ -72,7 +72,7 @@ async def test_every_dropped_turn_reaches_the_summariser(serve, ollama):
 
         def all_were_read():
             read = "".join(r.prompt for r in [*summary_requests(ollama), ollama.streamed[-1]])
-            return "The middle." in read and all(f"Turn {n}." in read for n in range(1, 41))
+            return "Midpoint." in read and all(f"Turn {n}." in read for n in range(1, 41))
 
         await until(all_were_read)
     summaries = await annie.journal(call, "summary")
@@ -95,7 +95,7 @@ async def test_old_tool_results_go_before_any_turn(serve, ollama, monkeypatch):
         await call.type(f"Thanks. {FILLER * 4}")
     prompt = ollama.streamed[-1].prompt
     assert CLEARED in prompt and "What are the tides?" in prompt
-    assert (await annie.journal(call, "tool"))[0]["output"] == (FILLER * 6).strip()
+    assert (await annie.journal(call, "tool"))[0]["output"] == FILLER * 6
 
 
 async def test_speaking_cancels_the_summary(serve, ollama):
