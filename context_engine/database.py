@@ -15,6 +15,9 @@ from context_engine.errors import AnnieError, MemoryUnavailableError
 Connection: TypeAlias = "asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"
 Row: TypeAlias = asyncpg.Record
 
+#: Whose rows a connection reaches, where it is not one user's. Neither is a possible name.
+NOBODY, EVERYONE = "", "*"
+
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 120
 # A process frozen in a transaction loses its locks after this long.
@@ -72,7 +75,7 @@ class Database:
         self._migrated = False
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
+    async def connection(self, user: str = NOBODY) -> AsyncIterator[Connection]:
         """Borrow a connection. An outage, now or in the block, is a `MemoryUnavailableError`."""
         pool, connection = await self._acquire()
         try:
@@ -96,9 +99,9 @@ class Database:
                 _drop(connection)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Connection]:
+    async def transaction(self, user: str = NOBODY) -> AsyncIterator[Connection]:
         """Borrow a connection, and commit everything in the block or nothing."""
-        async with self.connection() as connection:
+        async with self.connection(user) as connection:
             transaction = connection.transaction()
             await transaction.start()
             try:

@@ -1,7 +1,7 @@
 """The engine's part of `annie doctor`. It covers all users, and so shows no speech."""
 
 from context_engine.check import Check
-from context_engine.database import Database, rows, sql
+from context_engine.database import EVERYONE, Database, rows, sql
 from context_engine.errors import AnnieError
 from context_engine.ingest.ingester import Ingester
 
@@ -11,7 +11,7 @@ REJECTS_SHOWN = 5
 async def examine(ingester: Ingester, database: Database) -> list[Check]:
     problems = ingester.strays()
     try:
-        async with database.connection() as connection:
+        async with database.connection(EVERYONE) as connection:
             version = await connection.fetchval("SHOW server_version")
             rejects = await rows(sql.list_rejects(connection, limit=REJECTS_SHOWN))
             waiting, failing, error = await sql.summary_status(connection)

@@ -53,7 +53,7 @@ async def gather(engine: Engine, user: str, span: Span, on: str | None, zone: Zo
     since, until = (datetime.combine(day, time(), zone) for day in (first, after))
 
     await engine.sessions(user, limit=1)  # which checks the user, and reads the latest journals
-    async with engine.database.connection() as connection:
+    async with engine.database.connection(user) as connection:
         found = await rows(
             sql.list_sessions_between(
                 connection, user_id=user, since=since, until=until, limit=MAX_SESSIONS

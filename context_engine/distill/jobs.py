@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from context_engine.activity import call_is_live
-from context_engine.database import Database, Row, changing_schema, rows, sql
+from context_engine.database import EVERYONE, Database, Row, changing_schema, rows, sql
 from context_engine.distill import summary
 from context_engine.distill.dating import speakers_zone
 from context_engine.distill.extractive import Digest, extract, ranked
@@ -42,7 +42,7 @@ CLAUDE_LATEST_CALLS = 20
 
 async def extract_batch(database: Database, user: str | None) -> int:
     """Give some ended sessions an extractive summary, and return how many were due."""
-    async with database.connection() as connection:
+    async with database.connection(user or EVERYONE) as connection:
         due = await rows(sql.list_unsummarised(connection, user_id=user, limit=EXTRACTS_A_BATCH))
     for owner in {row["user_id"] for row in due}:
         digests = {
@@ -50,7 +50,7 @@ async def extract_batch(database: Database, user: str | None) -> int:
             for row in due
             if row["user_id"] == owner
         }
-        async with database.transaction() as connection:
+        async with database.transaction(owner) as connection:
             await sql.lock_user(connection, user_id=owner)
             for row, digest in digests.items():
                 key = {"user_id": owner, "session_id": row["session_id"]}
@@ -62,7 +62,7 @@ async def extract_batch(database: Database, user: str | None) -> int:
 
 
 async def _messages(database: Database, user: str, session: Row) -> list[Said]:
-    async with database.connection() as connection:
+    async with database.connection(user) as connection:
         found = sql.list_messages(connection, user_id=user, session_id=session["session_id"])
         return [Said(**row) async for row in found]
 
@@ -136,7 +136,7 @@ class Jobs:
     async def _users_due(self) -> list[str]:
         if time.monotonic() < self._resting_until or call_is_live(self._settings.home):
             return []
-        async with self._database.connection() as connection:
+        async with self._database.connection(EVERYONE) as connection:
             if not self._reopened:
                 await sql.reopen_summaries(connection)
                 self._reopened = True
@@ -149,7 +149,7 @@ class Jobs:
     async def catch_up(self, user: str) -> None:
         """Have the model summarise the user's latest sessions that are due."""
         settings = self._settings
-        async with self._database.connection() as connection:
+        async with self._database.connection(user) as connection:
             if settings.backend == "claude" and settings.distill != "all":
                 await sql.pass_over_summaries(connection, user_id=user, latest=CLAUDE_LATEST_CALLS)
             due = await rows(sql.list_summaries_due(connection, user_id=user, limit=SESSIONS_A_JOB))
@@ -194,7 +194,7 @@ class Jobs:
     async def _save(self, user: str, session: Row, digest: Digest, model: str) -> None:
         key = {"session_id": session["session_id"], "revision": session["revision"]}
         fields = digest.model_dump(mode="json")
-        async with self._database.transaction() as connection:
+        async with self._database.transaction(user) as connection:
             await sql.lock_user(connection, user_id=user)
             await sql.save_summary(connection, user_id=user, model=model, **key, **fields)
             await index_summary(connection, user, [session["session_id"]])
@@ -206,7 +206,7 @@ class Jobs:
         if not isinstance(error, BadAnswerError):  # the next session would fare no better
             self._rest(min(wait, 4 * FIRST_RETRY))
         log.warning("No summary yet for session %s: %s", session["session_id"], describe(error))
-        async with self._database.connection() as connection:
+        async with self._database.connection(user) as connection:
             await sql.fail_summary(
                 connection,
                 user_id=user,

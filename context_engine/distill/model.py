@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from context_engine import usage
-from context_engine.database import Database, sql
+from context_engine.database import EVERYONE, Database, sql
 from context_engine.errors import AnnieError
 from context_engine.settings import EngineSettings
 
@@ -54,7 +54,7 @@ async def over_budget(settings: EngineSettings, database: Database) -> bool:
     """Whether another request would cost money that ANNIE_DAILY_BUDGET does not allow."""
     if settings.daily_budget is None or settings.backend != "claude":
         return False
-    async with database.connection() as connection:
+    async with database.connection(EVERYONE) as connection:
         return await usage.spent_today(connection, settings.zone()) >= settings.daily_budget
 
 
@@ -88,7 +88,7 @@ class LanguageModel:
         if await over_budget(self._settings, self._database):
             raise ModelError("Today's ANNIE_DAILY_BUDGET is spent. Raise it, or wait for tomorrow.")
         answer = await self._request(instructions, text, schema)
-        async with self._database.connection() as connection:
+        async with self._database.connection(user) as connection:
             await sql.add_spending(
                 connection,
                 user_id=user,

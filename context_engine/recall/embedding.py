@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 
-from context_engine.database import Database, rows, sql
+from context_engine.database import EVERYONE, Database, rows, sql
 from context_engine.embedded.downloads import in_thread
 from context_engine.errors import AnnieError
 from context_engine.recall import encoder
@@ -54,7 +54,7 @@ class Embedder:
 
     async def embed(self, user: str | None, limit: int | None) -> int:
         """Embed waiting messages, of one user or of each in turn, and say how many."""
-        async with self._database.connection() as connection:
+        async with self._database.connection(EVERYONE) as connection:
             states = await rows(sql.list_search_users(connection))
         states = [state for state in states if user in (None, state["user_id"])]
         if not states or not (model := await self.load(download=True)):
@@ -79,13 +79,13 @@ class Embedder:
             return
         if previous:
             log.info("The embedding model has changed; indexing user %s again.", user)
-        async with self._database.transaction() as connection:
+        async with self._database.transaction(user) as connection:
             await sql.lock_search_user(connection, user=user)
             await sql.switch_embedding_model(connection, user=user, model=model.name)
         self._switched.add(user)
 
     async def _embed_batch(self, user: str, model: Encoder, count: int) -> int:
-        async with self._database.connection() as connection:
+        async with self._database.connection(user) as connection:
             state = await sql.get_search_state(connection, user=user)
             if not state or state["model"] != model.name:
                 return 0
@@ -96,7 +96,7 @@ class Embedder:
                 )
             )
         signs = await asyncio.to_thread(lambda: [model.signs(row["text"]) for row in batch])
-        async with self._database.transaction() as connection:
+        async with self._database.transaction(user) as connection:
             await sql.lock_search_user(connection, user=user)
             await sql.save_vectors(
                 connection,

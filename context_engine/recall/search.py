@@ -135,7 +135,7 @@ class Searcher:
         question, found = await asyncio.to_thread(first_stage)
         vectors: dict[int, bytes] = {}
         if encoder and found.vectors is not None:
-            async with self._database.connection() as connection:
+            async with self._database.connection(user) as connection:
                 seqs = found.columns["seq"].tolist()
                 stored = sql.list_word_vectors(connection, user=user, model=encoder.name, seqs=seqs)
                 vectors = {seq: signs async for seq, signs in stored}
@@ -148,7 +148,7 @@ class Searcher:
         if not len(chosen):
             return []
         seqs = ranked.found.columns["seq"][ranked.found.windows[chosen, REACH]].tolist()
-        async with self._database.connection() as connection:
+        async with self._database.connection(user) as connection:
             found = sql.list_found_messages(connection, user=user, scope=scope, seqs=seqs)
             messages = {row["seq"]: dict(row) async for row in found}
         wanted = {spelling for term in ranked.found.terms for spelling in term.spellings}
@@ -175,7 +175,7 @@ class Searcher:
 
         It is read a page at a time, so a caller who runs out of time leaves less for the next.
         """
-        async with self._database.connection() as connection:
+        async with self._database.connection(user) as connection:
             known = self._corpora[user].last_seq if user in self._corpora else 0
             state = await sql.get_search_state(connection, user=user)
             corpus = self._corpora.pop(user, None)

@@ -100,7 +100,7 @@ async def _files(engine: Engine, user: str, counts: Exported) -> AsyncIterator[t
         yield "memory.json", data.encode() + b"\n"
 
     forgotten = defaultdict(list)
-    async with database.connection() as connection:
+    async with database.connection(user) as connection:
         async for session, id in sql.export_forgotten(connection, user_id=user):
             forgotten[session].append(Forgotten(id=id))
 
@@ -110,7 +110,7 @@ async def _files(engine: Engine, user: str, counts: Exported) -> AsyncIterator[t
         header = Session.model_validate(row | {"user": user})
         keys = {"user_id": user, "session_id": header.id}
         # No connection is held while the reader of the export takes its time.
-        async with database.connection() as connection:
+        async with database.connection(user) as connection:
             said = [Message(**row) async for row in sql.export_messages(connection, **keys)]
             others = [row[0] async for row in sql.export_records(connection, **keys)]
 
@@ -140,6 +140,6 @@ async def _files(engine: Engine, user: str, counts: Exported) -> AsyncIterator[t
 
 
 async def _sessions(engine: Engine, user: str, after: str) -> list[dict[str, Any]]:
-    async with engine.database.connection() as connection:
+    async with engine.database.connection(user) as connection:
         found = sql.export_sessions(connection, user_id=user, after=after, limit=SESSIONS_A_PAGE)
         return [dict(row) for row in await rows(found)]
