@@ -134,6 +134,8 @@ async def usage(
 def create_app(engine: Engine, user: str = "default") -> FastAPI:
     """The engine's routes behind the guard, which also covers any route added later."""
     from context_engine.digest import routes as digest
+    from context_engine.forget import routes as forget
+    from context_engine.memory import influence_routes
     from context_engine.transfer import routes as transfer  # which imports this module
 
     # The stock documentation pages load their scripts from another site.
@@ -142,6 +144,8 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
     app.add_middleware(Guard, public_url=engine.settings.public_url)
     app.include_router(router)
     app.include_router(digest.router)
+    app.include_router(forget.router)
+    app.include_router(influence_routes.router)
     app.include_router(transfer.router)
 
     @app.exception_handler(AnnieError)

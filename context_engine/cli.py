@@ -4,6 +4,7 @@ import typer
 
 from context_engine import cli_history, cli_running, cli_usage
 from context_engine.digest import cli as digest
+from context_engine.forget import cli as forget
 from context_engine.transfer import cli as transfer
 
 __all__ = ["app"]
@@ -14,3 +15,4 @@ app.add_typer(cli_history.app)
 app.add_typer(digest.app)
 app.add_typer(cli_usage.app)
 app.add_typer(transfer.app)
+app.add_typer(forget.app)

@@ -11,16 +11,18 @@ from zoneinfo import ZoneInfo
 
 from context_engine import history, usage
 from context_engine.check import Check
-from context_engine.database import Database, sql
+from context_engine.database import EVERYONE, Database, sql
 from context_engine.distill import answer
 from context_engine.distill.jobs import extract_batch
 from context_engine.distill.model import language_model
 from context_engine.embedded import postgres
 from context_engine.embedded.folders import make_folder
 from context_engine.errors import MemoryUnavailableError, SettingError
+from context_engine.forget.forgetting import Forgetting
 from context_engine.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
+from context_engine.memory.influence import Influence
 from context_engine.recall import index
 from context_engine.recall.briefing import Briefing, compose, recent_talks
 from context_engine.recall.hit import Hit
@@ -52,6 +54,8 @@ class Engine:
         self.settings = settings
         self.database = database
         self.ingester = Ingester(database, settings.transcripts)
+        self.forgetting = Forgetting(settings, database, self.ingester)
+        self.influence = Influence(settings, database)
 
     @classmethod
     @asynccontextmanager
@@ -83,6 +87,7 @@ class Engine:
             pass
         for name in self.ingester.users() if user is None else [_checked(user)]:
             total += await self.ingester.catch_up(name)
+        await self.forgetting.expire(user)
         return total
 
     async def derive(self, user: str | None = None) -> None:
@@ -93,7 +98,7 @@ class Engine:
 
     async def reindex(self, user: str) -> Ingested:
         """Read the user's journals again from the start, and rebuild the search index."""
-        async with self.database.transaction() as connection:
+        async with self.database.transaction(user) as connection:
             await sql.lock_user(connection, user_id=_checked(user))
             await sql.rewind_cursors(connection, user_id=user)
         ingested = await self.ingest(user)
@@ -113,7 +118,7 @@ class Engine:
     ) -> list[history.SessionInfo]:
         """The user's sessions, newest first."""
         await self._catch_up(user)
-        async with self.database.connection() as connection:
+        async with self.database.connection(user) as connection:
             return await history.list_sessions(
                 connection, user, self.settings.zone(), limit, offset
             )
@@ -121,13 +126,13 @@ class Engine:
     async def show(self, user: str, id: str) -> history.Transcript:
         """One session's messages. Raises `NotFoundError`."""
         await self._catch_up(user)
-        async with self.database.connection() as connection:
+        async with self.database.connection(user) as connection:
             return await history.transcript(connection, user, id, self.settings.zone())
 
     async def trace(self, user: str, id: str) -> list[dict[str, Any]]:
         """One session's trace records, a turn each. Raises `NotFoundError`."""
         await self._catch_up(user)
-        async with self.database.connection() as connection:
+        async with self.database.connection(user) as connection:
             await history.find_session(connection, user, id)
             return [
                 row[0] async for row in sql.list_traces(connection, user_id=user, session_id=id)
@@ -194,7 +199,7 @@ class Engine:
         try:
             async with asyncio.timeout(BRIEFING_SECONDS):
                 level = await self._catch_up(user)
-                async with self.database.connection() as connection:
+                async with self.database.connection(user) as connection:
                     talks, total = await recent_talks(connection, user, scope, without, zone, chars)
                 briefing = await asyncio.to_thread(
                     compose,
@@ -229,12 +234,12 @@ class Engine:
     async def usage(self, user: str, *, days: int | None = None) -> list[usage.Day]:
         """Tokens, speech minutes and estimated cost by day, newest first, jobs included."""
         await self._catch_up(user)
-        async with self.database.connection() as connection:
+        async with self.database.connection(user) as connection:
             return await usage.by_day(connection, user, self.settings.zone(), days)
 
     async def spent_today(self) -> float:
         """Today's estimated cost in US dollars, for all users' ingested calls and their jobs."""
-        async with self.database.connection() as connection:
+        async with self.database.connection(EVERYONE) as connection:
             return await usage.spent_today(connection, self.settings.zone())
 
     async def checks(self) -> list[Check]:

@@ -87,6 +87,7 @@ class EngineSettings(Environment):
     briefing_chars: Count = Field(8000, ge=200, le=200_000)
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     distill: Annotated[Literal["on", "off", "all"], AnyCase] = "on"
+    retention_days: int | None = Field(None, ge=1, le=36_500)
     watch: bool = True
     rescan_seconds: float = Field(10, ge=0.05, le=86_400)
     daily_budget: float | None = Field(None, ge=0, le=1_000_000)

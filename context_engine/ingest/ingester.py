@@ -11,9 +11,11 @@ from pathlib import Path
 from stat import S_ISREG
 
 from context_engine.database import Database, rows, sql
-from context_engine.errors import AnnieError
+from context_engine.forget.keeper import Keeper, read_screened
 from context_engine.ingest import tailer
 from context_engine.ingest.store import Ingested, store
+from context_engine.ingest.tailer import UnreadableFolderError
+from transcripts.ledger import Erased
 from transcripts.records import USER_NAME
 
 BATCH_FILES = 200
@@ -21,10 +23,6 @@ BATCH_FILES = 200
 RECENT_FILES = 16
 #: Statistics are refreshed when a user has gained this many messages, and at each doubling.
 ANALYSE_FROM = 200
-
-
-class UnreadableFolderError(AnnieError):
-    """A folder of journals cannot be listed; those of other users may be."""
 
 
 def is_journal(name: str) -> bool:
@@ -56,6 +54,7 @@ class Ingester:
 
     def __init__(self, database: Database, folder: Path) -> None:
         self.folder = folder
+        self.keeper = Keeper(database, folder)
         self._database = database
         self._looks: dict[str, _Look] = {}
         self._added = Counter[str]()
@@ -90,7 +89,8 @@ class Ingester:
         """
         before = self._looks.get(user) if glance else None
         look = await asyncio.to_thread(self._look, self.folder / user, before)
-        async with self._database.connection() as connection:
+        await self.keeper.settle(user)
+        async with self._database.connection(user) as connection:
             if before:
                 keys = [tailer.key(path) for path in look.active]
                 found = await rows(sql.find_cursors(connection, user_id=user, path=keys))
@@ -106,11 +106,12 @@ class Ingester:
         first = paths[:BATCH_FILES]
         # The cursors are read under the user's lock and commit with the rows. So a crash repeats
         # a batch instead of losing it, and a second engine starts where the first one stopped.
-        async with self._database.transaction() as connection:
+        async with self._database.transaction(user) as connection:
             await sql.lock_user(connection, user_id=user)
             found = sql.find_cursors(connection, user_id=user, path=list(map(tailer.key, first)))
             cursors = {row[0]: tailer.Cursor(*row[1:]) async for row in found}
-            chunks, done = await asyncio.to_thread(_read, user, first, cursors)
+            erased = await self.keeper.read(user)
+            chunks, done = await asyncio.to_thread(_read, user, first, cursors, erased)
             ingested = await store(connection, user, chunks) if chunks else Ingested()
         # Plans made for a few rows would read all of a user's for each row of an import. The server
         # notices too late, or never if it runs only as long as a command.
@@ -156,13 +157,13 @@ def _compare(
 
 
 def _read(
-    user: str, paths: Sequence[str], cursors: dict[str, tailer.Cursor]
+    user: str, paths: Sequence[str], cursors: dict[str, tailer.Cursor], erased: Erased
 ) -> tuple[list[tailer.Chunk], int]:
     """One batch of chunks, and the number of files that were read to their end."""
     chunks, allowance = [], tailer.Allowance()
     for done, path in enumerate(paths):
         cursor = cursors.get(tailer.key(path), tailer.Cursor())
-        if chunk := tailer.read(path, user, cursor, allowance):
+        if chunk := read_screened(path, user, cursor, allowance, erased):
             chunks.append(chunk)
             if chunk.cursor.state == "behind":
                 return chunks, done

@@ -8,6 +8,7 @@ from typing import Any
 
 from context_engine.database import Connection, rows, sql
 from context_engine.ingest.tailer import Chunk, Entry, Reject, digest
+from context_engine.memory.influence_uses import record_uses
 from context_engine.recall.index import Indexable, index_messages, index_summary
 from transcripts.records import Address, End, Forgotten, Message, Session, Summary, Tool, Trace
 
@@ -199,6 +200,8 @@ async def _write(connection: Connection, user: str, plan: _Plan) -> None:
     if others:
         columns = _columns("session_id id rev digest line at type body", others)
         await sql.save_records(connection, user_id=user, **columns)
+        written = ((entry.session_id, entry.record) for entry in plan.writes.values())
+        await record_uses(connection, user, [(s, r) for s, r in written if isinstance(r, Trace)])
     if messages:
         names = "session_id id rev digest position at role speaker text interrupted"
         await sql.save_messages(connection, user_id=user, **_columns(names, messages))
@@ -225,5 +228,8 @@ async def _set_aside(
 
 async def erase(connection: Connection, user: str, keys: Sequence[Address]) -> None:
     """Remove records for good, with what was drawn from them. The caller has locked the user."""
-    await sql.erase_records(connection, user_id=user, **_columns("session_id id", keys))
+    columns, sources = _columns("session_id id", keys), list(map("/".join, keys))
+    await sql.erase_drawn_memories(connection, user_id=user, **columns)
+    await sql.erase_uses(connection, user_id=user, source=sources, session_id=[])
+    await sql.erase_records(connection, user_id=user, **columns)
     await index_summary(connection, user, sorted({session for session, _ in keys}))

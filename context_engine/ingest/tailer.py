@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from context_engine import locks
+from context_engine.errors import AnnieError
 from transcripts.reader import BadHeaderError, BadLineError, Line, lines, parse
 from transcripts.records import End, Message, Record, Session
 
@@ -17,6 +18,10 @@ from transcripts.records import End, Message, Record, Session
 ABANDONED_SECONDS = 300
 # File times are coarse: a change this soon after another can leave them as they were.
 _TICK_NS = 20_000_000
+
+
+class UnreadableFolderError(AnnieError):
+    """A folder of journals or its ledger cannot be read; those of other users may be."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from context_engine.ingest.ingester import Ingester, UnreadableFolderError, is_journal
+from context_engine.ingest.ingester import Ingester, is_journal
+from context_engine.ingest.tailer import UnreadableFolderError
 from context_engine.retry import Backoff
 from transcripts.records import USER_NAME
 

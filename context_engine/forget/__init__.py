@@ -1,0 +1,1 @@
+"""Forgetting: choosing what goes, recording the intent, and erasing it everywhere."""

@@ -1,0 +1,122 @@
+"""Forgetting, as the commands, the API and calls ask for it."""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+
+from context_engine.database import EVERYONE, Database, rows, sql
+from context_engine.distill.extractive import topics
+from context_engine.errors import SettingError
+from context_engine.forget.account import account
+from context_engine.forget.holdings import Holdings
+from context_engine.forget.keeper import erase_rows
+from context_engine.forget.plan import Plan, Target
+from context_engine.forget.selection import Selection
+from context_engine.forget.spoken import Request
+from context_engine.ingest.ingester import Ingester
+from context_engine.settings import EngineSettings
+from transcripts.phrases import plain
+from transcripts.records import USER_NAME, Address
+
+__all__ = ["Forgetting", "Plan"]
+
+MAX_MATCHING_CHARS = 2000
+EXPIRED_A_ROUND = 1000
+
+
+class Forgetting:
+    """Plans first, so that a person can see what would go."""
+
+    def __init__(self, settings: EngineSettings, database: Database, ingester: Ingester) -> None:
+        self._settings, self._database, self._ingester = settings, database, ingester
+        self._keeper = ingester.keeper
+
+    async def plan(
+        self,
+        user: str,
+        *,
+        matching: str | None = None,
+        whole_words: bool = False,
+        messages: Iterable[Address] = (),
+        session: str | None = None,
+        memory: str | None = None,
+        everything: bool = False,
+    ) -> Plan:
+        """What would go with exactly one of these. Raises `NotFoundError` for an unknown id."""
+        messages = list(messages)
+        given = [value is not None for value in (matching, session, memory)]
+        if sum([*given, bool(messages), everything]) != 1:
+            raise SettingError("Name one thing to forget: words, a session, a memory, or all.")
+        if matching is not None and not 0 < len(plain(matching)) <= MAX_MATCHING_CHARS:
+            raise SettingError(f"The words to forget need 1 to {MAX_MATCHING_CHARS:,} characters.")
+        target = Target(
+            matching=matching,
+            whole_words=whole_words,
+            messages=messages,
+            sessions=[] if session is None else [session],
+            memory=memory,
+            everything=everything,
+        )
+        return await self._plan(user, target)
+
+    async def plan_spoken(
+        self, user: str, request: Request, *, previous: Address | None = None
+    ) -> Plan:
+        """The plan for a request in a call. `previous` is what a bare "that" means."""
+        if request.everything:
+            target = Target(everything=True)
+        elif request.about is None:
+            target = Target(messages=[previous] if previous else [])
+        elif request.literal:
+            target = Target(matching=request.about, whole_words=True)
+        else:
+            # Words that are about nothing, such as "the rest", would match far too much.
+            subject = request.about if topics(request.about) else None
+            target = Target(matching=subject, whole_words=True, about=subject)
+        return await self._plan(user, target, spoken=request.about is not None)
+
+    async def erase(self, plan: Plan) -> Plan:
+        """Erase for good, and return what went, which includes what was added since the plan."""
+        return await self._erase(await self._plan(plan.user, plan.target)) if plan else plan
+
+    async def expire(self, user: str | None = None) -> int:
+        """Erase the sessions that ANNIE_RETENTION_DAYS has run out on, and return how many."""
+        if not (days := self._settings.retention_days):
+            return 0
+        among = {"user_id": user, "before": datetime.now(UTC) - timedelta(days)}
+        async with self._database.connection(user or EVERYONE) as connection:
+            due = await rows(sql.list_expired(connection, limit=EXPIRED_A_ROUND, **among))
+        count = 0
+        for owner in sorted({row["user_id"] for row in due}):
+            sessions = [row["session_id"] for row in due if row["user_id"] == owner]
+            plan = await self._plan(owner, Target(sessions=sessions, expired=True))
+            count += (await self._erase(plan)).counts.sessions
+        return count + (await self.expire(user) if count == EXPIRED_A_ROUND else 0)
+
+    async def enforce(self, user: str) -> None:
+        """Apply the whole ledger again, after notes and memories were restored from a copy."""
+        if erased := await self._keeper.read(user):
+            async with self._database.transaction(user) as connection:
+                await sql.lock_user(connection, user_id=user)
+                await erase_rows(connection, user, erased)
+
+    async def _plan(self, user: str, target: Target, *, spoken: bool = False) -> Plan:
+        if not USER_NAME.fullmatch(user):
+            raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
+        await self._ingester.catch_up(user)
+        held, ledger = await Holdings.read(self._database, user), self._keeper.ledger(user)
+
+        def choose() -> Plan:
+            chosen = Selection(held, ledger.path.parent, target)
+            if spoken and chosen.is_only_the_request():
+                return Plan()
+            return account(chosen, user, ledger.salt(), self._settings.zone())
+
+        return await asyncio.to_thread(choose)
+
+    async def _erase(self, plan: Plan) -> Plan:
+        if not plan or not (erasure := plan.erasure):
+            return plan
+        await self._keeper.carry_out(plan.user, [erasure])
+        await self._ingester.catch_up(plan.user)
+        return plan.model_copy(update={"erased": True})

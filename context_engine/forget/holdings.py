@@ -1,0 +1,42 @@
+"""All that the database holds of one user, read at one moment."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from context_engine.database import Database, Row, rows, sql
+from transcripts.records import Address
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Accents, escapes and word forms are beyond SQL, so the rows are searched in Python."""
+
+    sessions: dict[str, Row]
+    #: In the order of each session.
+    messages: dict[Address, Row]
+    records: dict[Address, Row]
+    memories: dict[str, Row]
+    #: Each file's versions, oldest first.
+    notes: list[Row]
+    rejects: list[Row]
+
+    @classmethod
+    async def read(cls, database: Database, user: str) -> Self:
+        async with (
+            database.connection(user) as connection,
+            connection.transaction(isolation="repeatable_read", readonly=True),
+        ):
+            return cls(
+                {r[0]: r async for r in sql.held_sessions(connection, user_id=user)},
+                {(r[0], r[1]): r async for r in sql.held_messages(connection, user_id=user)},
+                {(r[0], r[1]): r async for r in sql.held_records(connection, user_id=user)},
+                {r[0]: r async for r in sql.held_memories(connection, user_id=user)},
+                await rows(sql.held_notes(connection, user_id=user)),
+                await rows(sql.held_rejects(connection, user_id=user)),
+            )
+
+
+def address(text: str) -> Address:
+    """A `session/id` as its two parts. A session's id has no slash, but a message's may."""
+    session, _, id = text.partition("/")
+    return session, id

@@ -1,0 +1,90 @@
+"""Recognising a spoken request to forget, and the answer to its confirmation. English only."""
+
+import re
+from dataclasses import dataclass
+
+__all__ = ["Request", "forget_request", "yes_or_no"]
+
+MAX_CHARS = 500
+
+_LEAD_IN = (
+    r"(?:(?:ok(?:ay)?|oh|um+|uh+|well|and|so|now|no|actually|sorry|wait|hey|also|just|please|annie"
+    r"|(?:can|could|would|will) you|i(?: want| need|'d like| would like) you to)\b[\s,.]*)*"
+)
+# Only the imperative counts, at the start of a sentence, or after a name and a comma.
+_REQUEST = re.compile(
+    rf"(?:^|[.!?]\s+)(?:(?:hey )?(?!i\b|we\b|never\b)\w+,\s*)?{_LEAD_IN}"
+    r"forget\b[\s,]*(?P<what>(?:[^.!?]|[.!?](?=\w)|(?<=\b[dm]r)\.|(?<=\bmrs)\.)*)",
+    re.IGNORECASE,
+)
+_TRAILER = re.compile(r"(?:[\s,]+(?:please|now|for me|thanks|thank you|ok(?:ay)?|annie))+$", re.I)
+_SAID = (
+    r"(?:i(?:'ve| have)? (?:just |ever )?(?:said|told you|mentioned)|you know|we (?:said|talked))"
+)
+_LAST = re.compile(
+    rf"(?:about )?(?:(?:all )?(?:that|this)(?: last)?(?: one| bit| part| thing)?|what {_SAID}"
+    rf"|(?:that )?{_SAID} (?:that|this|it|anything)|(?:the|my) last \w+(?: {_SAID})?)",
+    re.IGNORECASE,
+)
+_EVERYTHING = re.compile(
+    rf"(?:about )?(?:everything|all)(?: (?:that )?{_SAID})?(?: about me)?", re.I
+)
+# "Forget it" gives up on a request, and asks for nothing to be erased.
+_IDIOM = re.compile(r"(?:(?:about )?it(?: then| all)?|me not|you)?", re.IGNORECASE)
+_OPENER = re.compile(
+    rf"^(?:(?:(?:everything|all|anything|what)(?: that)?(?: {_SAID})? )?about"
+    rf"|(?:that )?{_SAID}(?: that| about)?|that)\s+",
+    re.IGNORECASE,
+)
+_NAMED = re.compile(
+    r"(?:the|my|that) (?:nick ?name|name|word|phrase|number|code|address),? (?!(?:is|was|of|for|i|"
+    r"that|to)\b)(.+)|[^\"]*\"([^\"]+)\"?",
+    re.IGNORECASE,
+)
+_NO = re.compile(
+    r"\b(?:no|nope|nah|not|don't|dont|never|cancel|stop|wait|keep|leave|forget it then|but)\b"
+)
+_YES = (
+    r"yes|yeah|yep|yup|sure|ok|okay|correct|right|absolutely|definitely|confirm(?:ed)?|go ahead"
+    r"|go on|do it|please do|(?:erase|delete|forget) (?:it|that|them)(?: all)?|of course|i am sure"
+    r"|i'm sure|that's right"
+)
+_POLITE = r"please|thanks|thank you|annie|oh|um|uh|well|and|all of it|all of them|do|i do"
+_AGREES = re.compile(rf"(?:(?:{_POLITE}) )*(?:{_YES})(?: (?:{_YES}|{_POLITE}))*")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`about` is None for "forget that". With `literal`, it is the very words to be erased."""
+
+    about: str | None = None
+    literal: bool = False
+    everything: bool = False
+
+
+def forget_request(text: str) -> Request | None:
+    """What the user asks to have forgotten, if they do."""
+    text = " ".join(text[-MAX_CHARS:].translate(str.maketrans("’“”", '\'""')).split())
+    if not (found := _REQUEST.search(text)):
+        return None
+    what = _TRAILER.sub("", found["what"].strip(" ,"))
+    # What follows a comma is mostly a new thought: "forget that, what's the weather?"
+    head = what.partition(",")[0]
+    if _IDIOM.fullmatch(head):
+        return None
+    if _EVERYTHING.fullmatch(what):
+        return Request(everything=True)
+    if _LAST.fullmatch(head):
+        return Request()
+    about = _OPENER.sub("", what)
+    if named := _NAMED.fullmatch(about):
+        return Request((named[1] or named[2]).strip("\"', "), literal=True)
+    return Request(about)
+
+
+def yes_or_no(text: str) -> bool | None:
+    """The answer to "shall I erase it?". Only a plain yes is one; None is any other talk."""
+    words = " ".join(re.findall(r"[\w']+", text[:MAX_CHARS].lower().replace("’", "'")))
+    if _NO.search(words):
+        return False
+    return True if _AGREES.fullmatch(words) and "?" not in text else None

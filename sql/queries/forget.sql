@@ -1,0 +1,93 @@
+-- name: held_sessions(user_id)
+SELECT session_id, started_at, continues, ended_at, s.title,
+    concat_ws(E'\n', z.title, z.text, z.mood,
+        jsonb_path_query_array(z.loops, '$[*].text')::text) AS summary
+FROM sessions s LEFT JOIN summaries z USING (user_id, session_id) WHERE user_id = :user_id;
+
+-- name: held_messages(user_id)
+SELECT m.session_id, m.id, m.at, m.role, m.text, m.speaker, coalesce(e.terms, '') AS terms
+FROM messages m LEFT JOIN search_entries e
+    ON (e.user_id, e.session_id, e.message_id) = (m.user_id, m.session_id, m.id)
+WHERE m.user_id = :user_id ORDER BY m.session_id, m.position;
+
+-- name: held_records(user_id)
+SELECT session_id, id, at, type, body FROM records WHERE user_id = :user_id;
+
+-- name: held_rejects(user_id)
+SELECT digest, session_id, raw FROM rejects WHERE user_id = :user_id;
+
+-- name: held_memories(user_id)
+SELECT id, text, valid_from AS at, superseded_by,
+    concat_ws(E'\n', text, nullif(subject, 'user'), key, object) AS wording,
+    array(SELECT session_id || '/' || message_id FROM memory_sources
+          WHERE user_id = :user_id AND memory_id = memories.id) AS sources
+FROM memories WHERE user_id = :user_id;
+
+-- name: held_notes(user_id)
+SELECT id, scope, path, status, text, session_id, message_id, at
+FROM notes WHERE user_id = :user_id ORDER BY scope, path, version;
+
+-- name: list_expired(user_id, before, limit)
+-- One user's ended sessions that are too old, or with null, anyone's.
+SELECT user_id, session_id FROM sessions
+WHERE last_at < :before AND ended_at IS NOT NULL AND (:user_id::text IS NULL OR user_id = :user_id)
+ORDER BY last_at LIMIT :limit;
+
+-- name: list_erasure_ids(user_id)
+SELECT id FROM erasures WHERE user_id = :user_id;
+
+-- name: find_erasures(user_id, id)
+SELECT body FROM erasures WHERE user_id = :user_id AND id = ANY(:id::text[]);
+
+-- name: add_erasure(user_id, id, body)$
+-- Null if it was there already.
+INSERT INTO erasures (user_id, id, body) VALUES (:user_id, :id, :body)
+ON CONFLICT DO NOTHING RETURNING true;
+
+-- name: erase_sessions(user_id, session_id)!
+-- Their messages' ids are barred, so that a job which has just read them can save nothing.
+WITH barred AS (
+    INSERT INTO forgotten
+    SELECT user_id, session_id, id FROM messages
+    WHERE user_id = :user_id AND session_id = ANY(:session_id::text[]) ON CONFLICT DO NOTHING
+), unsourced AS (
+    DELETE FROM memory_sources WHERE user_id = :user_id AND session_id = ANY(:session_id::text[])
+)
+DELETE FROM sessions WHERE user_id = :user_id AND session_id = ANY(:session_id::text[]);
+
+-- name: erase_titles(user_id, session_id)!
+WITH gone AS (
+    DELETE FROM summaries WHERE user_id = :user_id AND session_id = ANY(:session_id::text[])
+)
+UPDATE sessions SET title = NULL, revision = revision + 1
+WHERE user_id = :user_id AND session_id = ANY(:session_id::text[]);
+
+-- name: erase_cursors(user_id, session_id)!
+-- Their checksums are of the old bytes, which would let a restored copy pass unread.
+DELETE FROM journals WHERE user_id = :user_id AND session_id = ANY(:session_id::text[]);
+
+-- name: erase_rejects(user_id, digest)!
+DELETE FROM rejects WHERE user_id = :user_id AND digest = ANY(:digest::bigint[]);
+
+-- name: erase_memories(user_id, id)!
+DELETE FROM memories WHERE user_id = :user_id AND id = ANY(:id::text[]);
+
+-- name: erase_drawn_memories(user_id, session_id, id)!
+DELETE FROM memories WHERE user_id = :user_id AND id IN (
+    SELECT memory_id FROM memory_sources WHERE user_id = :user_id
+        AND (session_id, message_id) IN (SELECT * FROM unnest(:session_id::text[], :id::text[])));
+
+-- name: erase_notes(user_id, id)!
+DELETE FROM notes WHERE user_id = :user_id AND id = ANY(:id::text[]);
+
+-- name: redact_note(user_id, id, text)!
+UPDATE notes SET text = :text, chars = char_length(:text) WHERE user_id = :user_id AND id = :id;
+
+-- name: erase_uses(user_id, source, session_id)!
+-- The uses of these sources, and of anything in these sessions.
+WITH counts AS (
+    DELETE FROM use_counts WHERE user_id = :user_id
+        AND (source = ANY(:source::text[]) OR split_part(source, '/', 1) = ANY(:session_id::text[]))
+)
+DELETE FROM uses WHERE user_id = :user_id
+    AND (source = ANY(:source::text[]) OR split_part(source, '/', 1) = ANY(:session_id::text[]));
