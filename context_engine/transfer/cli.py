@@ -43,7 +43,9 @@ def import_(
             echo(report.summary())
         sys.stdout.flush()
         if report.messages >= 1000:
-            note("Summarising and indexing. If you stop this, Annie finishes it when she next runs.")
+            note(
+                "Summarising and indexing. If you stop this, Annie finishes it when she next runs."
+            )
         await engine.derive(user)
         return report
 

@@ -19,7 +19,8 @@ import psutil
 
 from context_engine import locks
 from context_engine.engine import Engine, Ingested
-from context_engine.retry import Backoff
+from context_engine.errors import AnnieError
+from context_engine.retry import Backoff, describe
 from context_engine.terminal import note, safe
 from context_engine.transfer.importing import import_paths
 from context_engine.transfer.report import Report
@@ -114,10 +115,21 @@ async def sweep(engine: Engine, user: str | None = None) -> list[Report]:
             if drop.is_new() and await asyncio.to_thread(drop.is_whole):
                 # A folder that cannot take the report would be imported without end.
                 drop.report.parent.mkdir(mode=0o700, exist_ok=True)
-                report = await import_paths(engine, drop.user, {drop.path: drop.path.name})
+                report = await _import(engine, drop)
                 _write(drop, report, datetime.now(engine.settings.zone()))
                 reports.append(report)
     return reports
+
+
+async def _import(engine: Engine, drop: _Drop) -> Report:
+    try:
+        return await import_paths(engine, drop.user, {drop.path: drop.path.name})
+    except AnnieError:  # an outage or a full disk, which is worth trying again
+        raise
+    except Exception as error:  # one odd file must not hold up those behind it
+        report = Report(ok=False)
+        report.skip(drop.path.name, f"met a fault in Annie ({describe(error)})")
+        return report
 
 
 def _new(folder: Path, user: str | None) -> list[_Drop]:

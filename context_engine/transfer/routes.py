@@ -42,14 +42,15 @@ async def import_file(
     if int(request.headers.get("content-length") or 0) > MAX_UPLOAD_BYTES:
         raise too_large
     try:
-        # In the home, because the usual place for temporary files may be held in memory.
-        with tempfile.NamedTemporaryFile(dir=engine.settings.home, prefix=".upload-") as file:
+        # In the home, because the usual place for temporary files may be held in memory; and
+        # without a name, so that a crash leaves no copy behind.
+        with tempfile.TemporaryFile(dir=engine.settings.home) as file:
             async for chunk in request.stream():
                 if file.tell() + len(chunk) > MAX_UPLOAD_BYTES:
                     raise too_large
                 await asyncio.to_thread(file.write, chunk)
-            await asyncio.to_thread(file.flush)
-            paths = {Path(file.name): name}
+            await asyncio.to_thread(file.seek, 0)
+            paths = {Path(f"/dev/fd/{file.fileno()}"): name}
             return await import_paths(engine, user, paths, me=me, encoding=encoding)
     except ClientDisconnect:
         raise HTTPException(400, "The upload was cut off, and nothing was imported.") from None

@@ -97,7 +97,7 @@ async def test_an_export_restores_every_record(engine, journal, tmp_path):
         await export_folder(engine, "default", out)
 
 
-async def test_the_page_uploads_and_downloads_as_its_own_user(client, engine, home):
+async def test_the_page_uploads_and_downloads_as_its_own_user(client, engine):
     async def body():
         data = zipped({"Standup 2024-01-15.vtt": vtt("Mira: Tea?", "Ravi: Yes.")})
         yield data[:50]
@@ -111,7 +111,6 @@ async def test_the_page_uploads_and_downloads_as_its_own_user(client, engine, ho
         ("mira", "user"),
         ("mira", "other"),
     ]
-    assert not list(home.glob(".upload-*"))
 
     download = await client.get("/api/export")
     assert download.headers["content-disposition"].startswith('attachment; filename="annie-mira-')
