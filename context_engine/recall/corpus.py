@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from context_engine.database import Row
 from context_engine.recall.encoder import Floats, cosines
-from context_engine.recall.words import likeness, sound, stem
+from context_engine.recall.index import Trait
+from context_engine.recall.words import FRAMING_TERMS, likeness, sound, stem
 
 Slots = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-MIN_MISHEARD_CHARS = 4
 MIN_LIKENESS = 0.8
+MIN_LOOSE_CHARS = 6
 _MAX_SOUNDALIKES = 3
 _REFINED = 1000
 _COLUMNS = {
@@ -97,7 +98,7 @@ class Corpus:
             self._scopes.setdefault(scope, len(self._scopes)),
             traits,
             chars,
-            len(terms),
+            len(set(terms) - FRAMING_TERMS) if traits & Trait.ONLY_ASKS else len(terms),
         )
 
     def add_vectors(self, vectors: Sequence[Row], through: int) -> None:
@@ -152,9 +153,14 @@ class Corpus:
         session = self.columns["session"]
         return np.where((session[near] == session[slots, None]) & self.is_message[near], near, 0)
 
-    def soundalikes(self, term: str) -> list[str]:
-        """The indexed terms that a recogniser is most likely to have confused with this one."""
-        if len(term) < MIN_MISHEARD_CHARS or not term.isalpha():
+    def soundalikes(self, term: str, *, common: bool) -> list[str]:
+        """The indexed terms that a recogniser is most likely to have confused with this one.
+
+        A short or common word has many near neighbours, so it takes only another spelling of the
+        same sounds.
+        """
+        needed = 1 if common or len(term) < MIN_LOOSE_CHARS else MIN_LIKENESS
+        if len(term) < 3 or not term.isalpha():
             return []
         if self._sounded < len(self._postings):
             for known in list(self._postings)[self._sounded :]:
@@ -164,7 +170,7 @@ class Corpus:
         alike = [
             (score, known)
             for known in self._sounds.get(sound(term), ())
-            if abs(len(known) - len(term)) <= 2 and (score := likeness(term, known)) >= MIN_LIKENESS
+            if abs(len(known) - len(term)) <= 2 and (score := likeness(term, known)) >= needed
         ]
         return [known for _, known in sorted(alike, reverse=True)[:_MAX_SOUNDALIKES]]
 

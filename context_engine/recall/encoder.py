@@ -25,8 +25,8 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _SIZES_MB = {"Xenova/all-MiniLM-L6-v2": 24}
 # The sign bits of a random unit vector keep this much of its direction.
 _SIGN_FIDELITY = (2 / np.pi) ** 0.5
-# Some models put every text in one corner of their space. Taking away the mean of a few unrelated
-# texts brings unrelated words near a cosine of zero, so that one threshold serves any model.
+# Some models put every text in one corner of their space. For those, taking away the mean of a few
+# unrelated texts brings unrelated words near a cosine of zero, where the thresholds expect them.
 _NEUTRAL_TEXTS = (
     "The committee postponed its decision.",
     "Copper conducts heat.",
@@ -114,8 +114,9 @@ class Encoder:
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._inputs = [given.name for given in self._session.get_inputs()]
-        neutral = [self._tokens(text)[0].mean(axis=0) for text in _NEUTRAL_TEXTS]
-        self._centre = np.mean(neutral, axis=0)
+        neutral = np.array([self._tokens(text)[0].mean(axis=0) for text in _NEUTRAL_TEXTS])
+        crowded = np.linalg.norm(unit(neutral).mean(axis=0)) > 0.5
+        self._centre = neutral.mean(axis=0) * crowded
 
         with graph.open("rb") as file:
             #: Named by content, so that a folder with a new model in it counts as a change.
@@ -132,6 +133,10 @@ class Encoder:
         vectors[:, : len(self._centre)] = product(inside, (tokens - self._centre).T)
         vectors = unit(vectors)
         return vectors[0], vectors[1:]
+
+    def knows(self, word: str) -> bool:
+        """Whether the word is common enough to have a token to itself."""
+        return len(self._tokenizer.encode(word, add_special_tokens=False)) == 1
 
     def signs(self, text: str) -> tuple[bytes, bytes]:
         """What is stored of a message: the sign bits of its vector, and of its words' vectors."""

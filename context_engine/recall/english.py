@@ -31,6 +31,11 @@ FRAMING_WORDS = _set("""
     think happen anything something everything thing stuff kind type sort ever many much like likely
     please um uh er erm hmm mm oh ah well actually really maybe let get go gonna wanna one way
 """)
+# Words that fit almost any topic, so that sharing one is weak evidence.
+LIGHT_WORDS = _set("""
+    call name number time make take put give keep use need want come last first next new old good
+    favourite favorite suppose suggest recommend advice explain thanks
+""")
 # Beside a date these add nothing, as in "my plans for tomorrow".
 CALENDAR_WORDS = _set("plan schedule agenda calendar recap summarise summarize summary topic")
 SMALL_TALK_WORDS = _set("""
@@ -39,6 +44,8 @@ SMALL_TALK_WORDS = _set("""
     haha lol sound see later soon hear wait hold stop never mind worry problem sense make exactly
     true agree guess mean interesting funny help helpful lot bit second moment still care take bad
     appreciate cheers pardon repeat continue understand course absolutely enough else new back
+    time minute hang week weekend love idea best tired joke glad happy busy today tomorrow
+    weather relax chill bored silly kidding brilliant wonderful amazing excellent
 """)
 
 # The stemmer removes endings, and so misses these. Forms that are also other words are left out.
@@ -80,7 +87,7 @@ ASKS_WHEN = re.compile(
 )
 # A question about the speaker's own life, or an appeal to memory.
 PERSONAL = re.compile(
-    rf"\b(?:{_WH}s?\b.{{0,80}}\b(?:i|my|we|our)|(?:do|did|have|am|was) (?:i|we)|remind|remember"
+    rf"\b(?:{_WH}s?\b.{{0,80}}\b(?:i|me|my|we|our)|(?:do|did|have|am|was) (?:i|we)|remind|remember"
     r"|recall|recap|happened|what(?:'s|s| is) (?:on|happening|planned))\b",
     re.IGNORECASE,
 )

@@ -19,6 +19,7 @@ __all__ = ["Indexable", "Trait", "index_messages", "index_summary", "rebuild", "
 MAX_MENTION_DAYS = 31
 MAX_MENTIONS = 8
 _REBUILD_PAGE = 2000
+_NAME = re.compile(r"[a-z] (?:[A-Z]\w|\d)")
 _SENTENCE_END = re.compile(r"[.!。！]\s+\w|[。！]\w")
 
 
@@ -28,6 +29,7 @@ class Trait(IntEnum):
     ASKS = 1
     ONLY_ASKS = 2
     TELLS_TIME = 4
+    NAMES = 8
 
 
 class Said(Protocol):
@@ -87,14 +89,14 @@ async def index_summary(connection: Connection, user: str, sessions: Sequence[st
 
 async def rebuild(database: Database, user: str) -> None:
     """Index a user's messages again, leaving them to be embedded. Search works throughout."""
-    async with database.connection() as connection:
+    async with database.connection(user) as connection:
         sessions = await rows(sql.list_indexable_sessions(connection, user=user))
     for (session,) in sessions:
         after: int | None = 0
         while after is not None:
-            async with database.transaction() as connection:
+            async with database.transaction(user) as connection:
                 after = await _rebuild_page(connection, user, session, after)
-    async with database.connection() as connection:
+    async with database.connection(user) as connection:
         await sql.renew_search_epoch(connection, user=user)
 
 
@@ -140,6 +142,8 @@ def _describe(message: Said, calendar: tzinfo | None) -> _Entry:
     }
     found = terms(text)
     traits = Trait.TELLS_TIME if mentions or not TIME_WORDS.isdisjoint(found) else 0
+    if _NAME.search(text):
+        traits |= Trait.NAMES
     # A recogniser may give no punctuation at all.
     unmarked = text[-1:].isalnum() and OPENS_QUESTION.match(text)
     if unmarked or "?" in text or "？" in text:

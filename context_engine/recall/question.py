@@ -5,13 +5,12 @@ from datetime import date, datetime, time, timedelta
 
 from context_engine.recall import english
 from context_engine.recall.dates import find_dates
-from context_engine.recall.words import Word, stem, words
+from context_engine.recall.words import FRAMING_TERMS, Word, stem, words
 
 MAX_TOPIC_WORDS = 32
 
-_FRAMING = frozenset(map(stem, english.FRAMING_WORDS))
 _CALENDAR = frozenset(map(stem, english.CALENDAR_WORDS))
-_SMALL_TALK = _FRAMING | frozenset(map(stem, english.SMALL_TALK_WORDS))
+_SMALL_TALK = FRAMING_TERMS | frozenset(map(stem, english.SMALL_TALK_WORDS))
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Question:
     topic: list[Word]
     periods: list[Period]
     date_words: list[Word]
+    asks: bool
     asks_when: bool
     asks_assistant: bool
     personal: bool
@@ -49,7 +49,7 @@ def read(text: str, now: datetime, assistant: str) -> Question:
     personal = bool(english.PERSONAL.search(plain))
     asks_assistant = bool(english.ASKS_FOR_YOUR_WORDS.search(plain))
     names = set(map(stem, assistant.split()))
-    framing = _FRAMING | names | (_CALENDAR if mentions else set())
+    framing = FRAMING_TERMS | names | (_CALENDAR if mentions else set())
     topic = [word for word in undated if word.term not in framing or _is_name(text, word, names)]
     chatter = all(word.term in _SMALL_TALK and not _is_name(text, word, names) for word in topic)
     if not topic and not mentions:
@@ -59,6 +59,7 @@ def read(text: str, now: datetime, assistant: str) -> Question:
         topic=list({word.term: word for word in topic}.values())[-MAX_TOPIC_WORDS:],
         periods=[_period(mention.first, mention.last, now) for mention in mentions],
         date_words=dated,
+        asks=personal or "?" in text or bool(english.OPENS_QUESTION.match(plain)),
         asks_when=bool(english.ASKS_WHEN.search(plain)),
         asks_assistant=asks_assistant,
         personal=personal or asks_assistant,

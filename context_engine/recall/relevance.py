@@ -1,37 +1,108 @@
-"""Which ranked candidates are worth showing at all."""
+"""Which ranked candidates are worth showing at all.
+
+A score only orders candidates, and something always comes first. The cuts look instead at how
+much of the question, weighing each word by its rarity, is in a message or in the passage around it.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from context_engine.recall.corpus import Mask, Slots
-from context_engine.recall.question import Question
+from context_engine.recall.encoder import Floats
+from context_engine.recall.english import LIGHT_WORDS
+from context_engine.recall.index import Trait
+from context_engine.recall.question import Question, is_marked
 from context_engine.recall.ranking import Ranking
 from context_engine.recall.shortlist import REACH, Shortlist
+from context_engine.recall.words import stem
 
-# How much of the question, by rarity of its words, some passage must hold.
-SEARCH_SUPPORT = 0.3
-RECALL_SUPPORT = 0.4
-RECALL_MARGIN = 4.0
+# The share of the question that some passage must hold: when asked to look, and when not asked.
+ASKED, UNASKED = 0.3, 0.5
+# The share that gives a message a claim of its own, once some passage has passed.
+TOUCHES = 0.2
+# From here up, the cosine of a message with the whole question counts as such a share too.
+MIN_MEANING = 0.35
+LIGHT = 0.25
+# How far below the best score a recalled line may be; half as far if it has no claim of its own.
+MARGIN = 4.0
+MAX_ASSISTANT_LINES = 2
+
+_LIGHT_TERMS = frozenset(map(stem, LIGHT_WORDS))
+
+
+@dataclass(frozen=True)
+class _Support:
+    """For each candidate: the share in it, in a question that it answers, and in its passage."""
+
+    own: Floats
+    prompt: Floats
+    passage: Floats
+    in_summary: Floats
 
 
 def for_search(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
-    return _ordered(ranking, _related(found, ranking, question, SEARCH_SUPPORT))
+    """The candidates to list, best first. A question is also shown what lies around a match."""
+    if not found.terms:
+        return _best_first(ranking, _by_date_or_speaker(found, question))
+    support = _support(found, ranking, question)
+    if support.passage.max(initial=0) < ASKED:
+        return np.zeros(0, np.intp)
+    direct = np.max([support.own, support.prompt, support.in_summary], axis=0)
+    return _best_first(ranking, support.passage > 0 if question.asks else direct >= TOUCHES)
 
 
 def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
-    return _ordered(ranking, _related(found, ranking, question, RECALL_SUPPORT))
-
-
-def _related(found: Shortlist, ranking: Ranking, question: Question, needed: float) -> Mask:
+    """The candidates that earn a place in the prompt. What was stated comes before any reply."""
     me = found.windows[:, REACH]
+    if question.small_talk:
+        return np.zeros(0, np.intp)
     if not found.terms:
-        wanted: Mask = (found.timely[me] >= 1) if question.periods else found.named[me]
-        return wanted
-    support = (ranking.shares[:, None] * np.maximum(ranking.context, found.in_summary[:, me])).sum(
-        0
+        keep = _by_date_or_speaker(found, question) & question.asks
+    else:
+        support = _support(found, ranking, question)
+        passage = support.passage * ~found.echo[me]
+        passes = (passage >= ASKED) & (question.personal or passage.max(initial=0) >= UNASKED)
+        behind = ranking.scores.max(where=passes, initial=-np.inf) - ranking.scores
+        claims = np.maximum(support.own, support.prompt) >= TOUCHES
+        keep = passes & (behind <= np.where(claims, MARGIN, MARGIN / 2))
+    chosen = _best_first(ranking, keep)
+    if question.asks_assistant:
+        return chosen
+    replies = found.columns["assistant"][me[chosen]]
+    return np.append(chosen[~replies], chosen[replies][:MAX_ASSISTANT_LINES])
+
+
+def _support(found: Shortlist, ranking: Ranking, question: Question) -> _Support:
+    me, previous = found.windows[:, REACH], found.windows[:, REACH - 1]
+    light = [term.word.term in _LIGHT_TERMS for term in found.terms]
+    weights = np.where(light, LIGHT, 1) * ranking.shares
+    shares = (weights / weights.sum())[:, None]
+    # A name or a code that was said before is reason enough, whatever else the sentence holds.
+    marked = [is_marked(question.text, term.word) for term in found.terms]
+    floor = np.maximum(
+        UNASKED * (found.exact[marked] > 0).any(axis=0),
+        np.where(found.meaning >= MIN_MEANING, found.meaning, 0),
     )
-    return np.asarray((support > 0) & (support.max(initial=0) >= needed))
+    held = np.maximum((shares * ranking.sure).sum(axis=0), floor)
+    # An echo is found by its own words, and vouches for nothing around it.
+    nearby = (ranking.sure * ~found.echo)[:, found.windows].max(axis=2)
+    together = (shares * np.maximum(nearby, found.in_summary[:, me])).sum(axis=0)
+    return _Support(
+        own=held[me],
+        prompt=(held * found.has(Trait.ASKS))[previous],
+        passage=np.max([together, held[me], (held * ~found.echo)[found.windows].max(1)], axis=0),
+        in_summary=(shares * found.in_summary[:, me]).sum(axis=0),
+    )
 
 
-def _ordered(ranking: Ranking, keep: Mask) -> Slots:
+def _by_date_or_speaker(found: Shortlist, question: Question) -> Mask:
+    me = found.windows[:, REACH]
+    if not question.periods:
+        return found.named[me]
+    return (found.timely[me] >= 1) & (found.named[me] | ~found.named.any())
+
+
+def _best_first(ranking: Ranking, keep: Mask) -> Slots:
     order = np.argsort(ranking.scores, kind="stable")[::-1]
     return order[keep[order]]

@@ -16,11 +16,12 @@ from context_engine.recall.index import Trait
 from context_engine.recall.question import Question
 from context_engine.recall.words import Word, stem
 
-CANDIDATES = 60
+CANDIDATES = 80
 REACH = 3
 K1, B = 1.2, 0.75
 MEANING = 2  # A cosine's weight beside BM25, whose best is 1.
-SPEAKER = ASSISTANT = ONLY_ASKS = 0.5
+SPEAKER = SESSION = 0.5
+WRONG_SIDE = SUBSTANCE = 0.25
 SUMMARY = 0.2
 # What a message inherits from each of the three before it, itself, and the three after it.
 CONTEXT = np.array([0.1, 0.2, 0.4, 1, 0.2, 0.1, 0], np.float32)
@@ -64,10 +65,14 @@ class Shortlist:
     columns: dict[str, NDArray[Any]]
     exact: Floats
     in_summary: Floats
-    keywords: Floats
+    match: Floats
     meaning: Floats
+    echo: Mask
     named: Mask
     timely: Floats
+
+    def has(self, trait: Trait) -> Mask:
+        return np.asarray(self.columns["traits"] & int(trait), np.bool_)
 
 
 def shortlist(
@@ -81,7 +86,7 @@ def shortlist(
         visible = corpus.visible(only.scope)
         messages = visible & corpus.is_message
         topic, named = _split_speakers(corpus, question, messages)
-        terms = _look_up(corpus, question, topic, visible)
+        terms = _look_up(corpus, question, topic, visible, encoder)
         keywords = _bm25(corpus, terms)
         timely = _timeliness(corpus, question)
 
@@ -92,37 +97,62 @@ def shortlist(
             meaning = corpus.similarity(unit(gist[0]), messages)
 
         match = keywords + MEANING * meaning
+        echo = _echoes(corpus, question, terms)
         topical = (SUMMARY * keywords[corpus.summary_of])[columns["session"]]
         prior = topical + timely + np.float32(SPEAKER) * named
         allowed = _allowed(corpus, messages, only)
         found = allowed & (match + topical > 0 if terms else prior > 0)
-        prior -= np.float32(ASSISTANT) * (columns["assistant"] != question.asks_assistant)
-        prior -= np.float32(ONLY_ASKS) * (columns["traits"] & int(Trait.ONLY_ASKS) > 0)
-        if not terms:
-            match = np.log1p(columns["length"]) / 10
+        prior -= np.float32(WRONG_SIDE) * (columns["assistant"] != question.asks_assistant)
+        prior += SUBSTANCE * np.log1p(columns["length"])
+        match[echo] = np.minimum(match[echo], 0.1)
 
         count = max(count, CANDIDATES)
         pool = best(match + prior, found, 2 * count)
         if terms:
             pool = np.unique(corpus.around(pool, 2))
-        windows = corpus.around(pool, REACH)
-        inherited = (match[windows] * CONTEXT).sum(axis=1) + prior[pool]
-        windows = windows[best(inherited, allowed[pool], count)]
+        windows, session = corpus.around(pool, REACH), columns["session"][pool]
+        scores = (match[windows] * CONTEXT).sum(axis=1) + prior[pool]
+        scores += SESSION * best_of_group(match[pool], session)
+        windows = windows[best(scores, allowed[pool], count)]
 
         slots = np.union1d(windows, [0])
-        summaries = corpus.summary_of[columns["session"][slots]]
         return Shortlist(
             terms=terms,
             vectors=vectors,
             windows=np.searchsorted(slots, windows),
             columns={name: column[slots] for name, column in columns.items()},
             exact=_occurrences(terms, slots),
-            in_summary=_occurrences(terms, summaries),
-            keywords=keywords[slots],
+            in_summary=_only_in_summary(corpus, terms, columns["session"][slots]),
+            match=match[slots],
+            echo=echo[slots],
             meaning=meaning[slots],
             named=named[slots],
             timely=timely[slots],
         )
+
+
+def best_of_group(scores: Floats, groups: NDArray[Any]) -> Floats:
+    """Each score replaced by the highest in its group."""
+    _, group = np.unique(groups, return_inverse=True)
+    highest = np.zeros(len(scores), np.float32)
+    np.maximum.at(highest, group, scores)
+    return highest[group]
+
+
+def _echoes(corpus: Corpus, question: Question, terms: list[Term]) -> Mask:
+    """Earlier askings of much the same question, and the assistant's replies, which may be guesses.
+
+    They match better than the statement that answers it, and each asking adds two more.
+    """
+    echo, columns = np.zeros(len(corpus), np.bool_), corpus.columns
+    if question.asks and terms and not question.asks_assistant:
+        slots = np.concatenate([term.slots for term in terms])
+        slots = slots[columns["traits"][slots] & int(Trait.ONLY_ASKS) > 0]
+        slots, shared = np.unique(slots, return_counts=True)
+        asked = slots[(columns["length"][slots] - shared <= 1) & ~columns["assistant"][slots]]
+        pairs = corpus.around(asked, 1)[:, 1:]
+        echo[pairs[columns["assistant"][pairs[:, 1]] | (pairs[:, 1] == 0)]] = True
+    return echo
 
 
 def _allowed(corpus: Corpus, messages: Mask, only: Filter) -> Mask:
@@ -160,7 +190,9 @@ def _split_speakers(corpus: Corpus, question: Question, messages: Mask) -> tuple
     return topic, named
 
 
-def _look_up(corpus: Corpus, question: Question, topic: list[Word], visible: Mask) -> list[Term]:
+def _look_up(
+    corpus: Corpus, question: Question, topic: list[Word], visible: Mask, encoder: Encoder | None
+) -> list[Term]:
     def occurring(spellings: list[str]) -> Slots:
         slots = corpus.postings(spellings)
         return slots[visible[slots]]
@@ -177,7 +209,8 @@ def _look_up(corpus: Corpus, question: Question, topic: list[Word], visible: Mas
     for word in topic:
         spellings, trust = [word.term, *joined[word]], 1.0
         if not len(slots := occurring(spellings)):
-            spellings, trust = corpus.soundalikes(word.term), MISHEARD
+            common = bool(encoder and encoder.knows(question.text[word.start : word.end]))
+            spellings, trust = corpus.soundalikes(word.term, common=common), MISHEARD
             slots = occurring(spellings)
         slots, counts = np.unique(slots, return_counts=True)
         # An unknown word weighs as much as the rarest known one, however small the corpus.
@@ -205,6 +238,16 @@ def _timeliness(corpus: Corpus, question: Question) -> Floats:
         np.maximum(timely, np.exp(-np.minimum(away, 20)), out=timely)
         timely[corpus.postings(period.days)] = 1
     return timely
+
+
+def _only_in_summary(corpus: Corpus, terms: list[Term], sessions: Slots) -> Floats:
+    """Which terms a session's title or summary has, though none of its messages does."""
+    found = _occurrences(terms, corpus.summary_of[sessions])
+    for row, term in zip(found, terms, strict=True):
+        if row.any():
+            said = corpus.columns["session"][term.slots[corpus.is_message[term.slots]]]
+            row[np.isin(sessions, said)] = 0
+    return found
 
 
 def _occurrences(terms: list[Term], slots: Slots) -> Floats:

@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 import Stemmer
 
-from context_engine.recall.english import IRREGULAR, NAME_OR_VERB, STOP_WORDS, VERB_COMPANIONS
+from context_engine.recall.english import (
+    FRAMING_WORDS,
+    IRREGULAR,
+    NAME_OR_VERB,
+    STOP_WORDS,
+    VERB_COMPANIONS,
+)
 
 MAX_TERM_CHARS = 40
 
@@ -30,8 +36,9 @@ _PLAIN_LETTERS = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ı": "i", "ħ": "h", "æ": "ae", "œ": "oe", "þ": "th"}
 )
 _SOUNDS = str.maketrans("pvwfcgjkqxzdm", "bbbbssssssstn", "aeiouyh")
-_SPELLINGS = {"cz": "ch", "sz": "sh", "ph": "f", "ck": "k", "ee": "i", "c": "k", "q": "k"}
-_SPELLINGS |= {"y": "i", "z": "s", "w": "v", "ch": "ch"}
+_SPELLINGS = {"ch": "ch", "cz": "ch", "sh": "sh", "sz": "sh", "th": "t", "ph": "f", "h": ""}
+_SPELLINGS |= {"ck": "k", "c": "k", "q": "k", "ce": "se", "ci": "si", "z": "s", "w": "v"}
+_SPELLINGS |= {"ee": "i", "ea": "i", "ey": "i", "ie": "i", "y": "i"}
 _SPELLING = re.compile("|".join(sorted(_SPELLINGS, key=len, reverse=True)))
 
 _stemmer = Stemmer.Stemmer("english", 0)
@@ -57,6 +64,9 @@ def stem(word: str) -> str:
     """The term for one word, which is not checked against the stop words."""
     folded = "".join(fold(word).replace(",", "").split())
     return str(_stemmer.stemWord(IRREGULAR.get(folded, folded)))[:MAX_TERM_CHARS]
+
+
+FRAMING_TERMS = frozenset(map(stem, FRAMING_WORDS))
 
 
 def words(text: str, *, question: bool = False) -> Iterator[Word]:
@@ -111,7 +121,7 @@ def _is_name(token: re.Match[str]) -> bool:
 
 def sound(term: str) -> str:
     """A coarse key of consonants, shared by spellings that a recogniser confuses."""
-    return re.sub(r"(.)\1+", r"\1", term.translate(_SOUNDS))[:3]
+    return re.sub(r"(.)\1+", r"\1", term.translate(_SOUNDS))[:3].rstrip("s")
 
 
 def likeness(one: str, other: str) -> float:
@@ -120,4 +130,6 @@ def likeness(one: str, other: str) -> float:
 
 
 def _respell(term: str) -> str:
-    return re.sub(r"(.)\1+", r"\1", _SPELLING.sub(lambda found: _SPELLINGS[found[0]], term))
+    return re.sub(r"(.)\1+", r"\1", _SPELLING.sub(lambda found: _SPELLINGS[found[0]], term)).rstrip(
+        "s"
+    )
