@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +23,7 @@ from context_engine.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
 from context_engine.memory.influence import Influence
+from context_engine.memory.store import MemoryStore
 from context_engine.recall import index
 from context_engine.recall.briefing import Briefing, compose, recent_talks
 from context_engine.recall.hit import Hit
@@ -54,6 +55,7 @@ class Engine:
         self.settings = settings
         self.database = database
         self.ingester = Ingester(database, settings.transcripts)
+        self.memory = MemoryStore(settings, database)
         self.forgetting = Forgetting(settings, database, self.ingester)
         self.influence = Influence(settings, database)
 
@@ -70,7 +72,11 @@ class Engine:
                 with suppress(MemoryUnavailableError):
                     async with database.connection():  # refuses a newer schema now, not later
                         pass
-                yield cls(settings, database)
+                engine = cls(settings, database)
+                with suppress(MemoryUnavailableError):
+                    await engine.memory.notes.check_key()
+                async with aclosing(engine.memory):
+                    yield engine
             finally:
                 await database.close()
 
@@ -127,7 +133,9 @@ class Engine:
         """One session's messages. Raises `NotFoundError`."""
         await self._catch_up(user)
         async with self.database.connection(user) as connection:
-            return await history.transcript(connection, user, id, self.settings.zone())
+            found = await history.transcript(connection, user, id, self.settings.zone())
+        self.memory.audit.later(user, "view session", [id])
+        return found
 
     async def trace(self, user: str, id: str) -> list[dict[str, Any]]:
         """One session's trace records, a turn each. Raises `NotFoundError`."""
@@ -154,9 +162,11 @@ class Engine:
             raise SettingError(f"limit should be from 1 to {MAX_HITS:,}.")
         await self._catch_up(_checked(user, scope))
         zone = zone or self.settings.zone()
-        return await self.searcher.search(
+        hits = await self.searcher.search(
             user, query, limit=limit, since=since, until=until, scope=scope, zone=zone
         )
+        self.memory.audit.later(user, "search", [f"{hit.session}/{hit.id}" for hit in hits])
+        return hits
 
     async def recall(
         self,
@@ -169,7 +179,7 @@ class Engine:
         max_chars: int = 2000,
     ) -> list[Hit]:
         """Only the lines that bear on what was just said. For speed, it reads no journal first."""
-        return await self.searcher.recall(
+        hits = await self.searcher.recall(
             _checked(user, scope),
             text,
             scope=scope,
@@ -177,6 +187,9 @@ class Engine:
             exclude=exclude or set(),
             max_chars=max_chars,
         )
+        if hits:
+            self.memory.audit.later(user, "recall", [f"{hit.session}/{hit.id}" for hit in hits])
+        return hits
 
     async def briefing(
         self,
@@ -187,10 +200,12 @@ class Engine:
         max_chars: int | None = None,
         without: Collection[str] = (),
         now: datetime | None = None,
+        rules: bool = True,
     ) -> Briefing:
         """What a call should start out knowing, apart from the sessions in `without`.
 
-        It returns within `BRIEFING_SECONDS`, and any failure of memory is a status.
+        It returns within `BRIEFING_SECONDS`, and any failure of memory is a status. A call leaves
+        the `rules` out, since it has them in its instructions.
         """
         _checked(user, scope)
         if self.settings.memory == "off":
@@ -201,15 +216,12 @@ class Engine:
                 level = await self._catch_up(user)
                 async with self.database.connection(user) as connection:
                     talks, total = await recent_talks(connection, user, scope, without, zone, chars)
+                now = now.astimezone(zone) if now else datetime.now(zone)
+                known = await self.memory.standing(user, scope, talks, now, rules=rules)
                 briefing = await asyncio.to_thread(
-                    compose,
-                    talks,
-                    total,
-                    standing=(),
-                    now=now or datetime.now(zone),
-                    max_chars=chars,
-                    name=self.settings.name,
+                    compose, talks, total, known, now=now, max_chars=chars, name=self.settings.name
                 )
+            self.memory.audit.later(user, "briefing", sorted(briefing.memories))
             if briefing.text or level:
                 return briefing
             reason = "The journals are still being read."

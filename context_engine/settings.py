@@ -83,11 +83,14 @@ class EngineSettings(Environment):
     ollama_model: str | None = None
     ollama_context: Count = Field(8192, ge=1024, le=1_048_576)
 
-    memory: Annotated[Literal["on", "off"], AnyCase] = "on"
+    memory: Annotated[Literal["on", "review", "read-only", "off"], AnyCase] = "on"
+    encryption_key: SecretStr | None = Field(None, min_length=16)
+    audit_days: int = Field(365, ge=1, le=36_500)
     briefing_chars: Count = Field(8000, ge=200, le=200_000)
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     distill: Annotated[Literal["on", "off", "all"], AnyCase] = "on"
     retention_days: int | None = Field(None, ge=1, le=36_500)
+    dumps_kept: int = Field(7, ge=0, le=3650)
     watch: bool = True
     rescan_seconds: float = Field(10, ge=0.05, le=86_400)
     daily_budget: float | None = Field(None, ge=0, le=1_000_000)

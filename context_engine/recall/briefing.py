@@ -52,16 +52,29 @@ class Briefing(BaseModel):
     status: Literal["ok", "empty", "unavailable", "off"]
     #: The messages that the text quotes whole.
     messages: set[Address] = Field(set(), exclude=True)
+    #: The ids of the memories (f…) and notes (n…) that the text holds.
+    memories: set[str] = Field(set(), exclude=True)
     #: Why memory is unavailable.
     reason: str | None = Field(None, exclude=True)
 
 
 @dataclass(frozen=True)
+class Item:
+    """A memory or a note as one line. `short` stands in if that does not fit."""
+
+    id: str
+    line: str
+    short: str | None = None
+    #: The messages that say the same, so that neither it nor they need be shown twice.
+    copies: Collection[Address] = ()
+
+
+@dataclass(frozen=True)
 class Section:
-    """Standing knowledge, such as rules, notes or facts. Earlier lines matter more."""
+    """Standing knowledge, such as rules, notes or facts. Earlier items matter more."""
 
     heading: str
-    lines: Sequence[str]
+    items: Sequence[Item]
 
 
 @dataclass
@@ -153,6 +166,7 @@ class _Composer:
     ) -> None:
         self.talks, self.now, self.name = talks, now, name
         self.quoted: set[Address] = set()
+        self.held: set[str] = set()
         self.last_heading = ""
         for talk in talks[:1]:
             then = talk.last_at.astimezone(talk.zone)
@@ -172,6 +186,19 @@ class _Composer:
             short = shorten(text, max(20, chars - (len(line) - len(short))))
             line = dated(short, at.astimezone(talk.zone), self.today(talk))
         return line, short == " ".join(text.split())
+
+    def standing(self, section: Section, share: float) -> int:
+        """Add a section's items, and return how many did not fit."""
+        missed = 0
+        for place, item in enumerate(section.items):
+            if not self.quoted.isdisjoint(item.copies):
+                self.held.add(item.id)
+            elif self.page.add(section.heading, place, " ".join(item.line.split()), share):
+                self.held.add(item.id)
+                self.quoted.update(item.copies)
+            elif not (item.short and self.page.add(section.heading, place, item.short, share)):
+                missed += 1
+        return missed
 
     def last_talk(self, messages: Sequence[Said], share: float) -> None:
         talk, heading = self.talks[0], self.last_heading
@@ -281,7 +308,12 @@ def compose(
     text = composer.page.text()
     if text and missing and len(text + _report(missing)) <= max_chars:
         text += _report(missing)
-    return Briefing(text=text, status="ok" if text else "empty", messages=composer.quoted)
+    return Briefing(
+        text=text,
+        status="ok" if text else "empty",
+        messages=composer.quoted,
+        memories=composer.held,
+    )
 
 
 def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[str, int]:
@@ -293,11 +325,7 @@ def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[
     if said:
         composer.last_talk(best, max(LAST_WORDS_SHARE, LAST_WORDS_CHARS / page.chars))
     share = page.used / page.chars + STANDING_SHARE * (1 - page.used / page.chars)
-    missing["saved line"] = sum(
-        not page.add(section.heading, place, " ".join(line.split()), share if said else 1)
-        for section in standing
-        for place, line in enumerate(section.lines)
-    )
+    missing["saved line"] = sum(composer.standing(s, share if said else 1) for s in standing)
     if said:
         missing["open item"] = composer.loops()
         roomy = page.chars >= ROOMY_CHARS

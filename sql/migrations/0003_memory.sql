@@ -56,6 +56,7 @@ CREATE TABLE notes (
     status text NOT NULL CHECK (status IN ('current', 'old', 'pending')),
     version integer CHECK ((version IS NULL) = (status = 'pending')),
     -- Null in the version that deleted the file. While pending, the command as JSON.
+    -- With ANNIE_ENCRYPTION_KEY it is encrypted, and `chars` is its length before that.
     text text,
     chars integer NOT NULL,
     origin text NOT NULL,
@@ -68,6 +69,7 @@ CREATE TABLE notes (
     UNIQUE (user_id, scope, path, version)
 );
 CREATE UNIQUE INDEX notes_current ON notes (user_id, scope, path) WHERE status = 'current';
+CREATE INDEX notes_sealed ON notes (user_id) WHERE starts_with(text, 'annie-aes256gcm:');
 
 -- Ids and fixed words only. It has no key to users, so that it outlives an erased user.
 CREATE TABLE audit (
@@ -95,3 +97,9 @@ $$;
 
 CREATE TRIGGER audit_only_grows BEFORE UPDATE OR DELETE OR TRUNCATE ON audit
     FOR EACH STATEMENT EXECUTE FUNCTION audit_only_grows();
+
+CREATE VIEW sourced_memories AS
+SELECT m.*, ARRAY(
+    SELECT session_id || '/' || message_id FROM memory_sources AS s
+    WHERE s.user_id = m.user_id AND s.memory_id = m.id ORDER BY 1) AS sources
+FROM memories AS m;

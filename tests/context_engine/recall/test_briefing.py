@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from context_engine.history import Said
-from context_engine.recall.briefing import Section, Talk, compose
+from context_engine.recall.briefing import Item, Section, Talk, compose
 from tests.fixtures.engine import START, append, line, query
 
 CHICAGO = ZoneInfo("America/Chicago")
@@ -107,7 +107,7 @@ def test_a_small_budget_goes_to_what_the_user_said_last():
         summary="The user has a cat called Whiskers. " * 9,
     )
     earlier = [talk(f"s{n}", f"I planted {n} beans.", days_ago=n) for n in range(1, 30)]
-    rules = Section("Rules:", [f"Rule number {n} is a long one." for n in range(40)])
+    rules = Section("Rules:", [Item(f"f{n}", f"Rule number {n} is a long one.") for n in range(40)])
     for chars in (200, 600):
         text = brief(last, *earlier, standing=[rules], chars=chars).text
         assert len(text) <= chars
@@ -176,7 +176,7 @@ def test_the_budget_holds_and_what_is_called_quoted_is_there(sessions, chars):
     talks = [
         talk(str(n), *texts, days_ago=3 * n, summary=texts[0]) for n, texts in enumerate(sessions)
     ]
-    briefing = brief(*talks, standing=[Section("Rules:", ["Use metric"])], chars=chars)
+    briefing = brief(*talks, standing=[Section("Rules:", [Item("f1", "Use metric")])], chars=chars)
     assert len(briefing.text) <= chars
     if sessions and any(text.strip() for text in sessions[0]):
         assert "Last talk" in briefing.text

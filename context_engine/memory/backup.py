@@ -1,0 +1,120 @@
+"""A user's curated memory as plain data, and back."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
+
+from context_engine.database import Connection, rows, sql
+from context_engine.errors import AnnieError
+from context_engine.memory import audit, gate
+from context_engine.memory.commands import MAX_FILE_CHARS, ROOT, Command, normalised
+from context_engine.memory.records import MAX_LABEL_CHARS, MAX_TEXT_CHARS, Memory, Origin, Writer
+from context_engine.memory.sealing import Seal
+from context_engine.settings import EngineSettings
+
+Label = Annotated[str, Field(max_length=MAX_LABEL_CHARS)]
+
+
+class _Memory(Memory):
+    id: str = Field(pattern=r"^f\w{1,40}$")
+    text: str = Field(min_length=1, max_length=MAX_TEXT_CHARS)
+    subject: Label
+    key: Label | None
+    replaces: str | None
+    gist: Label
+    terms: list[str]
+
+
+class _Note(BaseModel):
+    id: str = Field(pattern=r"^n\w{1,40}$")
+    scope: Label
+    path: Annotated[str, AfterValidator(normalised)]
+    status: Literal["current", "old", "pending"]
+    version: int | None = Field(ge=1, lt=2**30)
+    text: str | None = Field(max_length=20 * MAX_FILE_CHARS)
+    origin: Writer
+    reason: str | None
+    session_id: Label | None
+    message_id: Label | None
+    at: AwareDatetime
+
+
+class _Dump(BaseModel):
+    memories: list[_Memory] = []
+    notes: list[_Note] = []
+
+
+async def dump(connection: Connection, user: str) -> dict[str, Any]:
+    data = _Dump(
+        memories=[_Memory(**row) async for row in sql.dump_memories(connection, user_id=user)],
+        notes=[_Note(**row) async for row in sql.dump_notes(connection, user_id=user)],
+    )
+    await audit.record(connection, user, "export", "export", "read")
+    return data.model_dump(mode="json")
+
+
+async def restore(
+    connection: Connection, settings: EngineSettings, seal: Seal, user: str, data: object
+) -> dict[str, int]:
+    """What is here already stays as it is, and what came from forgotten messages stays out."""
+    given = _read(data, seal)
+    barred = {tuple(row) for row in await rows(sql.list_barred(connection, user_id=user))}
+    origin, refused = Origin("import"), []
+
+    def allowed(id: str, text: str | None, sources: list[Any]) -> bool:
+        verdict = gate.judge(settings, origin, text or "")
+        if not (ok := verdict.outcome == "saved" and barred.isdisjoint(sources)):
+            refused.append(id)
+        return ok
+
+    memories = [m for m in given.memories if allowed(m.id, m.text, m.addresses)]
+    batch = [memory.model_dump(mode="json") for memory in memories]
+    added = {row[0] async for row in sql.restore_memories(connection, user_id=user, rows=batch)}
+    for subject, key, scope in {(m.subject, m.key, m.scope) for m in memories if m.id in added}:
+        if key:
+            await sql.order_values(connection, user_id=user, subject=subject, key=key, scope=scope)
+
+    notes = []
+    for note in sorted(given.notes, key=lambda note: (note.version or 0, note.at)):
+        if allowed(note.id, note.text, [(note.session_id, note.message_id)]):
+            fields = note.model_dump() | {
+                "text": seal.close(note.text),
+                "chars": len(note.text or ""),
+            }
+            if await sql.restore_note(connection, user_id=user, **fields):
+                notes.append(note.id)
+                if note.status == "current":
+                    file = note.model_dump(include={"scope", "path", "at"})
+                    await sql.retire_older_note(connection, user_id=user, **file)
+                    await sql.crown_note(connection, user_id=user, id=note.id)
+
+    await audit.record(connection, user, "import", "restore", "saved", ids=[*added, *notes])
+    if refused:
+        await audit.record(connection, user, "import", "restore", "refused", ids=refused)
+    return {"memories": len(added), "notes": len(notes)}
+
+
+def _read(data: object, seal: Seal) -> _Dump:
+    try:
+        given = _Dump.model_validate(data)
+    except ValidationError as error:
+        raise _damaged(error.errors()[0]["loc"]) from None
+    for note in given.notes:
+        note.text = seal.open(note.text)
+    try:
+        if "\\u0000" in given.model_dump_json().replace("\\\\", ""):
+            raise ValueError
+        for note in given.notes:
+            if (note.status == "pending") != (note.version is None) or note.path == ROOT:
+                raise ValueError
+            if note.status == "pending":
+                Command.read(dict(json.loads(note.text or "")))
+    except (ValueError, TypeError, AnnieError):
+        raise _damaged() from None
+    return given
+
+
+def _damaged(place: tuple[int | str, ...] = ()) -> AnnieError:
+    at = f" at {'.'.join(map(str, place))}" if place else ""
+    return AnnieError(f"The exported memory is damaged{at}. Export it again.")

@@ -1,0 +1,262 @@
+"""Saving memories: repeats merge, and a later statement ends an earlier one.
+
+Each function works in the caller's transaction, which has locked the user.
+"""
+
+import hashlib
+import json
+from dataclasses import replace
+from datetime import datetime
+from typing import get_args
+
+from context_engine.database import Connection, Row, rows, sql
+from context_engine.distill.dating import dated
+from context_engine.distill.extractive import topics
+from context_engine.errors import NotFoundError, SettingError
+from context_engine.memory import audit, gate, statements
+from context_engine.memory.records import (
+    MAX_LABEL_CHARS,
+    MAX_TEXT_CHARS,
+    USER,
+    Draft,
+    Kind,
+    Memory,
+    Origin,
+    Written,
+    new_id,
+    storable,
+)
+from context_engine.memory.rules import is_about, rule_key
+from context_engine.settings import EngineSettings
+
+MAX_MEMORIES = 100_000
+#: Rules are in every request, so they cannot grow without bound.
+MAX_RULES, MAX_RULE_CHARS = 100, 500
+RIVALS = 50
+
+
+async def save(
+    connection: Connection,
+    settings: EngineSettings,
+    user: str,
+    draft: Draft,
+    origin: Origin,
+    added: list[str] | None = None,
+) -> Written:
+    """Put a draft through the gate, store what it allows, and log the decision."""
+    draft = _prepared(draft, origin, datetime.now(settings.zone()))
+    words = " ".join(filter(None, (draft.subject, draft.key, draft.object, draft.text)))
+    verdict = gate.judge(settings, origin, words, [draft.text] if added is None else added)
+    if verdict.outcome == "refused":
+        result = gate.written(*verdict)
+    else:
+        result = await _store(connection, user, draft, origin, verdict)
+    await audit.record(
+        connection,
+        user,
+        origin.by,
+        f"write {draft.kind}",
+        result.outcome,
+        ids=[result.id],
+        reason=result.reason,
+        session=origin.session,
+    )
+    return result
+
+
+def _prepared(draft: Draft, origin: Origin, now: datetime) -> Draft:
+    def tidy(name: str, text: str | None, most: int = MAX_LABEL_CHARS) -> str | None:
+        if len(text or "") > most:
+            raise SettingError(f"A {draft.kind}'s {name} can have {most:,} characters at most.")
+        return " ".join(storable(text or "").split()) or None
+
+    if draft.kind not in get_args(Kind):
+        raise SettingError(f"A memory's kind is one of {', '.join(get_args(Kind))}.")
+    most = MAX_RULE_CHARS if draft.kind == "rule" else MAX_TEXT_CHARS
+    if not (text := tidy("text", draft.text, most)):
+        raise SettingError("A memory needs some text.")
+    subject, key = tidy("subject", draft.subject) or USER, tidy("key", draft.key)
+    if not key and origin.by != "mcp":
+        key = key_of(draft.kind, text, subject)
+    return replace(
+        draft,
+        text=text,
+        subject=subject,
+        key=key and key.casefold(),
+        object=tidy("object", draft.object),
+        scope=draft.scope or None,
+        at=draft.at or now,
+    )
+
+
+def key_of(kind: Kind, text: str, subject: str) -> str | None:
+    """The key that the words imply. Only code names keys: a model would file hens under bees."""
+    if kind == "fact" and (found := statements.keyed(text, subject)):
+        return found[0]
+    return rule_key(text) if kind == "rule" else None
+
+
+def _gist(draft: Draft, origin: Origin) -> str:
+    assert draft.at
+    if origin.by in ("tool", "mcp"):  # programs mean exactly what they write
+        value = draft.text
+    else:
+        found = statements.keyed(draft.text, draft.subject) if draft.key else None
+        value = statements.wording(dated(found[1] if found else draft.text, draft.at))
+    parts = [draft.kind, draft.subject, draft.key, draft.object, draft.scope, value]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+async def _store(
+    connection: Connection, user: str, draft: Draft, origin: Origin, verdict: gate.Verdict
+) -> Written:
+    sources = {
+        "session_id": [session for session, _ in draft.sources],
+        "message_id": [message for _, message in draft.sources],
+    }
+    if draft.sources and await sql.any_source_forgotten(connection, user_id=user, **sources):
+        return gate.written("refused", "forgotten")
+    gist, held = _gist(draft, origin), verdict.outcome == "pending"
+    terms = sorted(topics(_findable(draft)))
+    twins = await rows(sql.find_twins(connection, user_id=user, gist=gist, at=draft.at, **sources))
+    for twin in twins:
+        # A job that reads a message again must not undo what was decided about it since.
+        if twin["same_source"] and origin.by in ("user", "extraction"):
+            if twin["status"] != "pending" or held:
+                return _as_it_stands(twin)
+        elif twin["status"] == "rejected" and origin.by not in (*gate.OWNER, "user"):
+            return gate.written("refused", "rejected")
+
+    if twin := next((t for t in twins if t["mergeable"] and t["id"] != draft.replaces), None):
+        id = twin["id"]
+        result = _as_it_stands(twin) if held or twin["status"] == "active" else None
+        if not held or twin["status"] == "pending":
+            await sql.repeat_memory(connection, user_id=user, id=id, at=draft.at, terms=terms)
+    else:
+        size = await sql.count_memories(connection, user_id=user, rule=draft.kind == "rule")
+        if held and size["pending"] >= gate.MAX_PENDING:
+            return gate.written("refused", "backlog")
+        if size["total"] >= MAX_MEMORIES or (size["rules"] >= MAX_RULES and not draft.replaces):
+            return gate.written("refused", "full")
+        id, result = new_id("f"), None
+        await sql.add_memory(
+            connection,
+            user_id=user,
+            id=id,
+            kind=draft.kind,
+            text=draft.text,
+            subject=draft.subject,
+            key=draft.key,
+            object=draft.object,
+            scope=draft.scope,
+            origin=origin.by,
+            reason=verdict.reason,
+            at=draft.at,
+            timezone=getattr(draft.at and draft.at.tzinfo, "key", None),
+            gist=gist,
+            terms=terms,
+        )
+    if draft.sources:
+        await sql.add_memory_sources(connection, user_id=user, id=id, **sources)
+    if draft.replaces and not (held and twin and twin["status"] == "active"):
+        await sql.set_replaces(connection, user_id=user, id=id, replaces=draft.replaces)
+    if not held:
+        await activate(connection, user, id)
+    return result or gate.written(*verdict, id)
+
+
+def _as_it_stands(twin: Row) -> Written:
+    if twin["status"] == "rejected":
+        return gate.written("refused", "rejected")
+    if twin["status"] == "pending":
+        return gate.written("pending", twin["reason"], twin["id"])
+    return gate.written("merged", None, twin["id"])
+
+
+def _findable(draft: Draft) -> str:
+    subject = "" if draft.subject == USER else draft.subject
+    asked_as = {"home": "live", "employer": "work job", "job": "work", "age": "old"}
+    extra = (subject, draft.key, asked_as.get(draft.key or ""), draft.object, draft.about)
+    return " ".join(filter(None, (draft.text, *extra)))
+
+
+async def activate(connection: Connection, user: str, id: str) -> None:
+    """Bring a memory into force, and settle what it ends and what has already ended it."""
+    new = await sql.activate_memory(connection, user_id=user, id=id)
+    place = {"user_id": user, "kind": new["kind"], "scope": new["scope"]}
+
+    async def end(old: str, by: str, at: datetime) -> None:
+        await sql.end_memory(connection, user_id=user, id=old, by=by, at=at, scope=new["scope"])
+
+    if new["replaces"]:
+        await end(new["replaces"], id, new["said_at"])
+    if new["key"]:
+        await sql.order_values(
+            connection, user_id=user, subject=new["subject"], key=new["key"], scope=new["scope"]
+        )
+    if new["kind"] in ("fact", "rule") and new["origin"] != "mcp":
+        for other in await rows(
+            sql.list_rivals(connection, terms=new["terms"], limit=RIVALS, **place)
+        ):
+            earlier, later = sorted((other, new), key=lambda row: row["said_at"])
+            same_subject = other["id"] != id and other["subject"] == new["subject"]
+            if same_subject and statements.outdates(later["text"], earlier["text"]):
+                await end(earlier["id"], later["id"], later["said_at"])
+
+
+async def close_matching(
+    connection: Connection, settings: EngineSettings, user: str, said: Draft, origin: Origin
+) -> list[str]:
+    """End the loops that the words report as done, or the rules that they lift."""
+    found = sql.list_rivals(
+        connection,
+        user_id=user,
+        kind=said.kind,
+        scope=said.scope,
+        terms=sorted(topics(said.text)),
+        limit=RIVALS,
+    )
+    ids = [
+        row["id"]
+        async for row in found
+        if (
+            is_about(row["text"], said.text)
+            if said.kind == "rule"
+            else statements.completes(said.text, row["text"])
+        )
+    ]
+    return [id for id in ids if await close(connection, settings, user, id, said, origin)]
+
+
+async def close(
+    connection: Connection,
+    settings: EngineSettings,
+    user: str,
+    id: str,
+    said: Draft,
+    origin: Origin,
+) -> bool:
+    """End a memory as of `said.at`, with nothing in its place. An ending cannot be held."""
+    verdict = gate.judge(settings, origin, "")
+    allowed = verdict.outcome == "saved"
+    if allowed and not await sql.end_memory(
+        connection, user_id=user, id=id, by=None, at=said.at, scope=said.scope
+    ):
+        return False
+    await audit.record(
+        connection,
+        user,
+        origin.by,
+        "close",
+        "saved" if allowed else "refused",
+        ids=[id],
+        reason=verdict.reason,
+        session=origin.session,
+    )
+    return allowed
+
+
+async def find(connection: Connection, user: str, id: str) -> Memory:
+    async for row in sql.find_memories(connection, user_id=user, ids=[storable(id)]):
+        return Memory(**row)
+    raise NotFoundError(f"{user} has no memory {id[:40]!r}. `annie memory list --all` lists them.")

@@ -1,0 +1,85 @@
+"""The one decision on every write: save it, hold it for approval, or refuse it."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from context_engine.errors import AnnieError
+from context_engine.memory.credentials import holds_secret
+from context_engine.memory.records import Origin, Outcome, Written
+from context_engine.recall.words import fold
+from context_engine.settings import EngineSettings
+
+OWNER = ("cli", "api", "import")
+MAX_PENDING = 1000
+
+REASONS = {
+    "incognito": "this conversation is off the record",
+    "secret": "it looks like a password, a key or a card number, and those are never kept",
+    "off": "memory is switched off",
+    "read-only": "memory is read-only",
+    "review": "memory is in review mode",
+    "outside": "it follows an outside tool's result and does not quote the user",
+    "weak": "the model that drew it is too weak to be trusted",
+    "forgotten": "what it comes from has been forgotten",
+    "rejected": "it was rejected before",
+    "full": "that part of memory is full, so something must be removed first",
+    "backlog": "too many writes are waiting for approval already",
+}
+
+
+class RefusedError(AnnieError):
+    """The gate did not let a write through."""
+
+
+class Verdict(NamedTuple):
+    outcome: Literal["saved", "pending", "refused"]
+    reason: str | None = None
+
+
+def judge(
+    settings: EngineSettings, origin: Origin, text: str, added: Sequence[str] | None = None
+) -> Verdict:
+    """Decide on a write that would store `text`.
+
+    `added` is the new wording that a model brings in. None stands for a change that can quote
+    nobody, such as a deletion.
+    """
+    if origin.incognito:
+        return Verdict("refused", "incognito")
+    if holds_secret(text):
+        return Verdict("refused", "secret")
+    if origin.by in OWNER:
+        return Verdict("saved")
+    if settings.memory in ("off", "read-only"):
+        return Verdict("refused", settings.memory)
+    if origin.by == "user":
+        return Verdict("saved")
+    if origin.tainted and (added is None or not quotes(added, origin.said)):
+        return Verdict("pending", "outside")
+    if settings.memory == "review":
+        return Verdict("pending", "review")
+    return Verdict("pending", "weak") if origin.weak else Verdict("saved")
+
+
+def plain(text: str) -> str:
+    """Only the words, each between spaces, so that `in` finds whole words in their order."""
+    return " ".join(["", *re.findall(r"[^\W_]+", fold(text)), ""])
+
+
+def quotes(lines: Sequence[str], said: Sequence[str]) -> bool:
+    """Whether each line is, word for word, a stretch of one of the user's messages."""
+    heard = "\n".join(map(plain, said))
+    return all(words in heard for words in map(plain, lines) if words.strip())
+
+
+def written(outcome: Outcome, reason: str | None = None, id: str | None = None) -> Written:
+    """The decision, with a sentence that explains it."""
+    message = {
+        "saved": "Saved",
+        "merged": "Already saved",
+        "pending": "Not saved yet: it waits for approval",
+        "refused": "Not saved",
+    }[outcome]
+    because = f", because {REASONS[reason]}" if reason in REASONS else ""
+    return Written(outcome=outcome, id=id, reason=reason, message=f"{message}{because}.")

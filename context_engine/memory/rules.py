@@ -1,0 +1,127 @@
+"""The parts of a rule that code can check: a tool never to call, and words never to say."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from context_engine.distill.extractive import topics
+from context_engine.memory.gate import plain
+from context_engine.memory.statements import pattern
+from context_engine.recall.words import fold, terms
+
+_NEVER = r"\b(?:never(?: ever)?|(?:don['’]?t|do not|must not)(?: ever)?|stop)"
+_TAIL = r"(?:,? (?:again|any ?more|ever|to me|please|from now on|in (?:the )?future))*[\s.!]*$"
+_WORDS = pattern(
+    rf"{_NEVER} (?:(?:say(?:ing)?|call(?:ing)? me)(?: the (?:word|phrase|name)s?)?"
+    rf"|(?:us(?:e|ing)|mention(?:ing)?) the (?:word|phrase|name)s?)[:,]? (.+?){_TAIL}"
+)
+_ACTION = pattern(
+    rf"{_NEVER} (?!say|mention|call(?:ing)? me|us(?:e|ing) the (?:word|phrase|name))"
+    rf"(?:(?:use|call|run) )?(.+?){_TAIL}"
+)
+# A rule with a condition is for the model to weigh.
+_CONDITION = pattern(
+    r"\b(?:unless|without|if|when|while|until|before|after|except|during|to|on|at|in|for|with)\b"
+)
+_QUOTED = re.compile(r"[\"“]([^\"”]+)[\"”]|(?<!\w)['‘](.+?)['’](?!\w)")
+_KEYS = {
+    "units": r"^(?:\W*\w+){0,5}? (?:use|in|to) (?:the )?(?:metric|imperial)(?: units| system)?\W*$",
+    "temperature": r"\b(?:use|in) (?:degrees )?(?:celsius|centigrade|fahrenheit)\W*$",
+    "clock": r"\b(?:12|24|twelve|twenty.four).hour (?:clock|time)\W*$",
+    "form of address": r"\b(?:call|address) me (?:as )?(?-i:[A-Z])\w+\W*$",
+    "language": r"\b(?:answer|reply|respond|speak)(?: to me)?(?: in)? (?-i:[A-Z])\w+\W*$",
+}
+_WORD = re.compile(r"[^\W_]+")
+
+
+def rule_key(rule: str) -> str | None:
+    """What a rule chooses, if a later choice would have to replace it."""
+    if pattern(_NEVER).search(rule):
+        return None
+    rule = pattern(_TAIL).sub("", rule)
+    return next((key for key, source in _KEYS.items() if pattern(source).search(rule)), None)
+
+
+def is_about(rule: str, matter: str) -> bool:
+    """Whether "you can say X again" or "drop the rule about X" means this rule."""
+    return set() < topics(matter) - {"use", "word", "tool", "call"} <= topics(rule)
+
+
+def banned_words(rule: str) -> list[str]:
+    if not (found := _WORDS.search(rule)):
+        return []
+    if quoted := [one or other for one, other in _QUOTED.findall(found[1])]:
+        conditional = _CONDITION.search(_QUOTED.sub("", found[1]))
+        return [] if conditional else [phrase.strip(" .,!") for phrase in quoted]
+    return [phrase for phrase in re.split(r",? (?:or|nor) |, ", found[1]) if phrase]
+
+
+def bans_tool(rule: str, name: str) -> bool:
+    """Whether the rule forbids, with no condition, something that the tool's name spells out."""
+    if not (found := _ACTION.search(rule)) or _CONDITION.search(found[1]):
+        return False
+    own = _name_terms(name)
+    return any(
+        set() < _name_terms(part) - {"tool", "function"} <= own
+        for part in re.split(r",? (?:or|nor) ", found[1])
+    )
+
+
+def _name_terms(name: str) -> set[str]:
+    return set(terms(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name)))
+
+
+class WordFilter:
+    """Takes forbidden phrases out of a reply as it streams. Only a possible start is held back."""
+
+    def __init__(self, rules: Mapping[str, str], caught: Callable[[str], None]) -> None:
+        """`rules` are texts by id, and `caught` is given the id of each one that is broken."""
+        self._phrases = {
+            words: id
+            for id, rule in rules.items()
+            for phrase in banned_words(rule)
+            if (words := tuple(plain(phrase).split()))
+        }
+        self._caught = caught
+        self._held = ""
+        self._in_word = False
+
+    def feed(self, text: str) -> str:
+        """The part of the reply so far that is safe to speak."""
+        return self._scan(text, final=False) if self._phrases else text
+
+    def flush(self) -> str:
+        """The rest, once the reply has ended."""
+        return self._scan("", final=True)
+
+    def _scan(self, more: str, *, final: bool) -> str:
+        text, safe, at = self._held + more, "", 0
+        if self._in_word and (rest := _WORD.match(text)):  # the end of a word that was let through
+            at = rest.end()
+        while word := _WORD.search(text, at):
+            end = self._match(text, word.start(), final)
+            if end is None:
+                self._held, self._in_word = text[word.start() :], False
+                return safe + text[: word.start()]
+            if end:
+                safe, text, at = safe + text[: word.start()], text[end:], 0
+            else:
+                at = word.end()
+        if text or safe:
+            self._in_word = text[-1:].isalnum() and not final
+        self._held = ""
+        return safe + text
+
+    def _match(self, text: str, start: int, final: bool) -> int | None:
+        """Where a phrase that starts here ends: 0 for none, None if it is too soon to tell."""
+        seen: tuple[str, ...] = ()
+        for word in _WORD.finditer(text, start):
+            last = fold(word[0])
+            onward = [p for p in self._phrases if p[: len(seen)] == seen]
+            if word.end() == len(text) and not final:
+                return None if any(p[len(seen)].startswith(last) for p in onward) else 0
+            if (seen := (*seen, last)) in self._phrases:
+                self._caught(self._phrases[seen])
+                return word.end()
+            if not any(p[len(seen) - 1] == last for p in onward):
+                return 0
+        return 0 if final else None

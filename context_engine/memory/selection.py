@@ -1,0 +1,201 @@
+"""Which memories go into a prompt, and in what words."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from context_engine.database import Connection, rows, sql
+from context_engine.distill.dating import dated, day, speakers_zone
+from context_engine.distill.extractive import find_loops, topics
+from context_engine.history import clip
+from context_engine.memory.gate import plain
+from context_engine.memory.records import PROVEN, USER, Kind, Memory, Note
+from context_engine.recall.briefing import Item, Section, Talk
+from transcripts.records import Address
+
+RULES = "The user's standing instructions, which you always follow:"
+FACTS = "What the user has told you, newest first:"
+LOOPS = "Still to do:"
+NOTES = "Your notes:"
+PROCEDURES = "Ways that have worked:"
+OUTDATED = "[since changed] "
+
+LINE_CHARS = 500
+BRIEFED = {"fact": 300, "loop": 12, "procedure": 5}
+NOTE_CHARS = 3000
+CANDIDATES, FOUND, FOUND_CHARS = 40, 5, 1000
+
+
+class Found(NamedTuple):
+    """A memory as the model should read it. Scores run from 0 to 1."""
+
+    id: str
+    line: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Relevant:
+    """What bears on a turn, and a remark for each recalled message that no longer holds."""
+
+    memories: list[Found] = field(default_factory=list)
+    outdated: dict[Address, str] = field(default_factory=dict)
+
+
+def line(memory: Memory, now: datetime) -> str:
+    """One dated line. What the user said stays in their own words."""
+    assert isinstance(now.tzinfo, ZoneInfo)
+    zone = speakers_zone(memory.timezone, now.tzinfo)
+    said = memory.valid_from.astimezone(zone)
+    text = clip(memory.text, LINE_CHARS)
+    if memory.kind == "procedure":
+        if memory.status != "active":  # its arguments may come from outside, so they are left out
+            text = f"the tool {memory.subject}"
+        if memory.successes >= PROVEN:
+            return f"This has worked {memory.successes} times; check its result again: {text}"
+        if memory.failures and not memory.successes:
+            return f"This failed when last tried, so prefer another way: {text}"
+        return f"Not yet verified: {text}"
+    text = dated(text, said, now.astimezone(zone).date())
+    if memory.kind == "loop":
+        return f"To do, since {day(said)}: {text}"
+    if memory.origin in ("user", "extraction"):
+        return f'On {day(said)} the user said: "{text}"'
+    about = "" if memory.subject == USER else f", about {memory.subject}"
+    return f"Saved on {day(said)}{about}: {text}"
+
+
+def rules_text(rules: Collection[str]) -> str:
+    return "\n".join([RULES, *(f"- {rule}" for rule in rules)]) if rules else ""
+
+
+async def in_force(
+    connection: Connection, user: str, scope: str | None, kind: Kind, limit: int | None = None
+) -> list[Memory]:
+    """The current memories that a scope sees, newest first."""
+    found = sql.list_in_force(connection, user_id=user, scope=scope, kind=kind, limit=limit)
+    return [Memory(**row) async for row in found]
+
+
+async def standing(
+    connection: Connection,
+    user: str,
+    scope: str | None,
+    files: list[Note],
+    talks: list[Talk],
+    now: datetime,
+    *,
+    rules: bool,
+) -> list[Section]:
+    """The briefing's sections of curated memory, the most needed first."""
+    said = {(talk.id, m.id): plain(m.text) for talk in talks for m in talk.messages}
+
+    def item(memory: Memory) -> Item:
+        if memory.kind == "rule":
+            return Item(memory.id, f"- {memory.text}")
+        copies = [a for a in memory.addresses if said.get(a) == plain(memory.text)]
+        return Item(memory.id, f"- {line(memory, now)}", copies=copies)
+
+    async def section(heading: str, kind: Kind) -> Section:
+        found = await in_force(connection, user, scope, kind, BRIEFED.get(kind))
+        return Section(heading, list(map(item, found)))
+
+    notes = [
+        Item(n.id, f"- {n.path}: {_flat(n.text or '')}", f"- {n.path} (view it if needed)")
+        for n in sorted(files, key=lambda note: note.at, reverse=True)
+    ]
+    return [
+        *([await section(RULES, "rule")] if rules else []),
+        await section(LOOPS, "loop"),
+        Section(NOTES, notes),
+        await section(FACTS, "fact"),
+        await section(PROCEDURES, "procedure"),
+    ]
+
+
+def _flat(text: str) -> str:
+    flat = " / ".join(filter(str.strip, text[:NOTE_CHARS].splitlines()))
+    return flat + " … (view it for the rest)" * (len(text) > NOTE_CHARS)
+
+
+async def mark_talks(
+    connection: Connection, user: str, scope: str | None, talks: list[Talk]
+) -> None:
+    """Mark the messages that no longer hold, and drop the promises that are tracked as loops."""
+    said = [(talk.id, m.id) for talk in talks for m in talk.messages if m.role == "user"]
+    said += [(talk.id, loop.id) for talk in talks for loop in talk.loops or ()]
+    drawn = await _drawn_from(connection, user, scope, said)
+    tracked = {address for address, memory, _ in drawn if memory.kind == "loop"}
+    ended = {address: memory for address, memory, _ in drawn if memory.valid_to}
+    for talk in talks:
+        if any(session == talk.id for session, _ in tracked):
+            loops = find_loops(talk.messages) if talk.loops is None else talk.loops
+            talk.loops = [loop for loop in loops if (talk.id, loop.id) not in tracked]
+        for message in talk.messages:
+            if memory := ended.get((talk.id, message.id)):
+                message.text = (
+                    "[since done] " if memory.kind == "loop" else OUTDATED
+                ) + message.text
+                talk.summary = None  # it may repeat the old value, unmarked
+
+
+async def outdated(
+    connection: Connection, user: str, scope: str | None, said: Sequence[Address], now: datetime
+) -> dict[Address, str]:
+    """For each of the messages that a later one has overtaken, what holds now."""
+    remarks = {}
+    for address, memory, successor in await _drawn_from(connection, user, scope, said):
+        if memory.valid_to:
+            when = day(memory.valid_to.astimezone(now.tzinfo))
+            state = "done" if memory.kind == "loop" and not successor else "outdated"
+            instead = f'; now: "{clip(successor, LINE_CHARS)}"' if successor else ""
+            remarks[address] = f"{state} since {when}{instead}"
+    return remarks
+
+
+async def _drawn_from(
+    connection: Connection, user: str, scope: str | None, said: Sequence[Address]
+) -> list[tuple[Address, Memory, str | None]]:
+    if not said:
+        return []
+    sessions, messages = map(list, zip(*said, strict=True))
+    found = sql.list_drawn_from(
+        connection, user_id=user, scope=scope, session_id=sessions, message_id=messages
+    )
+    return [
+        ((row["session_id"], row["message_id"]), Memory(**row), row["successor"])
+        async for row in found
+    ]
+
+
+async def matching(
+    connection: Connection,
+    user: str,
+    scope: str | None,
+    text: str,
+    known: Collection[str],
+    now: datetime,
+) -> list[tuple[Memory, Found]]:
+    """The memories that share two topics with the text, or half of the shorter one's."""
+    if not (asked := topics(text)):
+        return []
+    scored = []
+    for row in await rows(
+        sql.match_memories(
+            connection, user_id=user, scope=scope, terms=sorted(asked), limit=CANDIDATES
+        )
+    ):
+        shared = len(asked.intersection(row["terms"]))
+        if shared >= 2 or 2 * shared >= min(len(asked), len(row["terms"])):
+            scored.append((2 * shared / (len(asked) + len(row["terms"])), shared, Memory(**row)))
+    best = max((shared for _, shared, _ in scored), default=0)
+    found, room = [], FOUND_CHARS
+    for score, shared, memory in sorted(scored, key=lambda item: -item[0]):
+        # The prompt may hold a good match already, and a poor one is no better for that.
+        if memory.id not in known and 2 * shared > best and len(found) < FOUND:
+            text = line(memory, now)
+            if (room := room - len(text)) >= 0:
+                found.append((memory, Found(memory.id, text, round(score, 3))))
+    return found

@@ -1,0 +1,208 @@
+-- name: any_source_forgotten(user_id, session_id, message_id)$
+SELECT EXISTS (
+    SELECT FROM forgotten WHERE user_id = :user_id
+        AND (session_id, id) IN (SELECT * FROM unnest(:session_id::text[], :message_id::text[])));
+
+-- name: list_barred(user_id)
+SELECT session_id, id FROM forgotten WHERE user_id = :user_id;
+
+-- name: find_twins(user_id, gist, at, session_id, message_id)
+-- Memories that say the same. One takes in a repeat unless another value came between the two.
+SELECT id, status, reason,
+    EXISTS (
+        SELECT FROM memory_sources WHERE user_id = :user_id AND memory_id = m.id
+            AND (session_id, message_id)
+                IN (SELECT * FROM unnest(:session_id::text[], :message_id::text[]))
+    ) AS same_source,
+    status <> 'rejected' AND (valid_to IS NULL OR valid_to > :at) AND NOT EXISTS (
+        SELECT FROM memories AS other
+        WHERE other.user_id = :user_id AND other.key = m.key AND other.subject = m.subject
+            AND other.scope IS NOT DISTINCT FROM m.scope AND other.status = 'active'
+            AND other.id <> m.id AND other.said_at > :at AND other.valid_from < m.valid_from
+    ) AS mergeable
+FROM memories AS m WHERE user_id = :user_id AND gist = :gist ORDER BY status, said_at;
+
+-- name: count_memories(user_id, rule)^
+SELECT count(*) AS total, count(*) FILTER (WHERE status = 'pending' AND origin <> 'tool') AS pending,
+    count(*) FILTER (WHERE :rule AND kind = 'rule' AND status = 'active' AND valid_to IS NULL) AS rules
+FROM memories WHERE user_id = :user_id;
+
+-- name: add_memory(user_id, id, kind, text, subject, key, object, scope, origin, reason, at, timezone, gist, terms)!
+INSERT INTO memories (
+    user_id, id, kind, text, subject, key, object, scope, status, origin, reason,
+    valid_from, said_at, timezone, gist, terms)
+VALUES (
+    :user_id, :id, :kind, :text, :subject, :key, :object, :scope, 'pending', :origin, :reason,
+    :at, :at, :timezone, :gist, :terms);
+
+-- name: repeat_memory(user_id, id, at, terms)!
+UPDATE memories SET valid_from = least(valid_from, :at), said_at = greatest(said_at, :at),
+    terms = ARRAY(SELECT DISTINCT unnest(terms[1 : 200] || :terms::text[]))
+WHERE user_id = :user_id AND id = :id;
+
+-- name: add_memory_sources(user_id, id, session_id, message_id)!
+INSERT INTO memory_sources (user_id, memory_id, session_id, message_id)
+SELECT :user_id, :id, * FROM unnest(:session_id::text[], :message_id::text[])
+ON CONFLICT DO NOTHING;
+
+-- name: set_replaces(user_id, id, replaces)!
+UPDATE memories SET replaces = :replaces WHERE user_id = :user_id AND id = :id AND id <> :replaces;
+
+-- name: activate_memory(user_id, id)^
+UPDATE memories SET status = 'active', reason = NULL WHERE user_id = :user_id AND id = :id
+RETURNING *;
+
+-- name: is_pending_memory(user_id, id)$
+SELECT status = 'pending' FROM memories WHERE user_id = :user_id AND id = :id;
+
+-- name: reject_memory(user_id, id)!
+UPDATE memories SET status = 'rejected' WHERE user_id = :user_id AND id = :id;
+
+-- name: end_memory(user_id, id, by, at, scope)$
+-- Words end only what was said before them, and in the same scope.
+UPDATE memories SET valid_to = :at, superseded_by = :by
+WHERE user_id = :user_id AND id = :id AND status = 'active' AND valid_to IS NULL
+    AND said_at <= :at AND scope IS NOT DISTINCT FROM :scope
+RETURNING true;
+
+-- name: order_values(user_id, subject, key, scope)!
+-- Each value of a key ends when the next was said, whatever the order in which they arrived.
+UPDATE memories AS m SET valid_to = chain.ends, superseded_by = chain.next
+FROM (
+    SELECT id, lead(id) OVER said AS next,
+        CASE WHEN lead(valid_from) OVER said >= said_at THEN lead(valid_from) OVER said
+            ELSE lead(said_at) OVER said END AS ends
+    FROM memories
+    WHERE user_id = :user_id AND key = :key AND subject = :subject
+        AND scope IS NOT DISTINCT FROM :scope AND status = 'active'
+    WINDOW said AS (ORDER BY said_at, valid_to NULLS LAST, id)
+) AS chain
+WHERE m.user_id = :user_id AND m.id = chain.id AND chain.next IS NOT NULL
+    AND (m.valid_to IS NULL OR m.valid_to > chain.ends);
+
+-- name: list_rivals(user_id, kind, scope, terms, limit)
+-- Current memories of exactly this scope that share terms, those that share most first.
+SELECT id, text, subject, said_at FROM memories
+WHERE user_id = :user_id AND kind = :kind AND scope IS NOT DISTINCT FROM :scope
+    AND status = 'active' AND valid_to IS NULL AND terms && :terms::text[]
+ORDER BY (SELECT count(*) FROM unnest(terms) AS term WHERE term = ANY(:terms::text[])) DESC,
+    said_at DESC
+LIMIT :limit;
+
+-- name: count_attempt(user_id, id, ok)!
+UPDATE memories SET successes = CASE WHEN :ok THEN successes + 1 ELSE 0 END,
+    failures = failures + CASE WHEN :ok THEN 0 ELSE 1 END
+WHERE user_id = :user_id AND id = :id;
+
+-- name: prune_outcomes(user_id, kept)!
+DELETE FROM memories WHERE user_id = :user_id AND id IN (
+    SELECT id FROM memories
+    WHERE user_id = :user_id AND origin = 'tool' AND successes < 2 AND status <> 'rejected'
+    ORDER BY said_at DESC OFFSET :kept);
+
+-- name: find_memories(user_id, ids)
+SELECT * FROM sourced_memories WHERE user_id = :user_id AND id = ANY(:ids::text[])
+ORDER BY said_at, valid_to NULLS LAST;
+
+-- name: list_lineage(user_id, id)$
+WITH RECURSIVE kin AS (
+    SELECT id, superseded_by FROM memories WHERE user_id = :user_id AND id = :id
+    UNION
+    SELECT m.id, m.superseded_by FROM memories AS m, kin
+    WHERE m.user_id = :user_id AND (m.id = kin.superseded_by OR m.superseded_by = kin.id)
+)
+SELECT array_agg(id) FROM kin;
+
+-- name: list_memories(user_id, all, scope, kind, limit, offset)
+SELECT * FROM sourced_memories
+WHERE user_id = :user_id AND (:kind::text IS NULL OR kind = :kind)
+    AND (scope IS NULL OR scope = :scope OR (:all AND :scope::text IS NULL))
+    AND (:all OR (status = 'active' AND valid_to IS NULL AND (origin <> 'tool' OR successes >= 2)))
+ORDER BY said_at DESC, id LIMIT :limit OFFSET :offset;
+
+-- name: list_in_force(user_id, scope, kind, limit)
+-- A scope's own value for a key hides the one that has no scope.
+SELECT * FROM sourced_memories AS m
+WHERE user_id = :user_id AND kind = :kind AND status = 'active' AND valid_to IS NULL
+    AND (kind <> 'procedure' OR successes >= 2)
+    AND (scope = :scope OR scope IS NULL AND NOT EXISTS (
+            SELECT FROM memories
+            WHERE user_id = :user_id AND key = m.key AND subject = m.subject AND scope = :scope
+                AND status = 'active' AND valid_to IS NULL))
+ORDER BY said_at DESC, id LIMIT :limit;
+
+-- name: match_memories(user_id, scope, terms, limit)
+-- What shares most terms with a turn. A tool's outcome counts once it is proven or has failed.
+SELECT * FROM sourced_memories WHERE user_id = :user_id AND id IN (
+    SELECT id FROM memories AS m
+    WHERE user_id = :user_id AND terms && :terms::text[] AND kind <> 'rule' AND valid_to IS NULL
+        AND CASE WHEN origin <> 'tool' THEN status = 'active'
+            WHEN successes = 0 THEN status <> 'rejected'
+            ELSE status = 'active' AND successes >= 2 END
+        AND (scope = :scope OR scope IS NULL AND NOT EXISTS (
+            SELECT FROM memories
+            WHERE user_id = :user_id AND key = m.key AND subject = m.subject AND scope = :scope
+                AND status = 'active' AND valid_to IS NULL))
+    ORDER BY (SELECT count(*) FROM unnest(terms) AS term WHERE term = ANY(:terms::text[])) DESC,
+        said_at DESC
+    LIMIT :limit)
+ORDER BY said_at DESC;
+
+-- name: list_drawn_from(user_id, scope, session_id, message_id)
+-- The memories that these messages gave, each with the current words of what ended it.
+SELECT s.session_id, s.message_id, m.*, (
+    SELECT text FROM memories AS next
+    WHERE m.valid_to IS NOT NULL AND next.user_id = :user_id AND next.status = 'active'
+        AND next.valid_to IS NULL AND next.scope IS NOT DISTINCT FROM m.scope
+        AND (next.id = m.superseded_by OR (next.key = m.key AND next.subject = m.subject))
+    LIMIT 1) AS successor
+FROM memory_sources AS s JOIN sourced_memories AS m ON (m.user_id, m.id) = (s.user_id, s.memory_id)
+WHERE s.user_id = :user_id AND m.status = 'active' AND m.kind <> 'procedure'
+    AND (m.scope IS NULL OR m.scope = :scope)
+    AND (s.session_id, s.message_id)
+        IN (SELECT * FROM unnest(:session_id::text[], :message_id::text[]));
+
+-- name: list_pending(user_id, limit, offset)
+-- A tool's outcome is not worth a decision until it is proven.
+SELECT id, kind, text, scope, origin, reason, said_at AS at FROM memories
+WHERE user_id = :user_id AND status = 'pending' AND (origin <> 'tool' OR successes >= 2)
+UNION ALL
+SELECT id, 'note', text, nullif(scope, ''), origin, reason, at FROM notes
+WHERE user_id = :user_id AND status = 'pending'
+ORDER BY at, id LIMIT :limit OFFSET :offset;
+
+-- name: dump_memories(user_id)
+SELECT * FROM sourced_memories WHERE user_id = :user_id ORDER BY said_at, id;
+
+-- name: restore_memories(user_id, rows)
+-- Add the memories that are new, by id and by what they say and when, and return their ids.
+WITH added AS (
+    INSERT INTO memories
+    SELECT m.* FROM jsonb_array_elements(:rows::jsonb) AS given,
+        jsonb_populate_record(NULL::memories, given || jsonb_build_object('user_id', :user_id::text)) AS m
+    WHERE NOT EXISTS (
+        SELECT FROM memories WHERE user_id = :user_id AND gist = m.gist AND status = m.status
+            AND (valid_to IS NULL AND m.valid_to IS NULL OR valid_from = m.valid_from))
+    ON CONFLICT DO NOTHING RETURNING id
+), sourced AS (
+    INSERT INTO memory_sources (user_id, memory_id, session_id, message_id)
+    SELECT :user_id, id, split_part(source, '/', 1), substr(source, strpos(source, '/') + 1)
+    FROM jsonb_to_recordset(:rows::jsonb) AS given (id text, sources text[])
+        JOIN added USING (id), unnest(sources) AS source
+    ON CONFLICT DO NOTHING
+)
+SELECT id FROM added;
+
+-- name: add_audit(entries)!
+INSERT INTO audit (user_id, at, actor, action, outcome, reason, session_id, ids)
+SELECT * FROM jsonb_to_recordset(:entries::jsonb) AS entry (
+    user_id text, at timestamptz, actor text, action text, outcome text, reason text,
+    session text, ids text[]);
+
+-- name: list_audit(user_id, since, limit, offset)
+SELECT at, actor, action, outcome, reason, session_id AS session, ids FROM audit
+WHERE user_id = :user_id AND at >= coalesce(:since::timestamptz, '-infinity')
+ORDER BY at DESC, id LIMIT :limit OFFSET :offset;
+
+-- name: expire_audit(age)!
+DELETE FROM audit WHERE at < now() - :age::interval;
