@@ -117,6 +117,8 @@ def parse(line: Line) -> Record | None:
         return None
     if not isinstance(kind := data.get("type"), str):
         raise BadLineError('has no "type"')
+    # A message typed as "Message" must not be passed over as something unknown.
+    kind = data["type"] = kind.strip().lower()
     if kind not in _TYPES:
         return None
     refusal = BadHeaderError if kind == "session" else BadLineError

@@ -139,3 +139,8 @@ def test_any_json_is_a_record_or_a_bad_line(kind, changes):
         return
     assert record.type == kind
     assert "\\u0000" not in record.model_dump_json().replace("\\\\", "")
+
+
+@pytest.mark.parametrize("kind", ["MESSAGE", " message "])
+def test_a_type_is_known_however_it_was_typed(kind):
+    assert one(line(type=kind, id="m1", at=START, role="user", text="Hi")).text == "Hi"

@@ -43,7 +43,12 @@ def _pieces(alternative: Json) -> list[Json]:
 
 def _speaker(piece: Json, multichannel: bool) -> str | None:
     # Speakers are numbered from 0, anew on each channel.
-    names = [f"Channel {piece.get('channel', 0)}"] if multichannel else []
+    names = [f"Channel {_number(piece.get('channel', 0))}"] if multichannel else []
     if piece.get("speaker") is not None:
-        names.append(f"Speaker {piece['speaker']}")
+        names.append(f"Speaker {_number(piece['speaker'])}")
     return " ".join(names) or None
+
+
+def _number(value: object) -> str:
+    """A file that has been through a typed client has `1.0` for `1`."""
+    return str(value).removesuffix(".0")

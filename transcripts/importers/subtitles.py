@@ -13,6 +13,11 @@ from transcripts.importers.conversation import Conversation, Turn, UnreadableErr
 _TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,6}))?"
 _TIMING = re.compile(rf"^[ \t]*{_TIME}[ \t]*(?:--?|[–—])>[ \t]*\d+:\d.*$", re.MULTILINE)
 _BROKEN_TIMING = re.compile(r"^[^\n>]{0,20}\d[ \t]*-->[ \t]*\d", re.MULTILINE)
+# What a file that was cut short ends with: the start of a cue's id or timing, a tag or an entity.
+_STUB = re.compile(
+    r"(?:\n\n(?:\d+\n?|(?:.+\n)?\d\d?:[\d:., -]*(?:> ?\d*:?)?|[\w/-]*\d[\w/-]*\n\d\d?)"
+    r"|<(?:v[ .][^<>\n]{0,80}|/?[a-z]?)|(?<=\s)&[a-z]{0,4})\Z"
+)
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:\s+([^<>]*))?>|</v>")
 _MARKUP = re.compile(
     r"</?(?:[biuc]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE
@@ -28,6 +33,7 @@ def matches(head: str) -> bool:
 
 def convert(text: str) -> Conversation:
     webvtt = _is_webvtt(text)
+    text = _without_stub(text)
     cues = [
         [
             Turn("other", _words(line), start, speaker=speaker)
@@ -39,9 +45,20 @@ def convert(text: str) -> Conversation:
     if not any(line.speaker for cue in cues for line in cue):
         cues = _with_prefixes(cues)
     turns = [line for cue in cues for line in cue if line.text]
+    if turns and not text.endswith("\n") and not (last := turns[-1]).speaker:
+        names = {turn.speaker for turn in turns if turn.speaker}
+        turns = turns[:-1] if any(name.startswith(last.text) for name in names) else turns
     if _WORD_TIMING.search(text):
         turns = [next(same) for _, same in groupby(turns, key=lambda line: line.text)]
     return Conversation("webvtt" if webvtt else "srt", turns, fragments=True)
+
+
+def _without_stub(text: str) -> str:
+    """Left in, it would pass for speech, and the whole file for another conversation."""
+    stub = _STUB.search(text, max(0, len(text) - 300))
+    kept = text[: stub.start()] if stub else text
+    # In a double-spaced file, what follows a timing and a blank line is speech.
+    return kept + "\n" if stub and not _TIMING.match(kept.rpartition("\n")[2]) else text
 
 
 def _words(line: str) -> str:

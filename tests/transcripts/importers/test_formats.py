@@ -164,7 +164,7 @@ def test_omi_gives_other_people_and_times_from_the_start(shelf):
 
 @pytest.mark.parametrize("copy", ["words", "paragraphs", "utterances"])
 def test_deepgram_is_read_once_with_speaker_zero(shelf, copy):
-    spoken = [(0, "Ready,"), (0, "set."), (1, "Go.")]
+    spoken = [(0, "Ready,"), (0.0, "set."), (1.0, "Go.")]
     pieces = [{"speaker": s, "start": n, "text": text} for n, (s, text) in enumerate(spoken)]
     words = [p | {"word": "x", "punctuated_word": p["text"]} for p in pieces]
     best = {"transcript": "Ready, set. Go.", "words": words}
@@ -221,6 +221,11 @@ def test_srt_keeps_spoken_numbers_and_survives_an_empty_cue(shelf, gap):
     )
     assert shelf.said("role", "text") == [("other", "The year was 1984 I think.")]
     assert "names no speakers" in report.notes[-1].reason
+
+
+def test_a_number_that_ends_a_double_spaced_file_is_speech(shelf):
+    shelf.add(vtt("The year was", "1984").replace("\n", "\r\r\n").rstrip())
+    assert shelf.said() == ["The year was 1984"]
 
 
 def test_a_broken_timing_is_named_instead_of_stored_as_speech(shelf):

@@ -77,6 +77,30 @@ def test_calls_that_begin_alike_are_neither_mixed_nor_doubled(calls):
         assert shelf.add([chat(*call) for call in reversed(calls)]).known == len(calls)
 
 
+@pytest.mark.parametrize(
+    "cue",
+    [
+        "{0}\n00:00:0{0},000 --> 00:00:0{0},900\n{1}: {2}\n\n",
+        "00:0{0}.000 --> 00:0{0}.900\n<v {1}>{2}</v>\n\n",
+    ],
+    ids=["srt", "webvtt"],
+)
+def test_subtitles_cut_at_any_byte_are_completed_by_the_whole_file(tmp_path, cue):
+    lines = ["One.", "Two.", "Three.", "Four.", "Five.", "Zoë &amp; me.", "Tea?", "Yes."]
+    speakers = ["Mira", "Ravi"] * 3 + ["Ravi", "Mira"]
+    cues = [cue.format(n, *said) for n, said in enumerate(zip(speakers, lines, strict=True))]
+    head = ("WEBVTT\n\n" * ("<v" in cue) + "".join(cues[:5])).encode()
+    whole = head + "".join(cues[5:]).encode()
+    for cut in range(len(head), len(whole)):
+        (folder := tmp_path / str(cut)).mkdir()
+        shelf = Shelf(folder)
+        shelf.add(whole[:cut])
+        shelf.add(whole)
+        latest = list(dict(shelf.said("id", "text")).values())
+        assert len(shelf.paths()) == 1, whole[:cut]
+        assert latest == [*lines[:5], "Zoë & me. Tea?", "Yes."], whole[:cut]
+
+
 def test_an_assumed_date_is_stated_and_does_not_move(shelf):
     (path := shelf.folder / "talk.vtt").write_text(vtt("<v A>One."))
     os.utime(path, (NOON, NOON))
