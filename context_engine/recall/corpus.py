@@ -26,6 +26,8 @@ MIN_LIKENESS = 0.8
 MIN_LOOSE_CHARS = 6
 _MAX_SOUNDALIKES = 3
 _REFINED = 1000
+# Roughly what Python and NumPy spend on an empty index, an entry, and a distinct term or session.
+_BASE_BYTES, _ENTRY_BYTES, _KEY_BYTES = 5000, 70, 250
 _COLUMNS = {
     "seq": np.int64,
     "key": np.int64,  # a hash of session and message id
@@ -42,7 +44,7 @@ _COLUMNS = {
 
 
 class Corpus:
-    """Hold `lock` to read it; the methods that add to it take the lock themselves."""
+    """Hold `lock` to read it; `add` takes the lock itself."""
 
     def __init__(self, epoch: object) -> None:
         self.epoch = epoch
@@ -59,7 +61,7 @@ class Corpus:
         # Keyed by term, and by day ordinal for the days that a message speaks of.
         self._postings: defaultdict[str | int, array[int]] = defaultdict(partial(array, "i"))
         self._sounds: defaultdict[str, list[str]] = defaultdict(list)
-        self._sounded = 0
+        self._sounded = self._posted = 0
         self._signs = np.zeros((0, 1), np.uint64)
         self._embedded = np.zeros(1, np.bool_)
         self._order = np.zeros(0, np.intp)
@@ -67,23 +69,37 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.columns["seq"])
 
-    def add(self, entries: Sequence[Row], through: int) -> None:
-        """Take in entries in order, up to number `through`. Those already here are skipped."""
+    @property
+    def bytes(self) -> int:
+        """An estimate of the memory that it takes."""
+        keys = len(self._postings) + len(self._sessions)
+        entries = _ENTRY_BYTES * len(self) + 4 * self._posted + self._signs.nbytes
+        return _BASE_BYTES + _KEY_BYTES * keys + entries
+
+    def add(
+        self, entries: Sequence[Row], last_seq: int, vectors: Sequence[Row], embedded_seq: int
+    ) -> None:
+        """Take in entries in order, and vectors, up to those numbers. Repeats do no harm."""
         with self.lock:
             fresh = [entry for entry in entries if entry["seq"] > self.last_seq]
             values = [self._enter(slot, entry) for slot, entry in enumerate(fresh, len(self))]
             for name, new in zip(_COLUMNS, zip(*values, strict=True), strict=False):
                 self.columns[name] = np.append(self.columns[name], np.array(new, _COLUMNS[name]))
             if fresh:
-                self._signs = np.pad(self._signs, ((0, 0), (0, len(fresh))))
-                self._embedded = np.pad(self._embedded, (0, len(fresh)))
-            self.last_seq = max(self.last_seq, through)
+                blank = np.zeros((len(self._signs), len(fresh)), np.uint64)
+                self._signs = np.append(self._signs, blank, axis=1)
+                self._embedded = np.append(self._embedded, np.zeros(len(fresh), np.bool_))
+            if vectors:
+                self._enter_vectors(vectors)
+            self.last_seq = max(self.last_seq, last_seq)
+            self.embedded_seq = max(self.embedded_seq, embedded_seq)
 
     def _enter(self, slot: int, entry: Row) -> tuple[object, ...]:
         seq, session, id, text, days, traits, chars, position, at, role, speaker, scope = entry
         postings, terms = self._postings, text.split()
         for term in terms + days if days else terms:
             postings[term].append(slot)
+        self._posted += len(terms)
         if speaker not in self._speakers:
             for part in speaker.split():
                 self.names[stem(part.strip(".,()"))].add(len(self._speakers))
@@ -101,18 +117,14 @@ class Corpus:
             len(set(terms) - FRAMING_TERMS) if traits & Trait.ONLY_ASKS else len(terms),
         )
 
-    def add_vectors(self, vectors: Sequence[Row], through: int) -> None:
-        """Take in the vectors of entries up to number `through`, which are here already."""
-        with self.lock:
-            if vectors:
-                slots = np.searchsorted(self.columns["seq"], [row["seq"] for row in vectors])
-                signs = np.frombuffer(b"".join(row["whole"] for row in vectors), np.uint64)
-                signs = signs.reshape(len(slots), -1).T
-                if not len(self._signs):
-                    self._signs = np.zeros((len(signs), len(self)), np.uint64)
-                self._signs[:, slots] = signs
-                self._embedded[slots] = signs.any(axis=0)
-            self.embedded_seq = max(self.embedded_seq, through)
+    def _enter_vectors(self, vectors: Sequence[Row]) -> None:
+        slots = np.searchsorted(self.columns["seq"], [row["seq"] for row in vectors])
+        signs = np.frombuffer(b"".join(row["whole"] for row in vectors), np.uint64)
+        signs = signs.reshape(len(slots), -1).T
+        if not len(self._signs):
+            self._signs = np.zeros((len(signs), len(self)), np.uint64)
+        self._signs[:, slots] = signs
+        self._embedded[slots] = signs.any(axis=0)
 
     def arrange(self) -> None:
         """Put the slots in the order of conversation, if any were added. Call before reading."""

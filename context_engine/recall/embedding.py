@@ -54,19 +54,19 @@ class Embedder:
 
     async def embed(self, user: str | None, limit: int | None) -> int:
         """Embed waiting messages, of one user or of each in turn, and say how many."""
-        async with self._database.connection(EVERYONE) as connection:
-            states = await rows(sql.list_search_users(connection))
-        states = [state for state in states if user in (None, state["user_id"])]
-        if not states or not (model := await self.load(download=True)):
+        if encoder.is_off(self._settings):
+            return 0
+        loaded = self.encoder.name if self.encoder else ""
+        async with self._database.connection(user or EVERYONE) as connection:
+            waiting = await rows(sql.list_users_to_embed(connection, user=user, model=loaded))
+        if not waiting or not (model := await self.load(download=True)):
             return 0
         done = 0
-        # The shortest backlog goes first, so that one user's import holds up nobody's last call.
-        for state in sorted(states, key=lambda state: state["last_seq"] - state["embedded_seq"]):
-            name = state["user_id"]
-            if state["model"] != model.name:
-                await self._switch(name, model, state["model"])
-            elif state["embedded_seq"] == state["last_seq"]:
-                continue
+        for name, previous in waiting:
+            if done == limit:
+                break
+            if previous != model.name:
+                await self._switch(name, model, previous)
             while room := BATCH if limit is None else min(BATCH, limit - done):
                 if not (count := await self._embed_batch(name, model, room)):
                     break
@@ -88,6 +88,8 @@ class Embedder:
         async with self._database.connection(user) as connection:
             state = await sql.get_search_state(connection, user=user)
             if not state or state["model"] != model.name:
+                return 0
+            if state["embedded_seq"] == state["last_seq"]:
                 return 0
             after = state["embedded_seq"]
             batch = await rows(

@@ -107,9 +107,20 @@ WHERE (
     WHERE s.user_id = :user AND s.session_id = e.session_id
 );
 
--- name: list_search_users()
--- Who has an index. It holds no words, and only the embedding job asks.
-SELECT user_id, last_seq, model, embedded_seq FROM search_users ORDER BY user_id;
+-- name: list_stale_users(users, epochs)
+-- Those whose index has been erased from, rebuilt or deleted since it had that epoch.
+SELECT held.user_id
+FROM unnest(CAST(:users AS text[]), CAST(:epochs AS uuid[])) AS held (user_id, epoch)
+LEFT JOIN search_users u USING (user_id)
+WHERE u.epoch IS DISTINCT FROM held.epoch;
+
+-- name: list_users_to_embed(user, model)
+-- That user, or with null everyone, if entries wait for that model. The shortest backlog is first,
+-- so that one user's import holds up nobody's last call.
+SELECT user_id, model FROM search_users
+WHERE user_id = coalesce(:user, user_id)
+    AND (embedded_seq < last_seq OR model IS DISTINCT FROM :model)
+ORDER BY last_seq - CASE WHEN model = :model THEN embedded_seq ELSE 0 END, user_id;
 
 -- name: count_unembedded(user)$
 -- How many messages cannot be found by meaning yet.
