@@ -6,6 +6,7 @@ from functools import partial
 
 from context_engine.activity import call_is_live
 from context_engine.distill.jobs import Jobs, extract_batch
+from context_engine.dumps import dump_daily
 from context_engine.engine import Engine
 from context_engine.ingest.watcher import Watcher
 from context_engine.retry import Backoff
@@ -13,6 +14,7 @@ from context_engine.transfer import inbox
 
 IDLE_SECONDS = 0.5
 EMBEDDINGS_A_BATCH = 32
+DUMP_CHECK_SECONDS = 600
 
 
 async def work(engine: Engine) -> None:
@@ -30,10 +32,19 @@ async def work(engine: Engine) -> None:
                 if call_is_live(settings.home) or not await step():
                     await asyncio.sleep(IDLE_SECONDS)
 
+    async def dump() -> None:
+        backoff = Backoff("The daily dump")
+        while True:
+            async with backoff:
+                await engine.memory.audit.expire(settings.audit_days)
+                await dump_daily(settings, database)
+                await asyncio.sleep(DUMP_CHECK_SECONDS)
+
     async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(dump())
         tasks.create_task(watcher.run())
         tasks.create_task(inbox.watch(engine))
         tasks.create_task(repeat("Embedding", embed))
-        tasks.create_task(repeat("Summarising", partial(extract_batch, database, None)))
+        tasks.create_task(repeat("Summarising", partial(extract_batch, settings, database, None)))
         if settings.distill != "off":
             tasks.create_task(repeat("The job queue", Jobs(settings, database).run))

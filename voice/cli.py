@@ -39,7 +39,7 @@ def start(
 @app.command()
 def serve(
     ctx: typer.Context,
-    host: Annotated[str, typer.Option(help="A loopback address.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 7860,
     user: User = "default",
 ) -> None:
@@ -49,10 +49,10 @@ def serve(
 
     async def run() -> None:
         with listen(host, port) as listener:
-            async with server.running(ctx.obj, listener, echo, user=user) as reach:
+            async with server.running(ctx.obj, listener, echo, user=user, drain=True) as reach:
                 with server.published(ctx.obj.home, reach):
                     echo(f"Annie is ready at {reach.url}", "bold green")
-                    await asyncio.Event().wait()
+                    await _asked_to_drain()
 
     _until_signal(run())
 
@@ -128,6 +128,20 @@ def doctor(ctx: typer.Context, user: User = "default", as_json: Json = False) ->
 
 
 app.add_typer(engine_cli.app)
+
+
+async def _asked_to_drain() -> None:
+    """Wait for SIGTERM, which from here on cancels only if it comes twice."""
+    asked, task = asyncio.Event(), asyncio.current_task()
+    assert task
+
+    def receive() -> None:
+        if asked.is_set() and not task.cancelling():
+            task.cancel()
+        asked.set()
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, receive)
+    await asked.wait()
 
 
 def _until_signal(work: Coroutine[Any, Any, None]) -> bool:

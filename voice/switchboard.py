@@ -1,17 +1,20 @@
 """The sessions of one server: who is connected, and who may still come back."""
 
 import asyncio
+import logging
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 from pipecat.transports.base_transport import BaseTransport
 
 from context_engine.activity import live_call
-from context_engine.errors import AnnieError
+from context_engine.errors import AnnieError, LimitError
 from voice.pipeline import Call
 from voice.services import Services
 from voice.session import CallOptions, Session
+
+log = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 300
 MAX_SESSIONS = 100
@@ -33,12 +36,20 @@ class Switchboard:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._lines: dict[str, _Line] = {}
-        self._closing = False
+        self._opening: list[str] = []  # the user of each session that has no line yet
+        self._draining = self._closing = False
+        self._call_ended = asyncio.Event()
         self._endings: set[asyncio.Task[None]] = set()
 
     def connected(self, user: str) -> list[str]:
         """The ids of the user's sessions that have a client now."""
         return [line.session.id for line in self._of(user) if line.call and not line.call.leaving]
+
+    def check_room(self, user: str) -> None:
+        """Refuse a call that would be one too many for the user."""
+        calls = sum(bool(line.call and not line.call.leaving) for line in self._of(user))
+        if calls + self._opening.count(user) >= (most := self._services.settings.calls_per_user):
+            raise LimitError(f"ANNIE_CALLS_PER_USER allows {most} at once. End a call first.")
 
     async def connect(
         self, transport: BaseTransport, options: CallOptions, dropped: Callable[[], bool]
@@ -57,6 +68,7 @@ class Switchboard:
                     await self._run(line, transport, gone)
         finally:
             line.claims -= 1
+            self._call_ended.set()
             if not line.claims:
                 if dropped() and not self._closing:
                     line.session.recorder.end_reason = "dropped"
@@ -64,9 +76,19 @@ class Switchboard:
                 else:
                     await self._end(line)
 
+    async def drain(self, seconds: float) -> None:
+        """Refuse new sessions, and wait at most this long for the calls in progress to end."""
+        self._draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while calls := sum(bool(line.claims) for line in self._lines.values()):
+                    log.info("Stopping. Calls still in progress: %d. Ctrl-C ends them now.", calls)
+                    self._call_ended.clear()
+                    await self._call_ended.wait()
+
     async def close(self) -> None:
         """End every session, and finish its journal."""
-        self._closing = True
+        self._draining = self._closing = True
         await asyncio.gather(*(self._shut(line) for line in list(self._lines.values())))
         await asyncio.gather(*self._endings)
 
@@ -84,10 +106,17 @@ class Switchboard:
                 async with line.free:
                     if not line.claims:
                         await self._end(line)
-        if self._closing or len(self._lines) >= MAX_SESSIONS:
-            raise AnnieError(f"Annie is stopping, or has {MAX_SESSIONS} calls already.")
+        if self._draining:
+            raise AnnieError("Annie is stopping. Call again in a moment.")
+        if len(self._lines) >= MAX_SESSIONS:
+            raise AnnieError(f"Annie has {MAX_SESSIONS} calls already.")
         stack = AsyncExitStack()
-        session = await stack.enter_async_context(Session.open(self._services, options))
+        self.check_room(options.user)
+        self._opening.append(options.user)
+        try:
+            session = await stack.enter_async_context(Session.open(self._services, options))
+        finally:
+            self._opening.remove(options.user)
         self._lines[session.id] = line = _Line(session, stack)
         return line
 
@@ -100,7 +129,8 @@ class Switchboard:
         line.call = Call(line.session, transport)
         watcher = asyncio.create_task(hang_up_when_gone(line.call))
         try:
-            with live_call(self._services.settings.home):
+            services = self._services
+            with live_call(services.settings.home), services.metrics.calls.track_inprogress():
                 await line.call.run()
         finally:
             line.call = None
