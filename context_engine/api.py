@@ -1,27 +1,33 @@
-"""The HTTP API, and serving it on a loopback port."""
+"""The HTTP API."""
 
-import asyncio
-import errno
-import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import secrets
 from datetime import datetime
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
-import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from context_engine.distill.answer import Answer
 from context_engine.distill.model import ModelError
 from context_engine.engine import MAX_HITS, Engine
-from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError, SettingError
-from context_engine.guard import Guard, is_loopback
+from context_engine.errors import (
+    AnnieError,
+    LimitError,
+    MemoryUnavailableError,
+    NotFoundError,
+    SettingError,
+)
+from context_engine.guard import Guard
 from context_engine.history import SessionInfo, Transcript
+from context_engine.listening import listen, serving
+from context_engine.memory import audit
+from context_engine.memory.gate import RefusedError
+from context_engine.metrics import Metrics
+from context_engine.people.refusals import Refusals
 from context_engine.period import period
 from context_engine.recall.briefing import Briefing
 from context_engine.recall.hit import Hit
@@ -30,18 +36,25 @@ from context_engine.usage import Day
 
 __all__ = ["Caller", "Memory", "Zone", "create_app", "listen", "serving"]
 
-STOP_SECONDS = 3
-_STATUS = {SettingError: 400, NotFoundError: 404, ModelError: 502, MemoryUnavailableError: 503}
+_STATUS = {
+    SettingError: 400,
+    NotFoundError: 404,
+    RefusedError: 422,
+    LimitError: 429,
+    ModelError: 502,
+    MemoryUnavailableError: 503,
+}
 
 
 async def _engine(connection: HTTPConnection) -> Engine:
+    audit.reader.set(("api", None))  # for this request's task alone
     engine: Engine = connection.app.state.engine
     return engine
 
 
 async def _caller(connection: HTTPConnection) -> str:
-    """The one place that decides whose memory a request reaches."""
-    return str(connection.app.state.user)
+    """Whose memory a request reaches, as the guard has decided."""
+    return str(connection.state.grant.user)
 
 
 Memory = Annotated[Engine, Depends(_engine)]
@@ -132,19 +145,26 @@ async def usage(
 
 
 def create_app(engine: Engine, user: str = "default") -> FastAPI:
-    """The engine's routes behind the guard, which also covers any route added later."""
+    """The engine's routes behind the guard. While no token exists, requests act as `user`."""
     from context_engine.digest import routes as digest
     from context_engine.forget import routes as forget
+    from context_engine.mcp import routes as mcp
     from context_engine.memory import influence_routes
+    from context_engine.memory import routes as memory
+    from context_engine.people import routes as people
     from context_engine.transfer import routes as transfer  # which imports this module
 
     # The stock documentation pages load their scripts from another site.
     app = FastAPI(title="Annie", version=version("annie-voice"), docs_url=None, redoc_url=None)
-    app.state.engine, app.state.user = engine, user
-    app.add_middleware(Guard, public_url=engine.settings.public_url)
+    app.state.engine, app.state.refusals = engine, Refusals()
+    app.state.credential = secrets.token_hex(32)
+    app.add_middleware(Guard, engine.people, user, engine.settings.public_url, app.state.credential)
+    app.include_router(people.router)
     app.include_router(router)
     app.include_router(digest.router)
+    app.include_router(memory.router)
     app.include_router(forget.router)
+    app.include_router(mcp.router)
     app.include_router(influence_routes.router)
     app.include_router(transfer.router)
 
@@ -153,9 +173,15 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
         return JSONResponse({"detail": str(error)}, status)
 
+    app.state.metrics, app.state.draining = Metrics(engine), False
+    app.add_api_route("/metrics", app.state.metrics.scrape, response_class=Response)
+
     @app.get("/healthz")
-    async def healthz() -> dict[str, str]:
-        """200 once Annie is ready. Calls go on without the database, so it is not asked."""
+    async def healthz(response: Response) -> dict[str, str]:
+        """200 while Annie takes calls. Calls go on without the database, so it is not asked."""
+        if app.state.draining:
+            response.status_code = 503
+            return {"status": "draining"}
         return {"status": "ok"}
 
     @app.get("/docs", include_in_schema=False)
@@ -163,52 +189,3 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
         return HTMLResponse(reference_page(app.openapi()))
 
     return app
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """A listening socket on a loopback address. Port 0 takes any free port."""
-    host = host.strip("[]").lower()
-    if not is_loopback(host):
-        raise SettingError(
-            f"--host {host} would let other machines read your memory. Use 127.0.0.1 or ::1."
-        )
-    if not 0 <= port <= 65535:
-        raise SettingError("--port should be from 0 to 65535.")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=512)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise AnnieError(
-                f"Port {port} is in use. Stop what holds it, perhaps another Annie, or pass --port."
-            ) from None
-        raise AnnieError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
-    # Connections inherit this. Without it, small audio frames wait for each other.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-@asynccontextmanager
-async def serving(app: FastAPI, listener: socket.socket, **options: Any) -> AsyncIterator[str]:
-    """Serve until the block ends, and yield the address. `options` are uvicorn's."""
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,  # a search's address holds the user's words
-        lifespan="off",
-        timeout_graceful_shutdown=STOP_SECONDS,
-        **options,
-    )
-    # Not `Server.serve`, which takes the signals away from the caller.
-    server = uvicorn.Server(config)
-    config.load()
-    server.lifespan = config.lifespan_class(config)
-    await server.startup([listener])
-    ticking = asyncio.create_task(server.main_loop())
-    host, port = listener.getsockname()[:2]
-    try:
-        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    finally:
-        server.should_exit = True
-        await ticking
-        await server.shutdown([listener])

@@ -24,6 +24,7 @@ from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
 from context_engine.memory.influence import Influence
 from context_engine.memory.store import MemoryStore
+from context_engine.people.tokens import People
 from context_engine.recall import index
 from context_engine.recall.briefing import Briefing, compose, recent_talks
 from context_engine.recall.hit import Hit
@@ -54,10 +55,11 @@ class Engine:
     def __init__(self, settings: EngineSettings, database: Database) -> None:
         self.settings = settings
         self.database = database
-        self.ingester = Ingester(database, settings.transcripts)
+        self.people = People(database, settings.home)
+        self.ingester = Ingester(database, settings)
         self.memory = MemoryStore(settings, database)
-        self.forgetting = Forgetting(settings, database, self.ingester)
-        self.influence = Influence(settings, database)
+        self.forgetting = Forgetting(self.memory, self.ingester)
+        self.influence = Influence(self.memory)
 
     @classmethod
     @asynccontextmanager
@@ -67,11 +69,9 @@ class Engine:
         make_folder(settings.home)
         async with postgres.database(settings) as dsn:
             revive = None if settings.database_url else partial(postgres.revive, settings)
-            database = Database(dsn, revive)
+            database = Database(dsn, revive, settings.home)
             try:
-                with suppress(MemoryUnavailableError):
-                    async with database.connection():  # refuses a newer schema now, not later
-                        pass
+                await database.open()
                 engine = cls(settings, database)
                 with suppress(MemoryUnavailableError):
                     await engine.memory.notes.check_key()
@@ -98,7 +98,7 @@ class Engine:
 
     async def derive(self, user: str | None = None) -> None:
         """Do now what the worker does without a language model: extract summaries, and embed."""
-        while await extract_batch(self.database, user):
+        while await extract_batch(self.settings, self.database, user):
             pass
         await self.searcher.embed(user)
 

@@ -27,13 +27,13 @@ T = TypeVar("T")
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def _user_name(name: str) -> str:
+def user_name(name: str) -> str:
     if not USER_NAME.fullmatch(name):
         raise typer.BadParameter("use a-z, 0-9, _ and -, 63 at most, starting with a-z or 0-9")
     return name
 
 
-User = Annotated[str, typer.Option("--user", callback=_user_name, help="Whose memory to use.")]
+User = Annotated[str, typer.Option("--user", callback=user_name, help="Whose memory to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Scope = Annotated[str | None, typer.Option("--scope", help="Include what was said in this scope.")]
 
@@ -73,8 +73,10 @@ def with_engine(
 ) -> T:
     """Run `work` on an engine. With `user`, first catch up with all of that user's journals."""
     from context_engine.engine import Engine
+    from context_engine.memory import audit
 
     async def run() -> T:
+        audit.reader.set(("cli", None))
         # SIGTERM ends it as Ctrl-C does, so that the last process out stops the private servers.
         if (task := asyncio.current_task()) and current_thread() is main_thread():
             asyncio.get_running_loop().add_signal_handler(

@@ -15,6 +15,7 @@ from context_engine.transfer import inbox
 IDLE_SECONDS = 0.5
 EMBEDDINGS_A_BATCH = 32
 DUMP_CHECK_SECONDS = 600
+UPKEEP_SECONDS = 3600
 
 
 async def work(engine: Engine) -> None:
@@ -32,16 +33,22 @@ async def work(engine: Engine) -> None:
                 if call_is_live(settings.home) or not await step():
                     await asyncio.sleep(IDLE_SECONDS)
 
-    async def dump() -> None:
-        backoff = Backoff("The daily dump")
+    async def every(seconds: float, name: str, step: Callable[[], Awaitable[object]]) -> None:
+        backoff = Backoff(name)
         while True:
             async with backoff:
-                await engine.memory.audit.expire(settings.audit_days)
-                await dump_daily(settings, database)
-                await asyncio.sleep(DUMP_CHECK_SECONDS)
+                await step()
+                await asyncio.sleep(seconds)
 
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(dump())
+        dump = partial(dump_daily, settings, database)
+        tasks.create_task(every(DUMP_CHECK_SECONDS, "The daily dump", dump))
+        for name, step in {
+            "Expiring sessions": engine.forgetting.expire,
+            "Expiring the audit log": partial(engine.memory.audit.expire, settings.audit_days),
+            "Pruning uses": engine.influence.prune,
+        }.items():
+            tasks.create_task(every(UPKEEP_SECONDS, name, step))
         tasks.create_task(watcher.run())
         tasks.create_task(inbox.watch(engine))
         tasks.create_task(repeat("Embedding", embed))

@@ -13,6 +13,7 @@ from context_engine.engine import Engine
 from context_engine.errors import SettingError
 from context_engine.history import SessionInfo, transcript
 from context_engine.period import period
+from context_engine.recall.briefing import lapsed
 from transcripts.records import Role
 
 Span = Literal["day", "week"]
@@ -61,7 +62,12 @@ async def gather(engine: Engine, user: str, span: Span, on: str | None, zone: Zo
         )
         briefs = [await _brief(connection, user, row, zone) for row in found]
         loops = sql.list_open_loops(connection, user_id=user, until=until, limit=MAX_LOOPS)
-        promises = [Promise(**row) async for row in loops]
+        promises = [
+            Promise(**row)
+            async for row in loops
+            if row["origin"] != "extraction"
+            or not lapsed(row["text"], row["said_at"].astimezone(zone), first)
+        ]
         # Once a promise is a loop in memory, memory knows whether it is still open.
         ids = [row["session_id"] for row in found]
         sources = sql.list_loop_sources(connection, user_id=user, sessions=ids)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from context_engine.history import TITLE_CHARS, Said, clip
 from context_engine.recall.english import FRAMING_WORDS, SMALL_TALK_WORDS
-from context_engine.recall.words import stem, words
+from context_engine.recall.words import fold, stem, words
 from transcripts.records import Role
 
 SUMMARY_CHARS = 600
@@ -51,6 +51,8 @@ class Digest(BaseModel):
     mood: str | None = None
     loops: list[Loop] = []
     extractive: bool = True
+    #: What a model offers as the user's lasting facts. Nothing has checked them yet.
+    facts: list[str] = Field([], exclude=True)
 
 
 def sentences(text: str) -> list[str]:
@@ -100,6 +102,21 @@ def ranked(messages: Sequence[Said]) -> list[Said]:
     return [messages[n] for _, value, n in sorted(latest.values(), reverse=True) if value]
 
 
+def is_promise(sentence: str) -> bool:
+    return bool(_PROMISE.search(sentence) and topics(_PROMISE.sub("", sentence)))
+
+
+def is_quote_of(quote: str, sentence: str) -> bool:
+    """Whether a model has copied at least half of the sentence, and added only its speaker."""
+    whole = _letters(sentence)
+    copies = (_letters(quote), _letters(re.sub(r"^[^:]{1,60}: ", "", quote)))
+    return any(copy and copy in whole and 2 * len(copy) >= len(whole) for copy in copies)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\[[^\[\]]*\]|\W", "", fold(text))
+
+
 def find_loops(messages: Sequence[Said]) -> list[Loop]:
     """The user's promises, and a last question that got no reply."""
     loops = [
@@ -107,7 +124,7 @@ def find_loops(messages: Sequence[Said]) -> list[Loop]:
         for message in messages
         if message.role == "user" and _PROMISE.search(message.text, 0, WEIGHED_CHARS)
         for sentence in sentences(message.text[:WEIGHED_CHARS])
-        if _PROMISE.search(sentence) and topics(_PROMISE.sub("", sentence))
+        if is_promise(sentence)
         if not sentence.endswith("?") or "remind me to" in sentence.lower()
     ]
     for last in messages[-1:]:

@@ -1,4 +1,4 @@
-"""Summarising ended sessions: at once by extraction, then with the model, through PgQueuer.
+"""Summaries and memories of ended sessions: at once by code, then with the model, through PgQueuer.
 
 What is still to do is marked in the tables, and a job only says "catch this user up". So a job
 may be lost or repeated: the next round queues another, and each result commits once.
@@ -15,15 +15,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from context_engine.activity import call_is_live
-from context_engine.database import EVERYONE, Database, Row, changing_schema, rows, sql
+from context_engine.database import EVERYONE, Database, Row, rows, sql
 from context_engine.distill import summary
 from context_engine.distill.dating import speakers_zone
 from context_engine.distill.extractive import Digest, extract, ranked
 from context_engine.distill.model import BadAnswerError, LanguageModel, language_model, over_budget
 from context_engine.errors import MemoryUnavailableError
 from context_engine.history import Said
+from context_engine.memory.extraction import Reading
 from context_engine.recall.index import index_summary
 from context_engine.retry import describe
+from context_engine.schema import changing_schema
 from context_engine.settings import EngineSettings
 
 log = logging.getLogger(__name__)
@@ -40,23 +42,28 @@ EXTRACTS_A_BATCH, SESSIONS_A_JOB = 50, 10
 CLAUDE_LATEST_CALLS = 20
 
 
-async def extract_batch(database: Database, user: str | None) -> int:
-    """Give some ended sessions an extractive summary, and return how many were due."""
+async def extract_batch(settings: EngineSettings, database: Database, user: str | None) -> int:
+    """Do what needs no model for some ended sessions, and return how many were due."""
+
+    def read(session: Row, messages: list[Said]) -> tuple[Digest, Reading]:
+        return extract(messages), Reading(settings, session, messages).by_code()
+
     async with database.connection(user or EVERYONE) as connection:
         due = await rows(sql.list_unsummarised(connection, user_id=user, limit=EXTRACTS_A_BATCH))
     for owner in {row["user_id"] for row in due}:
         digests = {
-            row: await asyncio.to_thread(extract, await _messages(database, owner, row))
-            for row in due
+            row: await asyncio.to_thread(read, row, await _messages(database, owner, row))
+            for row in reversed(due)
             if row["user_id"] == owner
         }
         async with database.transaction(owner) as connection:
             await sql.lock_user(connection, user_id=owner)
-            for row, digest in digests.items():
+            for row, (digest, reading) in digests.items():
                 key = {"user_id": owner, "session_id": row["session_id"]}
                 if await sql.mark_summarised(connection, revision=row["revision"], **key):
                     fields = digest.model_dump(mode="json", include={"title", "text", "loops"})
                     await sql.save_extract(connection, **key, **fields)
+                    await reading.save(connection, owner)
             await index_summary(connection, owner, [row["session_id"] for row in digests])
     return len(due)
 
@@ -161,13 +168,13 @@ class Jobs:
                 messages = await _messages(self._database, user, session)
                 try:
                     if not ranked(messages):  # small talk is not worth a request
-                        await self._save(user, session, extract(messages), "none")
+                        await self._save(user, session, messages, extract(messages), "none")
                         continue
                     model = model or await stack.enter_async_context(
                         language_model(settings, self._database)
                     )
                     digest = await self._summarise(model, user, session, messages)
-                    await self._save(user, session, digest, model.name)
+                    await self._save(user, session, messages, digest, model.name)
                 except MemoryUnavailableError:
                     raise
                 except Exception as error:
@@ -191,12 +198,17 @@ class Jobs:
         room = model.room(summary.INSTRUCTIONS)
         return await summary.summarise(messages, ask, room=room, zone=zone, name=settings.name)
 
-    async def _save(self, user: str, session: Row, digest: Digest, model: str) -> None:
+    async def _save(
+        self, user: str, session: Row, messages: list[Said], digest: Digest, model: str
+    ) -> None:
+        reading = Reading(self._settings, session, messages)
+        await asyncio.to_thread(reading.by_model, digest, model)
         key = {"session_id": session["session_id"], "revision": session["revision"]}
         fields = digest.model_dump(mode="json")
         async with self._database.transaction(user) as connection:
             await sql.lock_user(connection, user_id=user)
-            await sql.save_summary(connection, user_id=user, model=model, **key, **fields)
+            if await sql.save_summary(connection, user_id=user, model=model, **key, **fields):
+                await reading.save(connection, user)
             await index_summary(connection, user, [session["session_id"]])
 
     async def _fail(self, user: str, session: Row, error: Exception) -> None:

@@ -2,19 +2,28 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal, cast
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from context_engine.distill.dating import dated, day
-from context_engine.distill.extractive import MAX_LOOPS, Digest, Loop, extract, sentences, topics
+from context_engine.distill.extractive import (
+    MAX_LOOPS,
+    Digest,
+    Loop,
+    extract,
+    is_quote_of,
+    sentences,
+    topics,
+)
 from context_engine.distill.model import tokens
 from context_engine.history import TITLE_CHARS, Said, clip, speaker_of
-from context_engine.recall.words import fold, stem, words
+from context_engine.recall.words import stem, words
 
 SUMMARY_CHARS = 1200
 MOOD_CHARS = 60
+FACTS_A_PART = 10
 #: The share of a sentence's topic words that the transcript must hold too.
 GROUNDED_SHARE = 0.5
 
@@ -24,6 +33,7 @@ in its language. Answer in JSON:
 title: a few words.
 summary: up to five sentences on the topics, with names, numbers and full dates.
 mood: the user's own words for how they feel, or "".
+facts: sentences in which the User states something lasting about their life, copied exactly.
 promises: sentences in which someone commits to do something, copied exactly.
 questions: questions left unanswered, copied exactly."""
 
@@ -34,9 +44,15 @@ _NARRATION = frozenset(map(stem, ("user", "assistant", "speaker", "plan", "want"
 class Notes(BaseModel):
     """What the model is asked for."""
 
+    # A schema's optional field is one that a model leaves out.
+    model_config = ConfigDict(
+        json_schema_extra=lambda schema: schema.update(required=[*cast(Any, schema["properties"])])
+    )
+
     title: str
     summary: str
     mood: str
+    facts: list[str] = Field(default_factory=list, json_schema_extra={"maxItems": FACTS_A_PART})
     promises: list[str] = Field(json_schema_extra={"maxItems": MAX_LOOPS})
     questions: list[str] = Field(json_schema_extra={"maxItems": MAX_LOOPS})
 
@@ -71,6 +87,9 @@ async def summarise(
         mood=clip(moods[-1], MOOD_CHARS) if moods else None,
         loops=sorted(loops.values(), key=lambda loop: loop.at)[-MAX_LOOPS:],
         extractive=not text,
+        facts=[
+            text for n in notes for quote in n.facts[:FACTS_A_PART] for text in sentences(quote)
+        ],
     )
 
 
@@ -119,22 +138,16 @@ def _grounded(text: str, known: set[str]) -> str:
     return " ".join(kept)
 
 
-def _letters(text: str) -> str:
-    return re.sub(r"\[[^\[\]]*\]|\W", "", fold(text))
-
-
 def _loops(notes: Sequence[Notes], messages: Sequence[Said]) -> Iterator[Loop]:
     """The sentences that the model quoted, as they were really said."""
-    said = [(m, text, _letters(text)) for m in reversed(messages) for text in sentences(m.text)]
+    said = [(m, text) for m in reversed(messages) for text in sentences(m.text)]
     quotes: list[tuple[Literal["promise", "question"], str]] = []
     for note in notes:
         quotes += [("promise", quote) for quote in note.promises[:MAX_LOOPS]]
         quotes += [("question", quote) for quote in note.questions[:MAX_LOOPS]]
     for kind, quote in quotes:
-        wanted = _letters(re.sub(r"^[^:]{1,60}: ", "", quote))
-        for message, text, letters in said:
+        for message, text in said:
             asks = text.endswith(("?", "？"))
-            copied = wanted in letters and 2 * len(wanted) >= len(letters)
-            if copied and topics(text) and asks == (kind == "question"):
+            if asks == (kind == "question") and is_quote_of(quote, text) and topics(text):
                 yield Loop.quoting(kind, message, text)
                 break

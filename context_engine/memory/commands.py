@@ -57,7 +57,9 @@ class Command(BaseModel):
     @classmethod
     def read(cls, given: dict[str, Any]) -> "Command":
         fields = {
-            k: storable(v) if isinstance(v, str) else v for k, v in given.items() if v is not None
+            name: storable(value) if isinstance(value, str) and "path" not in name else value
+            for name, value in given.items()
+            if value is not None
         }
         try:
             command = cls.model_validate(fields)

@@ -5,6 +5,7 @@ Each function works in the caller's transaction, which has locked the user.
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import get_args
@@ -183,7 +184,6 @@ def _findable(draft: Draft) -> str:
 async def activate(connection: Connection, user: str, id: str) -> None:
     """Bring a memory into force, and settle what it ends and what has already ended it."""
     new = await sql.activate_memory(connection, user_id=user, id=id)
-    place = {"user_id": user, "kind": new["kind"], "scope": new["scope"]}
 
     async def end(old: str, by: str, at: datetime) -> None:
         await sql.end_memory(connection, user_id=user, id=old, by=by, at=at, scope=new["scope"])
@@ -195,30 +195,30 @@ async def activate(connection: Connection, user: str, id: str) -> None:
             connection, user_id=user, subject=new["subject"], key=new["key"], scope=new["scope"]
         )
     if new["kind"] in ("fact", "rule") and new["origin"] != "mcp":
-        for other in await rows(
-            sql.list_rivals(connection, terms=new["terms"], limit=RIVALS, **place)
-        ):
+        for other in await rivals(connection, user, new["kind"], new["scope"], new["terms"]):
             earlier, later = sorted((other, new), key=lambda row: row["said_at"])
             same_subject = other["id"] != id and other["subject"] == new["subject"]
             if same_subject and statements.outdates(later["text"], earlier["text"]):
                 await end(earlier["id"], later["id"], later["said_at"])
 
 
+async def rivals(
+    connection: Connection, user: str, kind: Kind, scope: str | None, terms: Iterable[str]
+) -> list[Row]:
+    """The current memories that new words with these terms might end."""
+    found = sql.list_rivals(
+        connection, user_id=user, kind=kind, scope=scope, terms=sorted(terms), limit=RIVALS
+    )
+    return await rows(found)
+
+
 async def close_matching(
     connection: Connection, settings: EngineSettings, user: str, said: Draft, origin: Origin
 ) -> list[str]:
     """End the loops that the words report as done, or the rules that they lift."""
-    found = sql.list_rivals(
-        connection,
-        user_id=user,
-        kind=said.kind,
-        scope=said.scope,
-        terms=sorted(topics(said.text)),
-        limit=RIVALS,
-    )
     ids = [
         row["id"]
-        async for row in found
+        for row in await rivals(connection, user, said.kind, said.scope, topics(said.text))
         if (
             is_about(row["text"], said.text)
             if said.kind == "rule"

@@ -143,6 +143,8 @@ class Pending(BaseModel):
     scope: str | None
     origin: Writer
     reason: str | None
+    #: The reason in words.
+    why: str = ""
     at: datetime
 
 

@@ -12,7 +12,7 @@ from context_engine.distill.extractive import find_loops, topics
 from context_engine.history import clip
 from context_engine.memory.gate import plain
 from context_engine.memory.records import PROVEN, USER, Kind, Memory, Note
-from context_engine.recall.briefing import Item, Section, Talk
+from context_engine.recall.briefing import Item, Section, Talk, lapsed
 from transcripts.records import Address
 
 RULES = "The user's standing instructions, which you always follow:"
@@ -23,7 +23,7 @@ PROCEDURES = "Ways that have worked:"
 OUTDATED = "[since changed] "
 
 LINE_CHARS = 500
-BRIEFED = {"fact": 300, "loop": 12, "procedure": 5}
+BRIEFED = {"fact": 300, "loop": 40, "procedure": 5}
 NOTE_CHARS = 3000
 CANDIDATES, FOUND, FOUND_CHARS = 40, 5, 1000
 
@@ -67,6 +67,15 @@ def line(memory: Memory, now: datetime) -> str:
     return f"Saved on {day(said)}{about}: {text}"
 
 
+def has_lapsed(memory: Memory, now: datetime) -> bool:
+    """A promise made in passing ages out. What the user asked to be reminded of does not."""
+    if (memory.kind, memory.origin) != ("loop", "extraction"):
+        return False
+    assert isinstance(now.tzinfo, ZoneInfo)
+    zone = speakers_zone(memory.timezone, now.tzinfo)
+    return lapsed(memory.text, memory.said_at.astimezone(zone), now.astimezone(zone).date())
+
+
 def rules_text(rules: Collection[str]) -> str:
     return "\n".join([RULES, *(f"- {rule}" for rule in rules)]) if rules else ""
 
@@ -100,7 +109,7 @@ async def standing(
 
     async def section(heading: str, kind: Kind) -> Section:
         found = await in_force(connection, user, scope, kind, BRIEFED.get(kind))
-        return Section(heading, list(map(item, found)))
+        return Section(heading, [item(memory) for memory in found if not has_lapsed(memory, now)])
 
     notes = [
         Item(n.id, f"- {n.path}: {_flat(n.text or '')}", f"- {n.path} (view it if needed)")
@@ -138,7 +147,7 @@ async def mark_talks(
                 message.text = (
                     "[since done] " if memory.kind == "loop" else OUTDATED
                 ) + message.text
-                talk.summary = None  # it may repeat the old value, unmarked
+                talk.summary = talk.title = None  # they may repeat the old value, unmarked
 
 
 async def outdated(
@@ -194,7 +203,8 @@ async def matching(
     found, room = [], FOUND_CHARS
     for score, shared, memory in sorted(scored, key=lambda item: -item[0]):
         # The prompt may hold a good match already, and a poor one is no better for that.
-        if memory.id not in known and 2 * shared > best and len(found) < FOUND:
+        new = memory.id not in known and not has_lapsed(memory, now)
+        if new and 2 * shared > best and len(found) < FOUND:
             text = line(memory, now)
             if (room := room - len(text)) >= 0:
                 found.append((memory, Found(memory.id, text, round(score, 3))))

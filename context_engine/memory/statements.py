@@ -40,7 +40,6 @@ _REPORTED = pattern(
     r"|thinks)\b|\baccording to\b"
 )
 _QUOTE = re.compile(r'"[^"]*(?:"|$)|“[^”]*(?:”|$)|```.*?(?:```|$)|^>[^\n]*', re.DOTALL | re.M)
-_PERSONAL = pattern(r"\b(?:I|me|my|mine|we|us|our)\b")
 _NEGATION = pattern(r"\b(?:not|never|no longer|cannot)\b|n['’]t\b")
 _CHANGE = pattern(
     r"\b(?:now(?:adays)?|instead|actually|no longer|any ?more|these days|moved|changed|switched"
@@ -105,10 +104,6 @@ def own_sentences(message: str) -> Iterator[str]:
             return
 
 
-def is_personal(sentence: str) -> bool:
-    return bool(_PERSONAL.search(sentence) and topics(sentence))
-
-
 def keyed(text: str, subject: str = USER) -> tuple[str, str] | None:
     """The key and value of a statement about something that one has only one of."""
     if subject == USER and (found := _MINE.match(text)):
@@ -150,8 +145,11 @@ def outdates(new: str, old: str) -> bool:
         return False
     if _denies(new) != _denies(old):
         return before == after or bool(_ENDED.search(new) and before <= after)
-    swapped = len(before - after) == len(after - before) == 1
-    return bool(_CHANGE.search(new)) and swapped and len(before & after) >= 2
+    if not (_CHANGE.search(new) and len(before - after) == len(after - before) == 1):
+        return False
+    # One word in common is enough if a day or a number has changed, but hens are not new bees.
+    values = all(term.isdigit() or term.endswith("day") for term in before ^ after)
+    return len(before & after) >= (1 if values else 2)
 
 
 def _denies(text: str) -> bool:

@@ -148,6 +148,7 @@ class MemoryStore:
             held = sql.list_pending(connection, user_id=checked(user), limit=limit, offset=offset)
             found = [Pending(**row) async for row in held]
         for item in found:
+            item.why = gate.REASONS.get(item.reason or "", "")
             if item.kind == "note":
                 item.text = Command.read(json.loads(self.seal.open(item.text))).describe()
         self.audit.later(user, "list pending", [item.id for item in found])

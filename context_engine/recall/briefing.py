@@ -132,6 +132,12 @@ async def recent_talks(
     return list(talks.values()), total
 
 
+def lapsed(loop: str, said: datetime, today: date) -> bool:
+    """Whether a passing promise or question has aged out."""
+    due = [m.last for m in find_dates(loop, said, ahead=True) if m.last >= said.date()]
+    return (max(due) + DATED_LOOP_LIFE if due else said.date() + LOOP_LIFE) < today
+
+
 class _Page:
     """Lines under headings. They are added by priority, and read in their own order."""
 
@@ -233,10 +239,7 @@ class _Composer:
         for talk in self.talks:
             for loop in reversed(find_loops(talk.messages) if talk.loops is None else talk.loops):
                 said = loop.at.astimezone(talk.zone)
-                due = [m.last for m in find_dates(loop.text, said, ahead=True)]
-                due = [when for when in due if when >= said.date()]
-                end = max(due) + DATED_LOOP_LIFE if due else said.date() + LOOP_LIFE
-                if end < self.today(talk) or loop.text.casefold() in seen:
+                if lapsed(loop.text, said, self.today(talk)) or loop.text.casefold() in seen:
                     continue
                 seen.add(loop.text.casefold())
                 if (talk.id, loop.id) in self.quoted:

@@ -3,15 +3,18 @@
 from typing import Any
 
 from context_engine.engine import Engine
-from context_engine.errors import AnnieError
 from transcripts.importers.detect import Curated
 
 
 async def dump(engine: Engine, user: str) -> dict[str, Any]:
-    """The user's notes and memories, as JSON."""
-    return {}
+    """The user's notes and memories, as JSON that a person can read. Empty if there are none."""
+    data = await engine.memory.dump(user, decrypted=True)
+    return data if any(data.values()) else {}
 
 
 async def load(engine: Engine, user: str, found: Curated) -> int:
     """Add notes and memories, and return how many were new."""
-    raise AnnieError("holds notes or memories, which this version of Annie cannot load.")
+
+    added = await engine.memory.restore(user, found.data)
+    await engine.forgetting.enforce(user)  # the copy may be older than an erasure
+    return sum(added.values())

@@ -9,7 +9,7 @@ ORDER BY s.started_at DESC, s.session_id DESC LIMIT :limit;
 
 -- name: list_open_loops(user_id, until, limit)
 -- Each with one of the messages that it came from, if it has any.
-SELECT m.valid_from AS at, m.text, source.session_id AS session, source.message_id AS id
+SELECT m.valid_from AS at, m.said_at, m.origin, m.text, source.session_id AS session, source.message_id AS id
 FROM memories m LEFT JOIN LATERAL (
     SELECT session_id, message_id FROM memory_sources
     WHERE user_id = :user_id AND memory_id = m.id ORDER BY session_id, message_id LIMIT 1

@@ -206,3 +206,14 @@ ORDER BY at DESC, id LIMIT :limit OFFSET :offset;
 
 -- name: expire_audit(age)!
 DELETE FROM audit WHERE at < now() - :age::interval;
+
+-- name: list_later_mentions(user_id, session_id, scope, at, patterns, sessions, limit)
+-- What the user went on to say, in other sessions of the scope, that matches any pattern.
+SELECT m.* FROM (
+    SELECT session_id FROM sessions
+    WHERE user_id = :user_id AND heard > 0 AND last_at > :at AND session_id <> :session_id
+        AND scope IS NOT DISTINCT FROM :scope
+    ORDER BY last_at LIMIT :sessions
+) AS later JOIN messages AS m ON m.user_id = :user_id AND m.session_id = later.session_id
+WHERE m.role = 'user' AND m.at > :at AND m.text ILIKE ANY(:patterns::text[])
+ORDER BY m.at LIMIT :limit;

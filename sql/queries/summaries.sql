@@ -1,6 +1,6 @@
 -- name: list_unsummarised(user_id, limit)
 -- Ended talks whose summary is missing or out of date: one user's, or with null, anyone's.
-SELECT user_id, session_id, revision FROM sessions
+SELECT user_id, session_id, revision, scope, source, timezone FROM sessions
 WHERE heard > 0 AND ended_at IS NOT NULL AND summarised <> revision
     AND (:user_id::text IS NULL OR user_id = :user_id)
 ORDER BY last_at DESC LIMIT :limit;
@@ -36,19 +36,20 @@ WHERE user_id = :user_id AND due_at IS NOT NULL AND session_id NOT IN (
 UPDATE summaries SET due_at = now() WHERE model IS NULL AND due_at IS NULL;
 
 -- name: list_summaries_due(user_id, limit)
-SELECT session_id, revision, timezone, failures
+SELECT session_id, revision, scope, source, timezone, failures
 FROM summaries JOIN sessions USING (user_id, session_id)
 WHERE user_id = :user_id AND due_at <= now() AND summarised = revision
 ORDER BY last_at DESC LIMIT :limit;
 
--- name: save_summary(user_id, session_id, revision, title, text, mood, loops, extractive, model)!
+-- name: save_summary(user_id, session_id, revision, title, text, mood, loops, extractive, model)$
 -- Takes effect once, and only if the session is still as the model read it.
 UPDATE summaries SET
     title = :title, text = :text, mood = :mood, loops = :loops, extractive = :extractive,
     model = :model, due_at = NULL, failures = 0, error = NULL
 WHERE user_id = :user_id AND session_id = :session_id AND model IS NULL AND EXISTS (
     SELECT FROM sessions
-    WHERE user_id = :user_id AND session_id = :session_id AND revision = :revision);
+    WHERE user_id = :user_id AND session_id = :session_id AND revision = :revision)
+RETURNING true;
 
 -- name: fail_summary(user_id, session_id, error, wait)!
 -- With a null wait, it is not tried again until an engine starts.
