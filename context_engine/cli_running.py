@@ -24,7 +24,7 @@ WORKER_NICENESS = 10
 @app.command()
 def engine(
     ctx: typer.Context,
-    host: Annotated[str, typer.Option(help="A loopback address.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 7860,
     user: User = "default",
     worker: Annotated[bool, typer.Option("--worker", hidden=True)] = False,

@@ -1,4 +1,4 @@
-"""The connection pool, the migrations and the named queries."""
+"""The connection pool and the named queries."""
 
 import asyncio
 import json
@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import aiosql
 import asyncpg
 
-from context_engine.errors import AnnieError, MemoryUnavailableError
+from context_engine import schema
+from context_engine.errors import MemoryUnavailableError
 
 Connection: TypeAlias = "asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"
 Row: TypeAlias = asyncpg.Record
@@ -22,12 +23,11 @@ CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 120
 # A process frozen in a transaction loses its locks after this long.
 IDLE_TRANSACTION_SECONDS = 30
-_MIGRATION_LOCK = int.from_bytes(b"annie")
 _OPTIONS: dict[str, Any] = {
     "timeout": CONNECT_SECONDS,
     "command_timeout": STATEMENT_SECONDS,
     "server_settings": {
-        "application_name": "annie",
+        "application_name": schema.client_name(),
         "search_path": "annie, public",
         "jit": "off",
         "idle_in_transaction_session_timeout": f"{IDLE_TRANSACTION_SECONDS}s",
@@ -48,15 +48,8 @@ _OUTAGES = (
     asyncpg.UndefinedTableError,  # the database was emptied under us
 )
 
-
-def _sql_folder() -> Path:
-    """A wheel carries the SQL inside this package; a checkout has it at the top."""
-    package = Path(__file__).parent
-    return package / "sql" if (package / "sql").is_dir() else package.parent / "sql"
-
-
 #: Every named query in `sql/queries`, as a function of a connection and keyword parameters.
-sql: Any = aiosql.from_path(_sql_folder() / "queries", "asyncpg", encoding="utf-8")
+sql: Any = aiosql.from_path(schema.sql_folder() / "queries", "asyncpg", encoding="utf-8")
 
 
 async def rows(query: AsyncIterable[Row]) -> list[Row]:
@@ -67,21 +60,44 @@ async def rows(query: AsyncIterable[Row]) -> list[Row]:
 class Database:
     """A pool that connects and migrates on first use, and again after an outage."""
 
-    def __init__(self, dsn: str, revive: Callable[[], Awaitable[object]] | None = None) -> None:
-        """`revive` starts the private server again; without it the server is a configured one."""
+    def __init__(
+        self,
+        dsn: str,
+        revive: Callable[[], Awaitable[object]] | None = None,
+        home: Path | None = None,
+    ) -> None:
+        """`revive` starts the private server again; without it the server is a configured one.
+
+        A `home` remembers which store it uses, and takes a dump before each migration.
+        """
         self.dsn = dsn
-        self._revive = revive
+        self._revive, self._home = revive, home
         self._pool: asyncpg.Pool[Row] | None = None
-        self._migrated = False
+        # The role that users' queries take, or None while the store is still to be checked.
+        self._role: str | None = None
+
+    async def open(self) -> None:
+        """Refuse an unfit store now instead of later. An outage is no reason not to start."""
+        try:
+            async with self.connection():
+                pass
+        except schema.UnfitStoreError:
+            raise
+        except MemoryUnavailableError:
+            pass
 
     @asynccontextmanager
     async def connection(self, user: str = NOBODY) -> AsyncIterator[Connection]:
-        """Borrow a connection. An outage, now or in the block, is a `MemoryUnavailableError`."""
+        """Borrow a connection that reaches only this user's rows, whatever its queries say.
+
+        An outage, now or in the block, is a `MemoryUnavailableError`.
+        """
         pool, connection = await self._acquire()
         try:
-            if not self._migrated:
-                await migrate(connection)
-                self._migrated = True
+            if not (role := self._role):
+                await sql.confine(connection, user_id=EVERYONE, role="none")
+                role = self._role = await schema.prepare(connection, self._home)
+            await sql.confine(connection, user_id=user, role="none" if user == EVERYONE else role)
             yield connection
         except asyncio.CancelledError:
             # Releasing would wait for a server that may hang, and so outlast the caller's deadline.
@@ -115,7 +131,7 @@ class Database:
 
     @asynccontextmanager
     async def dedicated(self) -> AsyncIterator["asyncpg.Connection[Row]"]:
-        """A connection outside the pool, for `LISTEN`, with the driver's own codecs."""
+        """A connection outside the pool, for `LISTEN`. It has no user, and no codec of ours."""
         async with self.connection():  # which revives and migrates
             connection = await asyncpg.connect(self.dsn, **_OPTIONS)
         try:
@@ -127,7 +143,7 @@ class Database:
 
     async def analyse(self) -> None:
         """Refresh the planner's statistics from a small sample, and with them every cached plan."""
-        async with self.transaction() as connection:
+        async with self.transaction(EVERYONE) as connection:
             tables = await connection.fetchval(
                 "SELECT string_agg(quote_ident(tablename), ', ') FROM pg_tables "
                 "WHERE schemaname = 'annie'"
@@ -149,7 +165,7 @@ class Database:
                     self.dsn,
                     min_size=0,
                     max_size=10,
-                    init=_prepare,
+                    init=self._connected,
                     **_OPTIONS,
                 )
             try:
@@ -162,8 +178,14 @@ class Database:
         except (*_OUTAGES, asyncpg.PostgresError, ValueError) as error:
             raise self._unavailable(error) from error
 
+    async def _connected(self, connection: "asyncpg.Connection[Row]") -> None:
+        self._role = None  # the same address may lead to another store by now, or a newer schema
+        await connection.set_type_codec(
+            "jsonb", schema="pg_catalog", encoder=json.dumps, decoder=json.loads
+        )
+
     def _unavailable(self, error: Exception) -> MemoryUnavailableError:
-        self._migrated = False
+        self._role = None
         cause = str(error).partition("\n")[0] or "it does not answer"
         if self._revive:
             return MemoryUnavailableError(
@@ -182,56 +204,3 @@ def _is_outage(error: Exception) -> bool:
 def _drop(connection: Connection) -> None:
     with suppress(asyncpg.InterfaceError):  # a broken connection has already left the pool
         connection.terminate()
-
-
-async def _prepare(connection: "asyncpg.Connection[Row]") -> None:
-    await connection.set_type_codec(
-        "jsonb", schema="pg_catalog", encoder=json.dumps, decoder=json.loads
-    )
-
-
-@asynccontextmanager
-async def changing_schema(
-    connection: "Connection | asyncpg.Connection[Row]",
-) -> AsyncIterator[None]:
-    """A transaction that no other process's change of the schema overlaps."""
-    async with connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
-        yield
-
-
-async def migrate(connection: Connection) -> None:
-    """Apply the migrations that the database lacks, all or none."""
-    files = {path.stem: path for path in sorted(_sql_folder().glob("migrations/*.sql"))}
-    try:
-        if await _applied(connection) == files.keys():
-            return
-        async with changing_schema(connection):
-            applied = await _applied(connection)
-            if newer := sorted(applied - files.keys()):
-                raise AnnieError(
-                    f"The database was set up by a newer Annie (migration {newer[-1]}). "
-                    "Upgrade Annie to use it."
-                )
-            if not await connection.fetchval("SELECT to_regnamespace('annie')"):
-                await connection.execute("CREATE SCHEMA annie")
-            if not applied:
-                await connection.execute(
-                    "CREATE TABLE annie.migrations "
-                    "(name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
-                )
-            for name in sorted(files.keys() - applied):
-                await connection.execute(files[name].read_text(encoding="utf-8"))
-                await connection.execute("INSERT INTO migrations VALUES ($1)", name)
-    except (asyncpg.InsufficientPrivilegeError, asyncpg.FeatureNotSupportedError) as error:
-        raise AnnieError(
-            f"Cannot set up the database: {error.args[0]}. Have its administrator grant or "
-            "install that, or unset ANNIE_DATABASE_URL to use a private PostgreSQL."
-        ) from error
-
-
-async def _applied(connection: Connection) -> set[str]:
-    exists = "SELECT 1 FROM pg_tables WHERE schemaname = 'annie' AND tablename = 'migrations'"
-    if not await connection.fetchval(exists):
-        return set()
-    return {row["name"] for row in await connection.fetch("SELECT name FROM annie.migrations")}

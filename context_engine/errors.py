@@ -13,5 +13,9 @@ class NotFoundError(AnnieError):
     """The user has nothing by that id."""
 
 
+class LimitError(AnnieError):
+    """The user has too much under way, and can try again when some of it has ended."""
+
+
 class MemoryUnavailableError(AnnieError):
     """The database cannot be reached just now; a call goes on without it."""

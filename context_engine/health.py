@@ -9,7 +9,10 @@ REJECTS_SHOWN = 5
 
 
 async def examine(ingester: Ingester, database: Database) -> list[Check]:
-    problems = ingester.strays()
+    problems = ingester.strays() + [
+        f"an adoption was cut short: run `annie users adopt {path.name.partition('-')[2]}`"
+        for path in ingester.folder.glob(".adopting-*")
+    ]
     try:
         async with database.connection(EVERYONE) as connection:
             version = await connection.fetchval("SHOW server_version")

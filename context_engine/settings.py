@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import tzlocal
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from context_engine.environment import AnyCase, Count, Environment
+from context_engine.environment import AnyCase, Count, Environment, Folder
 
 
 def zone(name: str) -> zoneinfo.ZoneInfo:
@@ -46,16 +46,16 @@ def _web_url(url: str) -> str:
     return url
 
 
-def _origins(urls: str) -> str:
+def origins(urls: str) -> str:
     """A comma-separated list of addresses, each reduced to its origin as a browser writes it."""
-    origins = []
+    found = []
     for url in (urlsplit(_web_url(part.strip())) for part in urls.split(",")):
         if "@" in url.netloc or "*" in url.netloc or not url.netloc.isascii():
             raise ValueError("should name each host in full and in ASCII, with no password")
         usual = {"http": 80, "https": 443}[url.scheme]
         host = url.netloc.lower().removesuffix(f":{usual}" if url.port == usual else "")
-        origins.append(f"{url.scheme}://{host}")
-    return ",".join(origins)
+        found.append(f"{url.scheme}://{host}")
+    return ",".join(found)
 
 
 Key = Annotated[SecretStr, AfterValidator(_key)]
@@ -68,7 +68,9 @@ class EngineSettings(Environment):
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
     local_only: bool = False
-    public_url: Annotated[str, AfterValidator(_origins)] | None = None
+    public_url: Annotated[str, AfterValidator(origins)] | None = None
+    tls_cert: Folder | None = None
+    tls_key: Folder | None = None
 
     llm_backend: Annotated[Literal["claude", "ollama"], AnyCase] | None = Field(
         None, alias="LLM_BACKEND"
@@ -118,6 +120,8 @@ class EngineSettings(Environment):
                 ANNIE_OLLAMA_MODEL=(self.ollama_model or "").endswith(("-cloud", ":cloud")),
                 ANNIE_DATABASE_URL=not is_local(database),
             )
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("ANNIE_TLS_KEY needs ANNIE_TLS_CERT.")
         if self.llm_backend == "claude" and not self.anthropic_api_key:
             raise ValueError("LLM_BACKEND=claude needs ANTHROPIC_API_KEY.")
         return self

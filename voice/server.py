@@ -2,23 +2,24 @@
 
 import json
 import os
-import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from context_engine import locks
+from context_engine.engine import Engine
 from voice.settings import Settings
 
 
 @dataclass(frozen=True)
 class Reach:
-    """Where a server listens, and the token that lets `annie talk` act as any user."""
+    """Where a server listens, and the token that lets `annie talk` act as any user at `local`."""
 
     url: str
     token: str
+    local: str
 
 
 @asynccontextmanager
@@ -29,25 +30,48 @@ async def running(
     *,
     user: str = "default",
     hearing: bool = True,
+    drain: bool = False,
 ) -> AsyncIterator[Reach]:
-    """Serve until the block ends, then close the calls and stop what was started."""
+    """Serve until the block ends, then close the calls and stop what was started.
+
+    With `drain`, calls first get ANNIE_DRAIN_SECONDS to end, unless the block was cancelled.
+    """
+    from context_engine import listening
     from voice.services import open_services
 
+    # Both are refused before the slow start.
+    tls = listening.tls_options(settings)
+    if exposed := listening.is_exposed(listener):
+        async with Engine.open(settings) as engine:
+            await listening.check_exposure(engine, listener)
+
     async with open_services(settings, say, hearing=hearing) as services:
-        from context_engine.api import create_app, serving
+        from context_engine.api import create_app
         from voice import web
         from voice.protocol import MAX_MESSAGE_BYTES
         from voice.routes import CallRoutes
         from voice.switchboard import Switchboard
 
-        switchboard, token = Switchboard(services), secrets.token_hex(16)
+        switchboard = Switchboard(services)
         app = create_app(services.engine, user)
-        app.include_router(CallRoutes(switchboard, token, settings.stun_url).router)
+        app.include_router(CallRoutes(switchboard, settings).router)
+        app.state.metrics.registry.register(services.metrics.registry)
         web.mount(app)
         options = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_per_message_deflate": False}
-        async with serving(app, listener, **options) as url:
+        async with AsyncExitStack() as stack:
+            url = local = await stack.enter_async_context(
+                listening.serving(app, listener, **options)
+            )
+            if tls or exposed:  # `annie talk` needs loopback, for which no certificate is made out
+                inner = stack.enter_context(listening.listen("127.0.0.1", 0))
+                local = await stack.enter_async_context(listening.on_port(app, inner, **options))
+            if exposed and not tls:
+                say("No TLS: tokens and speech cross the network unencrypted. See docs/people.md.")
             try:
-                yield Reach(url, token)
+                yield Reach(url, app.state.credential, local)
+                if drain:
+                    app.state.draining = True
+                    await switchboard.drain(settings.drain_seconds)
             finally:
                 await switchboard.close()
 

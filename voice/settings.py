@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from context_engine.environment import AnyCase, Count, Folder
 from context_engine.settings import EngineSettings, Key
@@ -31,8 +31,13 @@ class Settings(EngineSettings):
     voice: str | None = None
     pause_seconds: float | None = Field(None, ge=0.2, le=30)
     loudspeaker: bool = False
+    speculate: bool = True
     idle_minutes: float = Field(30, ge=0.01, le=1440)
+    calls_per_user: int = Field(4, ge=1, le=1000)
     stun_url: Annotated[str, Field(pattern=r"^stuns?:\S+$")] | None = None
+    turn_url: Annotated[str, Field(pattern=r"^turns?:[^\s@]+$")] | None = None
+    turn_username: str | None = None
+    turn_password: SecretStr | None = None
 
     compact_mode: Annotated[Literal["server", "background", "off"], AnyCase] = "server"
     compact_trigger: Count = Field(80_000, ge=50_000, le=1_000_000)
@@ -50,6 +55,7 @@ class Settings(EngineSettings):
 
     recall_ms: Count = Field(150, ge=0, le=5000)
     snapshot_seconds: float = Field(5, ge=0.1, le=3600)
+    drain_seconds: float = Field(20, ge=0, le=86_400)
 
     @field_validator("deepgram_url")
     @classmethod
@@ -63,7 +69,10 @@ class Settings(EngineSettings):
     def _speech_agrees(self) -> Self:
         cloud = {"ANNIE_STT": self.stt == "deepgram", "ANNIE_TTS": self.tts == "deepgram"}
         if self.local_only:
-            self._refuse_remote(**cloud, ANNIE_STUN_URL=bool(self.stun_url))
+            relays = {"ANNIE_STUN_URL": bool(self.stun_url), "ANNIE_TURN_URL": bool(self.turn_url)}
+            self._refuse_remote(**cloud, **relays)
+        if self.turn_url and not (self.turn_username and self.turn_password):
+            raise ValueError("ANNIE_TURN_URL needs ANNIE_TURN_USERNAME and ANNIE_TURN_PASSWORD.")
         for name, chosen in cloud.items():
             if chosen and not self.deepgram_api_key:
                 raise ValueError(f"{name}=deepgram needs DEEPGRAM_API_KEY.")

@@ -76,7 +76,8 @@ async def talk(
 
         from voice.client import Client
 
-        async with Client.call(reach.url, reach.token, user=user, greet=False, **options) as client:
+        options["greet"] = False
+        async with Client.call(reach.local, reach.token, user=user, **options) as client:
             session, name = client.info["id"], client.info["name"]
             refusal = client.exchange.reply if client.ended else ""
             async for item in _each(ready):

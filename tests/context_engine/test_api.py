@@ -4,7 +4,7 @@ import websockets
 from fastapi import WebSocket
 
 from context_engine.api import create_app, listen, serving
-from context_engine.errors import AnnieError, SettingError
+from context_engine.errors import AnnieError
 
 
 @pytest.fixture
@@ -124,10 +124,7 @@ async def test_the_reference_page_lists_the_routes_and_loads_nothing(client):
     assert "//" not in page and "<script" not in page
 
 
-def test_listening_beyond_loopback_is_refused_and_a_busy_port_is_named():
-    for host in ("0.0.0.0", "::", "", "annie.example"):
-        with pytest.raises(SettingError, match="--host"):
-            listen(host, 0)
+def test_a_busy_port_is_named():
     with listen("127.0.0.1", 0) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(AnnieError, match=f"Port {port} is in use"):

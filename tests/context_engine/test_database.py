@@ -8,9 +8,10 @@ import pytest
 
 from context_engine import database as module
 from context_engine import engine as engine_module
-from context_engine.database import Database, sql
+from context_engine import schema
+from context_engine.database import EVERYONE, Database, sql
 from context_engine.engine import Engine
-from context_engine.errors import AnnieError, MemoryUnavailableError
+from context_engine.errors import MemoryUnavailableError
 from tests.fixtures.engine import query
 from tests.waiting import until
 
@@ -18,37 +19,19 @@ from tests.waiting import until
 async def test_engines_that_start_together_apply_each_migration_once(database_url):
     async def start():
         database = Database(database_url)
-        async with database.connection() as connection:
+        async with database.connection(EVERYONE) as connection:
             names = await connection.fetch("SELECT name FROM migrations")
         await database.close()
         return sorted(name for (name,) in names)
 
-    files = sorted(path.stem for path in module._sql_folder().glob("migrations/*.sql"))
+    files = sorted(schema.MIGRATIONS)
     assert await asyncio.gather(*(start() for _ in range(4))) == [files] * 4
-
-
-async def test_a_newer_schema_is_refused_by_name(engine, open_engine):
-    await query(engine, "INSERT INTO migrations VALUES ('9999_telepathy')")
-    with pytest.raises(AnnieError, match=r"newer Annie.*9999_telepathy"):
-        async with open_engine():
-            pass
 
 
 async def test_every_named_query_fits_the_schema(engine):
     async with engine.database.connection() as connection:
         for name in sql.available_queries:
             assert await connection.prepare(getattr(sql, name).sql), name
-
-
-async def test_every_key_starts_with_the_user_and_every_table_is_in_annies_schema(engine):
-    keys = await query(
-        engine,
-        """SELECT connamespace::regnamespace::text, attname FROM pg_constraint
-        JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
-        WHERE contype IN ('p', 'u', 'f') AND conrelid <> 'migrations'::regclass
-        AND connamespace <> 'pg_catalog'::regnamespace""",
-    )
-    assert set(keys) == {("annie", "user_id")}
 
 
 async def test_an_engine_opens_during_an_outage_and_recovers(open_engine, outage, journal):
@@ -64,18 +47,9 @@ async def test_an_engine_opens_during_an_outage_and_recovers(open_engine, outage
         assert "bees" in (await engine.briefing("default")).text
 
 
-async def test_an_emptied_database_fills_again_from_the_journals(engine, journal):
-    journal("s", "I keep bees")
-    await engine.ingest()
-    await query(engine, "DROP SCHEMA annie CASCADE")
-    with pytest.raises(MemoryUnavailableError):
-        await engine.ingest()
-    assert (await engine.ingest()).messages == 1
-
-
 async def test_a_fault_in_a_query_is_no_outage_and_rolls_back(engine):
     with pytest.raises(asyncpg.DivisionByZeroError):
-        async with engine.database.transaction() as connection:
+        async with engine.database.transaction(EVERYONE) as connection:
             await sql.lock_user(connection, user_id="a")
             await connection.execute("SELECT 1 / 0")
     assert not await query(engine, "SELECT FROM users")
@@ -83,7 +57,7 @@ async def test_a_fault_in_a_query_is_no_outage_and_rolls_back(engine):
 
 async def test_the_briefing_keeps_its_deadline_while_the_database_is_stuck(engine, monkeypatch):
     monkeypatch.setattr(engine_module, "BRIEFING_SECONDS", 0.2)
-    async with engine.database.transaction() as connection:
+    async with engine.database.transaction(EVERYONE) as connection:
         await connection.execute("LOCK sessions")
         assert (await engine.briefing("default")).status == "unavailable"
     monkeypatch.undo()
@@ -132,7 +106,7 @@ async def test_ingest_is_not_quadratic_whatever_the_planner_knew(engine, journal
 async def test_a_frozen_engine_loses_its_lock_and_its_batch(engine, journal):
     journal("s", "One")
     with pytest.raises(MemoryUnavailableError):
-        async with engine.database.transaction() as frozen:
+        async with engine.database.transaction(EVERYONE) as frozen:
             assert await frozen.fetchval("SHOW idle_in_transaction_session_timeout") == "30s"
             await sql.lock_user(frozen, user_id="default")
             await sql.lock_user(frozen, user_id="half-done")

@@ -1,0 +1,1 @@
+"""Who may get in: tokens, signing in, and giving `default`'s history a name."""
