@@ -1,5 +1,6 @@
 """Reading a question: its topic words, its dates, and what kind of answer it wants."""
 
+import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
@@ -9,6 +10,7 @@ from context_engine.recall.words import FRAMING_TERMS, Word, stem, words
 
 MAX_TOPIC_WORDS = 32
 
+_CODE = re.compile(r"(?:\b[^\W\d]{1,4}-?)?\d{3,}|\b[^\W\d]{1,4}-?\d+")
 _CALENDAR = frozenset(map(stem, english.CALENDAR_WORDS))
 _SMALL_TALK = FRAMING_TERMS | frozenset(map(stem, english.SMALL_TALK_WORDS))
 
@@ -70,6 +72,11 @@ def read(text: str, now: datetime, assistant: str) -> Question:
 def is_marked(text: str, word: Word) -> bool:
     """Whether a word is a number, or has a capital in mid-sentence as names do."""
     return word.term.isdigit() or _is_name(text, word, set())
+
+
+def is_code(text: str, word: Word) -> bool:
+    """Whether a word is part of something like "4417", "F28" or "QX-2291"."""
+    return any(code.start() <= word.start < code.end() for code in _CODE.finditer(text))
 
 
 def _is_name(text: str, word: Word, but: set[str]) -> bool:

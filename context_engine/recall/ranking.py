@@ -7,14 +7,16 @@ import numpy as np
 
 from context_engine.recall.encoder import Floats, cosines
 from context_engine.recall.index import Trait
-from context_engine.recall.question import Question
+from context_engine.recall.question import Question, is_code
 from context_engine.recall.shortlist import REACH, Shortlist, best_of_group
 
-# Log-odds that a message is the one wanted. `scripts/bench_recall.py --fit` checks those that
-# LoCoMo can inform, leaving one conversation out; it has no assistant, so that weight is a choice.
+# Log-odds that a message is the one wanted. The benchmark's `fit` part checks them, leaving one
+# conversation out. LoCoMo has no assistant and no first person, so the last two are choices.
 WEIGHTS = {
-    "words": 5.0,  # the question's words, or words like them, are in the message
-    "words_nearby": 8.0,  # or within three messages of it
+    "words": 3.0,  # the question's words, or words like them, are in the message
+    "words_so_far": 3.0,  # or in the three before it
+    "words_nearby": 6.0,  # or in the three on either side
+    "meaning": 2.0,  # its cosine with the whole question
     "answers": 1.0,  # it follows a question that matches
     "session": 1.0,  # its session holds a good match
     "speaker": 2.5,  # by the person asked about
@@ -22,8 +24,9 @@ WEIGHTS = {
     "tells_when": 2.5,  # has a time in it, and a time is asked for
     "news": 0.5,  # for each: has a time, has a name or number, opens its session, asks nothing
     "substance": 0.5,  # log of the number of its terms
-    "bulk": -0.75,  # log of its length, since answers go into a budget of characters
+    "bulk": -1.0,  # log of its length, since answers go into a budget of characters
     "wrong_side": -1.5,  # by the assistant though that was not asked for, or the reverse
+    "latest": 1.0,  # its place in time, from 0 to 1, when people ask about their own lives
 }
 # The cosine of one word with itself in another sentence, and the highest that says nothing.
 SAME, UNRELATED = 0.7, 0.3
@@ -48,13 +51,19 @@ def rank(found: Shortlist, question: Question, vectors: Mapping[int, bytes]) -> 
     me, previous = windows[:, REACH], windows[:, REACH - 1]
     rarity = np.array([term.rarity for term in found.terms], np.float32)
     shares = rarity / rarity.sum() if found.terms else rarity
-    matches = np.maximum(SAME * found.exact, _similar_words(found, vectors))
-    nearby = (matches * ~found.echo)[:, windows].max(axis=2)
+    # To the model one code is much like another, so a code counts only as it is written.
+    plain = np.array([not is_code(question.text, term.word) for term in found.terms], np.bool_)
+    matches = np.maximum(SAME * found.exact, _similar_words(found, vectors) * plain[:, None])
+    around = (matches * ~found.echo)[:, windows]
+    nearby = around.max(axis=2)
     nearby = np.maximum(nearby, SAME * SUMMARY * found.in_summary[:, me] * ~found.echo[me])
     asks, timed, names = (found.has(trait) for trait in (Trait.ASKS, Trait.TELLS_TIME, Trait.NAMES))
+    times = np.unique(columns["at"][me])
     features = {
         "words": (shares[:, None] * matches[:, me]).sum(axis=0),
+        "words_so_far": (shares[:, None] * around[:, :, : REACH + 1].max(axis=2)).sum(axis=0),
         "words_nearby": (shares[:, None] * nearby).sum(axis=0),
+        "meaning": found.meaning[me],
         "answers": (found.match * asks)[previous],
         "session": best_of_group(found.match, columns["session"])[me],
         "speaker": found.named[me],
@@ -64,6 +73,7 @@ def rank(found: Shortlist, question: Question, vectors: Mapping[int, bytes]) -> 
         "substance": np.log1p(columns["length"][me]),
         "bulk": np.log(columns["chars"][me] + 20) * bool(found.terms),
         "wrong_side": columns["assistant"][me] != question.asks_assistant,
+        "latest": np.searchsorted(times, columns["at"][me]) / len(times) * question.personal,
     }
     floats = {name: np.asarray(value, np.float32) for name, value in features.items()}
     return Ranking(

@@ -12,7 +12,7 @@ from context_engine.recall.corpus import Mask, Slots
 from context_engine.recall.encoder import Floats
 from context_engine.recall.english import LIGHT_WORDS
 from context_engine.recall.index import Trait
-from context_engine.recall.question import Question, is_marked
+from context_engine.recall.question import Question, is_code, is_marked
 from context_engine.recall.ranking import Ranking
 from context_engine.recall.shortlist import REACH, Shortlist
 from context_engine.recall.words import stem
@@ -46,7 +46,7 @@ def for_search(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     if not found.terms:
         return _best_first(ranking, _by_date_or_speaker(found, question))
     support = _support(found, ranking, question)
-    if support.passage.max(initial=0) < ASKED:
+    if support.passage.max(initial=0) < _needed(found, asked=True):
         return np.zeros(0, np.intp)
     direct = np.max([support.own, support.prompt, support.in_summary], axis=0)
     return _best_first(ranking, support.passage > 0 if question.asks else direct >= TOUCHES)
@@ -62,7 +62,7 @@ def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     else:
         support = _support(found, ranking, question)
         passage = support.passage * ~found.echo[me]
-        passes = (passage >= ASKED) & (question.personal or passage.max(initial=0) >= UNASKED)
+        passes = (passage >= ASKED) & (passage.max(initial=0) >= _needed(found, question.personal))
         behind = ranking.scores.max(where=passes, initial=-np.inf) - ranking.scores
         claims = np.maximum(support.own, support.prompt) >= TOUCHES
         keep = passes & (behind <= np.where(claims, MARGIN, MARGIN / 2))
@@ -73,6 +73,11 @@ def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     return np.append(chosen[~replies], chosen[replies][:MAX_ASSISTANT_LINES])
 
 
+def _needed(found: Shortlist, asked: bool) -> float:
+    # Among thousands of words, some are always a little like one that was never said.
+    return ASKED if asked and (found.exact.any() or found.in_summary.any()) else UNASKED
+
+
 def _support(found: Shortlist, ranking: Ranking, question: Question) -> _Support:
     me, previous = found.windows[:, REACH], found.windows[:, REACH - 1]
     light = [term.word.term in _LIGHT_TERMS for term in found.terms]
@@ -80,9 +85,10 @@ def _support(found: Shortlist, ranking: Ranking, question: Question) -> _Support
     shares = (weights / weights.sum())[:, None]
     # A name or a code that was said before is reason enough, whatever else the sentence holds.
     marked = [is_marked(question.text, term.word) for term in found.terms]
+    coded = any(is_code(question.text, term.word) for term in found.terms)
     floor = np.maximum(
         UNASKED * (found.exact[marked] > 0).any(axis=0),
-        np.where(found.meaning >= MIN_MEANING, found.meaning, 0),
+        np.where((found.meaning >= MIN_MEANING) & (not coded), found.meaning, 0),
     )
     held = np.maximum((shares * ranking.sure).sum(axis=0), floor)
     # An echo is found by its own words, and vouches for nothing around it.

@@ -96,7 +96,8 @@ class Searcher:
         """
         now = self._clock(zone, now)
         only = Filter(scope, exclude=frozenset(exclude))
-        text = text[-MAX_QUERY_CHARS:]
+        if len(text) > MAX_QUERY_CHARS:
+            text = text[-MAX_QUERY_CHARS:].split(" ", 1)[-1]
         hits = await self.find(user, text, now, only, relevance.for_recall, 3 * MAX_RECALLED)
         lines: dict[str, Hit] = {}
         room = max_chars

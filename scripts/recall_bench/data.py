@@ -9,10 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_engine.errors import SettingError
+from context_engine.recall.words import stem, terms
 from transcripts.records import End, Message, Record, Role, Session, encode
 from transcripts.writer import journal_path
 
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
+# LoCoMo has no question about a topic that never came up, so each conversation is asked about
+# those of these whose word it lacks.
+TOPICS = """
+    aquarium astronaut barbecue cactus carpenter chimney cricket dinosaur eclipse electrician ferry
+    funeral harp hurricane inheritance jury kangaroo lottery origami pension pharmacy robbery sauna
+    tractor umbrella vaccine vineyard visa wallpaper zeppelin
+"""
 
 
 class Turn(NamedTuple):
@@ -72,6 +80,10 @@ def _locomo(user: str, sample: dict) -> Conversation:
         evidence = ids.intersection(re.findall(r"D\d+:\d+", " ".join(item.get("evidence", []))))
         if evidence and (category := CATEGORIES.get(item["category"])):
             conversation.questions.append(Labelled(item["question"], frozenset(evidence), category))
+    said = {term for turn in conversation.turns for term in terms(turn.text)}
+    conversation.unanswerable = [
+        f"What did I say about the {topic}?" for topic in TOPICS.split() if stem(topic) not in said
+    ]
     return conversation
 
 
