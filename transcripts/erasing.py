@@ -103,13 +103,13 @@ def _left_of(place: Place, erased: Erased) -> bytes | None:
     record = place.record()
     if record is None or place.session is None:
         return b"" if erased.condemns(place.session, place.line.raw) else None
-    left = erased.screen(place.session, record)
-    if isinstance(left, Session):
-        if place.session not in erased.titles and place.session not in erased.sessions:
+    if isinstance(record, Session):
+        if not erased.is_untitled(record):
             return None
         # The values keep their own spelling, so that the line surely fits.
         fields = json.loads(place.line.raw.decode("utf-8-sig").strip().rstrip("\x1a"))
         kept = {k: v for k, v in fields.items() if k in HEADER_KEPT}
         line = json.dumps(kept, ensure_ascii=False, separators=(",", ":"))
         return None if kept == fields else line.encode(errors="backslashreplace")
+    left = erased.screen(place.session, record)
     return None if left is record else encode(left).rstrip()

@@ -43,7 +43,7 @@ class Erasure(BaseModel):
     records: dict[str, list[str]] = {}
     titles: list[str] = []
     memories: list[str] = []
-    #: Hashes of messages with their times, of lines that are no record, and of notes' lines.
+    #: Hashes of messages with their times, memories, notes' lines, and lines that are no record.
     hashes: list[str] = []
     phrases: list[Phrase] = []
     #: Sessions in which the phrases may still turn up, and live ones that had read the words.
@@ -66,7 +66,10 @@ def message_print(at: datetime, text: str) -> str:
 class Erased:
     """Tests of what some erasures cover. They need no file, and are safe in any thread."""
 
-    def __init__(self, erasures: Iterable[Erasure] = (), done: Iterable[str] = ()) -> None:
+    def __init__(
+        self, erasures: Iterable[Erasure] = (), done: Iterable[str] = (), *, sweep: bool = False
+    ) -> None:
+        """`sweep` looks for the phrases in every session, and not only in those that are named."""
         self.erasures = {erasure.id: erasure for erasure in erasures}
         self.done = set(done)
         self.sessions: set[str] = set()
@@ -86,6 +89,7 @@ class Erased:
                 self._hashes[erasure.salt].update(erasure.hashes)
             for session in {*erasure.watched, *erasure.exposed}:
                 self._watching[session].append(erasure)
+        self._sweeping = [e for e in self.erasures.values() if sweep and e.phrases]
         #: Every session that an erasure names.
         self.named = self.sessions | self.titles | {s for s, _ in self.records} | {*self._watching}
 
@@ -95,9 +99,9 @@ class Erased:
     def is_forgotten(self, address: Address) -> bool:
         return address[0] in self.sessions or address in self.records
 
-    def holds(self, text: str) -> bool:
-        """Whether the text holds a forgotten phrase."""
-        return _holds(text, self.erasures.values())
+    def holds(self, text: str, at: datetime | None = None) -> bool:
+        """Whether the text holds a forgotten phrase; with `at`, one forgotten since that time."""
+        return _holds(text, (e for e in self.erasures.values() if at is None or at <= e.at))
 
     def covers(self, text: str, at: datetime) -> bool:
         """Whether a text from that time was forgotten. What is said again afterwards is new."""
@@ -110,18 +114,24 @@ class Erased:
         if isinstance(record, End | Forgotten):
             return record
         if isinstance(record, Session):
-            untitled = record.title and (session in self.titles or session in self.sessions)
+            untitled = record.title and self.is_untitled(record)
             return record.model_copy(update={"title": None}) if untitled else record
         gone = self.is_forgotten((session, record.id)) or (
             isinstance(record, Message) and self._knows(message_print(record.at, record.text))
         )
         spoken = isinstance(record, Message) and record.role != "assistant"
-        for erasure in self._watching.get(session, ()):
+        for erasure in self._watching.get(session, []) + self._sweeping:
             if not gone and record.at <= erasure.at + (timedelta() if spoken else GRACE):
                 gone = (isinstance(record, Summary) and session in erasure.exposed) or (
                     bool(erasure.phrases) and _holds(wording(record.model_dump()), [erasure])
                 )
         return Forgotten(id=record.id) if gone else record
+
+    def is_untitled(self, header: Session) -> bool:
+        """Whether a session loses its title."""
+        later = (erasure for erasure in self._sweeping if header.started_at <= erasure.at)
+        named = header.id in self.titles or header.id in self.sessions
+        return named or _holds(header.title or "", later)
 
     def condemns(self, session: str | None, raw: bytes) -> bool:
         """Whether a line that is no record has to go: it may be a torn copy of one that did."""
@@ -132,12 +142,12 @@ class Erased:
         with suppress(ValueError):
             if (id := _ID.search(raw)) and (session, json.loads(id[1])) in self.records:
                 return True
-        watching = self._watching.get(session or "")
+        watching = self._watching.get(session or "", []) + self._sweeping
         return bool(watching and _holds(legible(raw), watching))
 
     def concerns(self, session: str | None, raw: bytes) -> bool:
         """A quick test, true of every line that an erasure found when it was made."""
-        return session in self.named or self._knows(raw.strip())
+        return bool(self._sweeping) or session in self.named or self._knows(raw.strip())
 
     def _knows(self, data: str | bytes) -> bool:
         return any(salted(salt, data) in hashes for salt, hashes in self._hashes.items())

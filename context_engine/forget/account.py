@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from zoneinfo import ZoneInfo
 
+from context_engine.forget.curated import memory_print
 from context_engine.forget.plan import Counts, Item, Plan
 from context_engine.forget.selection import Selection
 from context_engine.history import clip
@@ -48,7 +49,7 @@ def _items(chosen: Selection) -> Iterator[Item]:
     held = chosen.held
     for id, row in held.memories.items():
         if id in chosen.memories:
-            yield Item(kind="memory", id=id, at=row["at"], text=row["text"])
+            yield Item(kind="memory", id=id, at=row["valid_from"], text=row["text"])
     for path, note in {n["path"]: n for n in held.notes if n["id"] in chosen.notes}.items():
         text = " ".join(sorted(chosen.notes[note["id"]] - {path}))
         yield Item(kind="note", id=path, at=note["at"], text=text)
@@ -82,6 +83,7 @@ def _erasure(chosen: Selection, salt: str) -> Erasure:
             prints[key in chosen.records].add(message_print(row["at"], row["text"]))
     hashed: list[str | bytes] = [*prints[True] - prints[False], *chosen.lines]
     hashed += {plain(line) for lines in chosen.notes.values() for line in lines}
+    hashed += [memory_print(held.memories[id]) for id in chosen.memories]
 
     live = {id for id, row in held.sessions.items() if not row["ended_at"]} - chosen.sessions
     phrases = [Phrase.of(chosen.needle, salt, whole=target.whole_words)] if chosen.needle else []

@@ -4,19 +4,19 @@ import asyncio
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from context_engine.database import EVERYONE, Database, rows, sql
+from context_engine.database import EVERYONE, rows, sql
 from context_engine.distill.extractive import topics
 from context_engine.errors import SettingError
 from context_engine.forget.account import account
 from context_engine.forget.holdings import Holdings
-from context_engine.forget.keeper import erase_rows
 from context_engine.forget.plan import Plan, Target
 from context_engine.forget.selection import Selection
 from context_engine.forget.spoken import Request
 from context_engine.ingest.ingester import Ingester
-from context_engine.settings import EngineSettings
+from context_engine.memory.records import checked
+from context_engine.memory.store import MemoryStore
 from transcripts.phrases import plain
-from transcripts.records import USER_NAME, Address
+from transcripts.records import Address
 
 __all__ = ["Forgetting", "Plan"]
 
@@ -27,9 +27,9 @@ EXPIRED_A_ROUND = 1000
 class Forgetting:
     """Plans first, so that a person can see what would go."""
 
-    def __init__(self, settings: EngineSettings, database: Database, ingester: Ingester) -> None:
-        self._settings, self._database, self._ingester = settings, database, ingester
-        self._keeper = ingester.keeper
+    def __init__(self, memory: MemoryStore, ingester: Ingester) -> None:
+        self._settings, self._database, self._audit = memory.settings, memory.database, memory.audit
+        self._ingester, self._keeper = ingester, ingester.keeper
 
     async def plan(
         self,
@@ -57,7 +57,10 @@ class Forgetting:
             memory=memory,
             everything=everything,
         )
-        return await self._plan(user, target)
+        plan = await self._plan(user, target)
+        shown = [item.id for item in plan.preview if item.kind != "note"]  # a path is content
+        self._audit.later(user, "preview forgetting", shown)
+        return plan
 
     async def plan_spoken(
         self, user: str, request: Request, *, previous: Address | None = None
@@ -95,16 +98,12 @@ class Forgetting:
 
     async def enforce(self, user: str) -> None:
         """Apply the whole ledger again, after notes and memories were restored from a copy."""
-        if erased := await self._keeper.read(user):
-            async with self._database.transaction(user) as connection:
-                await sql.lock_user(connection, user_id=user)
-                await erase_rows(connection, user, erased)
+        await self._keeper.enforce(user)
 
     async def _plan(self, user: str, target: Target, *, spoken: bool = False) -> Plan:
-        if not USER_NAME.fullmatch(user):
-            raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
-        await self._ingester.catch_up(user)
-        held, ledger = await Holdings.read(self._database, user), self._keeper.ledger(user)
+        await self._ingester.catch_up(checked(user))
+        held = await Holdings.read(self._database, user, self._keeper.seal)
+        ledger = self._keeper.ledger(user)
 
         def choose() -> Plan:
             chosen = Selection(held, ledger.path.parent, target)

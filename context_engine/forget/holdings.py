@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from context_engine.database import Database, Row, rows, sql
+from context_engine.forget.curated import Fields
+from context_engine.memory.sealing import Seal
 from transcripts.records import Address
 
 
@@ -14,14 +16,16 @@ class Holdings:
     sessions: dict[str, Row]
     #: In the order of each session.
     messages: dict[Address, Row]
-    records: dict[Address, Row]
+    #: Bodies and notes are decrypted.
+    records: dict[Address, Fields]
     memories: dict[str, Row]
     #: Each file's versions, oldest first.
-    notes: list[Row]
+    notes: list[Fields]
     rejects: list[Row]
+    seal: Seal
 
     @classmethod
-    async def read(cls, database: Database, user: str) -> Self:
+    async def read(cls, database: Database, user: str, seal: Seal) -> Self:
         async with (
             database.connection(user) as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
@@ -29,10 +33,17 @@ class Holdings:
             return cls(
                 {r[0]: r async for r in sql.held_sessions(connection, user_id=user)},
                 {(r[0], r[1]): r async for r in sql.held_messages(connection, user_id=user)},
-                {(r[0], r[1]): r async for r in sql.held_records(connection, user_id=user)},
+                {
+                    (r[0], r[1]): {**r, "body": seal.open_record(r["body"])}
+                    async for r in sql.held_records(connection, user_id=user)
+                },
                 {r[0]: r async for r in sql.held_memories(connection, user_id=user)},
-                await rows(sql.held_notes(connection, user_id=user)),
+                [
+                    {**r, "text": seal.open(r["text"])}
+                    async for r in sql.held_notes(connection, user_id=user)
+                ],
                 await rows(sql.held_rejects(connection, user_id=user)),
+                seal,
             )
 
 

@@ -4,18 +4,21 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
-from context_engine.database import Connection, Database, rows, sql
+from context_engine import dumps
+from context_engine.database import Connection, Database, sql
 from context_engine.errors import AnnieError
+from context_engine.forget import curated
 from context_engine.ingest import tailer
 from context_engine.ingest.store import erase
 from context_engine.memory import audit
+from context_engine.memory.sealing import Seal
 from context_engine.recall.index import index_summary
+from context_engine.settings import EngineSettings
 from transcripts.erasing import journals, overwrite
 from transcripts.ledger import Erased, Erasure, Ledger
 
@@ -28,8 +31,9 @@ RETRY_SECONDS = 60
 class Keeper:
     """Keeps each user's ledger and its twin in the database level, and both carried out."""
 
-    def __init__(self, database: Database, folder: Path) -> None:
-        self._database, self._folder = database, folder
+    def __init__(self, database: Database, settings: EngineSettings) -> None:
+        self._database, self._home, self._folder = database, settings.home, settings.transcripts
+        self.seal = Seal(settings)
         self._ledgers: dict[str, Ledger] = {}
         self._failed_at: dict[str, float] = {}
 
@@ -52,20 +56,24 @@ class Keeper:
         known = await self.read(user)
         async with self._database.connection(user) as connection:
             stored = {row[0] async for row in sql.list_erasure_ids(connection, user_id=user)}
+            settled = stored & known.done
+            undone = [erasure for id, erasure in known.erasures.items() if id not in settled]
             if missing := list(stored - known.erasures.keys()):
-                found = await rows(sql.find_erasures(connection, user_id=user, id=missing))
-        undone = [e for id, e in known.erasures.items() if id not in stored & known.done]
-        undone += [Erasure.model_validate(row[0]) for row in found] if missing else []
+                found = sql.find_erasures(connection, user_id=user, id=missing)
+                undone += [Erasure.model_validate(row[0]) async for row in found]
         if undone and time.monotonic() > self._failed_at.get(user, -math.inf) + RETRY_SECONDS:
             try:
-                await self.carry_out(user, undone)
+                await self.carry_out(user, undone, sweep=True)
             except UnfinishedError as error:
                 self._failed_at[user] = time.monotonic()
                 log.warning("%s", error)
 
-    async def carry_out(self, user: str, erasures: list[Erasure]) -> None:
-        """Record the intent, erase the rows, and then the files. Repeating it does no harm."""
-        ledger, erased = self.ledger(user), Erased(erasures)
+    async def carry_out(self, user: str, erasures: list[Erasure], *, sweep: bool = False) -> None:
+        """Record the intent, erase the rows, and then the files. Repeating it does no harm.
+
+        `sweep` is for an erasure whose planner may not have seen this host's files.
+        """
+        ledger = self.ledger(user)
         # Ingest reads the ledger under this lock, so no batch in flight can put anything back.
         async with self._database.transaction(user) as connection:
             await sql.lock_user(connection, user_id=user)
@@ -80,8 +88,46 @@ class Keeper:
                 body = erasure.model_dump(mode="json", exclude_defaults=True)
                 if await sql.add_erasure(connection, user_id=user, id=erasure.id, body=body):
                     await _audit(connection, user, erasure)
-            await erase_rows(connection, user, erased)
-        await asyncio.to_thread(_erase_files, ledger, erased)
+            await _erase_rows(connection, user, Erased(erasures), self.seal)
+        await asyncio.to_thread(self._erase_files, user, erasures, sweep)
+
+    async def enforce(self, user: str) -> None:
+        """Apply the whole ledger to notes and memories, after they were restored from a copy."""
+        if erased := await self.read(user):
+            async with self._database.transaction(user) as connection:
+                await sql.lock_user(connection, user_id=user)
+                await curated.erase_stored(connection, user, erased, self.seal)
+
+    def _erase_files(self, user: str, erasures: list[Erasure], sweep: bool) -> None:
+        ledger, failures = self.ledger(user), []
+        # Files that an erasure has been through are screened as they are read.
+        done = ledger.read().done
+        erased = Erased((erasure for erasure in erasures if erasure.id not in done), sweep=sweep)
+        if not erased:
+            return
+
+        @contextmanager
+        def noting(path: Path) -> Iterator[None]:
+            try:
+                yield
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                failures.append(f"{path} ({error.strerror})")
+
+        for path in journals(ledger.path.parent):
+            with noting(path):
+                overwrite(path, erased)
+        with noting(dumps.folder(self._home, user)):
+            dumps.rewrite(self._home, user, lambda d: curated.erase_dumped(d, erased, self.seal))
+        if not failures:
+            with noting(ledger.path):
+                ledger.finish(erased.erasures)
+        if failures:
+            raise UnfinishedError(
+                f"Erased from the database, but these cannot be written: {', '.join(failures[:5])}"
+                ". Make them writable, and run `annie ingest` to finish."
+            )
 
 
 class UnfinishedError(AnnieError):
@@ -96,22 +142,15 @@ async def _audit(connection: Connection, user: str, erasure: Erasure) -> None:
     await audit.record(connection, user, actor, action, "erased", ids=ids, session=session)
 
 
-async def erase_rows(connection: Connection, user: str, erased: Erased) -> None:
-    """The caller has locked the user."""
+async def _erase_rows(connection: Connection, user: str, erased: Erased, seal: Seal) -> None:
     sessions, titles = sorted(erased.sessions), sorted(erased.titles)
-    memories = [
-        row["id"]
-        async for row in sql.held_memories(connection, user_id=user)
-        if row["id"] in erased.memories or _is_drawn(row["sources"], erased)
-    ]
-    await sql.erase_memories(connection, user_id=user, id=memories)
-    notes = await _redact_notes(connection, user, erased)
+    known = await curated.erase_stored(connection, user, erased, seal)
     await sql.erase_sessions(connection, user_id=user, session_id=sessions)
     await sql.erase_titles(connection, user_id=user, session_id=titles)
     await erase(connection, user, sorted(erased.records))
     await index_summary(connection, user, titles)
     await sql.renew_search_epoch(connection, user=user)
-    await sql.erase_uses(connection, user_id=user, source=memories + notes, session_id=sessions)
+    await sql.erase_uses(connection, user_id=user, source=known, session_id=sessions)
     await sql.erase_cursors(connection, user_id=user, session_id=sorted(erased.named))
     rejects = [
         row["digest"]
@@ -119,50 +158,6 @@ async def erase_rows(connection: Connection, user: str, erased: Erased) -> None:
         if erased.condemns(row["session_id"], row["raw"])
     ]
     await sql.erase_rejects(connection, user_id=user, digest=rejects)
-
-
-def _is_drawn(sources: Iterable[str], erased: Erased) -> bool:
-    gone = erased.sessions - erased.expired
-    return any(source.partition("/")[0] in gone for source in sources)
-
-
-async def _redact_notes(connection: Connection, user: str, erased: Erased) -> list[str]:
-    """Take the forgotten lines out of every version, and return the versions that went whole."""
-    gone = []
-    # Versions share most of their lines.
-    ever = cache(lambda line: erased.covers(line, datetime.min.replace(tzinfo=UTC)))
-    for note in await rows(sql.held_notes(connection, user_id=user)):
-        lines = (note["text"] or "").splitlines(keepends=True)
-        kept = "".join(s for s in lines if not (ever(s) and erased.covers(s, note["at"])))
-        changed = kept != (note["text"] or "")
-        if erased.covers(note["path"], note["at"]) or (
-            changed and (note["status"] == "pending" or not kept.strip())
-        ):
-            gone.append(note["id"])
-        elif changed:
-            await sql.redact_note(connection, user_id=user, id=note["id"], text=kept)
-    await sql.erase_notes(connection, user_id=user, id=gone)
-    return gone
-
-
-def _erase_files(ledger: Ledger, erased: Erased) -> None:
-    failures = []
-    for path in journals(ledger.path.parent):
-        try:
-            overwrite(path, erased)
-        except FileNotFoundError:
-            continue
-        except OSError as error:
-            failures.append(f"{path} ({error.strerror})")
-    try:
-        if not failures:
-            return ledger.finish(erased.erasures)
-    except OSError as error:
-        failures.append(f"{ledger.path} ({error.strerror})")
-    raise UnfinishedError(
-        f"Erased from the database, but these cannot be written: {', '.join(failures[:5])}. "
-        "Make them writable, and run `annie ingest` to finish."
-    )
 
 
 def read_screened(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from context_engine.distill.extractive import topics
 from context_engine.errors import NotFoundError
+from context_engine.forget.curated import memory_wording
 from context_engine.forget.holdings import Holdings, address
 from context_engine.forget.plan import Target
 from context_engine.forget.spoken import forget_request
@@ -76,7 +77,7 @@ class Selection:
             key for key, row in held.messages.items() if holds(row["text"]) or holds(row["speaker"])
         }
         self.records |= {key for key, row in held.records.items() if holds(wording(row["body"]))}
-        self.memories |= {id for id, row in held.memories.items() if holds(row["wording"])}
+        self.memories |= {id for id, row in held.memories.items() if holds(memory_wording(row))}
         self.titles |= {id for id, row in held.sessions.items() if holds(row["title"])}
         self.lines |= {row["raw"].strip() for row in held.rejects if holds(legible(row["raw"]))}
         self._take_note_lines(holds)
@@ -100,19 +101,20 @@ class Selection:
             if isinstance(record, Session):
                 if holds(wording({k: v for k, v in fields.items() if k not in HEADER_KEPT})):
                     self.titles.add(place.session)
-            elif holds(wording(fields)):
+            elif holds(wording(self.held.seal.open_record(fields))):
                 self.records.add((place.session, record.id))
 
     def _take_asked(self) -> list[str]:
         """Take what the target names, and return what was said in it."""
         held, target = self.held, self.target
-        named, memories = set(target.messages), {target.memory} if target.memory else set()
+        named, memories = set(target.messages), set() if target.memory is None else {target.memory}
         if missing := named - held.messages.keys():
             raise NotFoundError(f"There is no message {'/'.join(min(missing))[:400]!r}.")
-        if unknown := set(target.sessions) - held.sessions.keys():
+        # Another process may have expired a session first.
+        if not target.expired and (unknown := set(target.sessions) - held.sessions.keys()):
             name = min(unknown)[:200]
             raise NotFoundError(f"There is no session {name!r}. `annie sessions` lists them.")
-        if target.memory and target.memory not in held.memories:
+        if target.memory is not None and target.memory not in held.memories:
             name = target.memory[:200]
             raise NotFoundError(f"There is no memory {name!r}. `annie memory list` shows them.")
 
@@ -151,8 +153,8 @@ class Selection:
         return found
 
     def _take_sessions(self) -> set[str]:
-        held, everything = self.held, self.target.everything
-        whole = set(held.sessions if everything else self.target.sessions)
+        held, everything, asked = self.held, self.target.everything, set(self.target.sessions)
+        whole = {id for id in held.sessions if everything or id in asked}
         if not whole and not everything:
             return whole
         live = set()

@@ -14,7 +14,7 @@ _LEAD_IN = (
 # Only the imperative counts, at the start of a sentence, or after a name and a comma.
 _REQUEST = re.compile(
     rf"(?:^|[.!?]\s+)(?:(?:hey )?(?!i\b|we\b|never\b)\w+,\s*)?{_LEAD_IN}"
-    r"forget\b[\s,]*(?P<what>(?:[^.!?]|[.!?](?=\w)|(?<=\b[dm]r)\.|(?<=\bmrs)\.)*)",
+    r"forget\b(?!-)[\s,]*(?P<what>(?:[^.!?]|[.!?](?=\w)|(?<=\b[dm]r)\.|(?<=\bmrs)\.)*)",
     re.IGNORECASE,
 )
 _TRAILER = re.compile(r"(?:[\s,]+(?:please|now|for me|thanks|thank you|ok(?:ay)?|annie))+$", re.I)

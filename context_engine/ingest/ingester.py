@@ -15,6 +15,7 @@ from context_engine.forget.keeper import Keeper, read_screened
 from context_engine.ingest import tailer
 from context_engine.ingest.store import Ingested, store
 from context_engine.ingest.tailer import UnreadableFolderError
+from context_engine.settings import EngineSettings
 from transcripts.ledger import Erased
 from transcripts.records import USER_NAME
 
@@ -52,9 +53,9 @@ class _Look:
 class Ingester:
     """Brings the database level with the journals. Any number may run at once, anywhere."""
 
-    def __init__(self, database: Database, folder: Path) -> None:
-        self.folder = folder
-        self.keeper = Keeper(database, folder)
+    def __init__(self, database: Database, settings: EngineSettings) -> None:
+        self.folder = settings.transcripts
+        self.keeper = Keeper(database, settings)
         self._database = database
         self._looks: dict[str, _Look] = {}
         self._added = Counter[str]()
@@ -85,11 +86,13 @@ class Ingester:
         """The user's journals that may hold something new, the latest first.
 
         A glance takes the same time however long the history: after this process's first look,
-        it passes over old journals that had ended. Edits to those are left to the watcher.
+        it passes over old journals that had ended. Edits to those, and erasures made on other
+        hosts, are left to the watcher.
         """
         before = self._looks.get(user) if glance else None
         look = await asyncio.to_thread(self._look, self.folder / user, before)
-        await self.keeper.settle(user)
+        if not before:
+            await self.keeper.settle(user)
         async with self._database.connection(user) as connection:
             if before:
                 keys = [tailer.key(path) for path in look.active]

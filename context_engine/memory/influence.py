@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from context_engine.database import EVERYONE, Connection, Database, Row, rows, sql
+from context_engine.database import EVERYONE, Connection, Row, rows, sql
 from context_engine.errors import NotFoundError, SettingError
 from context_engine.history import clip
 from context_engine.memory.influence_uses import Kind, Use
-from context_engine.settings import EngineSettings
+from context_engine.memory.records import storable
+from context_engine.memory.store import MemoryStore
 
 __all__ = ["Chain", "Influence", "Link", "Ranked", "Window"]
 
@@ -72,31 +72,32 @@ class Window(BaseModel):
 
 
 _FIRST_PAGE = Window()
+N = TypeVar("N", bound=Node)
 
 
 class Influence:
     """It reads what has been ingested. An unknown id raises `NotFoundError`."""
 
-    def __init__(self, settings: EngineSettings, database: Database) -> None:
-        self._settings, self._database = settings, database
+    def __init__(self, memory: MemoryStore) -> None:
+        self._memory, self._database = memory, memory.database
 
     async def why(self, user: str, id: str, window: Window = _FIRST_PAGE) -> list[Link]:
         """What influenced it, the best scored first and the briefing last."""
         async with self._database.connection(user) as connection:
             await _require(connection, user, id)
-            return await self._links(connection, user, id, "why", window)
+            return self._read(user, await self._links(connection, user, id, "why", window))
 
     async def impact(self, user: str, id: str, window: Window = _FIRST_PAGE) -> list[Link]:
         """What it influenced, the latest first."""
         async with self._database.connection(user) as connection:
             await _require(connection, user, id)
-            return await self._links(connection, user, id, "impact", window)
+            return self._read(user, await self._links(connection, user, id, "impact", window))
 
     async def top(self, user: str, window: Window = _FIRST_PAGE) -> list[Ranked]:
         """What was used most, pruned uses included."""
         async with self._database.connection(user) as connection:
             found = sql.list_influential(connection, user_id=user, **dict(window))
-            return [Ranked(**self._shown(row)) async for row in found]
+            return self._read(user, [Ranked(**self._shown(row)) async for row in found])
 
     async def chain(
         self,
@@ -130,7 +131,9 @@ class Influence:
                     paths += ([*path, link] for link in reversed(onward))
                     if path and not onward:
                         chains.append(Chain(direction=way, steps=path))
-        return list(islice(chains, window.offset, None))
+        page = chains[window.offset :]
+        self._read(user, [step for chain in page for step in chain.steps])
+        return page
 
     async def resolve(self, user: str, uses: Iterable[Use]) -> list[Link]:
         """A trace's uses with their texts, in order, but for those that are gone."""
@@ -138,7 +141,8 @@ class Influence:
         async with self._database.connection(user) as connection:
             found = sql.find_nodes(connection, user_id=user, id=list({use.id for use in uses}))
             nodes = {row["id"]: self._shown(row) async for row in found}
-        return [Link(**nodes[u.id], how=u.how, score=u.score) for u in uses if u.id in nodes]
+        links = [Link(**nodes[u.id], how=u.how, score=u.score) for u in uses if u.id in nodes]
+        return self._read(user, links)
 
     async def prune(self) -> None:
         """Turn everyone's old, low-scored uses into counts."""
@@ -158,13 +162,22 @@ class Influence:
         return [Link(**self._shown(row)) async for row in found]
 
     def _shown(self, row: Row) -> dict[str, Any]:
-        zone = self._settings.zone()
+        zone, text = self._memory.settings.zone(), row["text"]
+        if row["kind"] == "note":
+            path, _, stored = text.partition("\n")
+            text = f"{path}: {self._memory.seal.open(stored)}"
         local = {k: v.astimezone(zone) if isinstance(v, datetime) else v for k, v in row.items()}
-        return local | {"text": clip(row["text"][: 2 * TEXT_CHARS], TEXT_CHARS)}
+        return local | {"text": clip(text[: 2 * TEXT_CHARS], TEXT_CHARS)}
+
+    def _read(self, user: str, nodes: list[N]) -> list[N]:
+        # A note's path is the model's own words, which the log must not hold.
+        ids = {node.id for node in nodes if not node.id.startswith("/")}
+        self._memory.audit.later(user, "view influence", sorted(ids))
+        return nodes
 
 
 def _is_storable(id: str) -> bool:
-    return not any(char == "\0" or "\ud800" <= char <= "\udfff" for char in id)
+    return storable(id) == id
 
 
 async def _require(connection: Connection, user: str, id: str) -> None:

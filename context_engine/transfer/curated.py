@@ -14,7 +14,6 @@ async def dump(engine: Engine, user: str) -> dict[str, Any]:
 
 async def load(engine: Engine, user: str, found: Curated) -> int:
     """Add notes and memories, and return how many were new."""
-
     added = await engine.memory.restore(user, found.data)
     await engine.forgetting.enforce(user)  # the copy may be older than an erasure
     return sum(added.values())

@@ -4,10 +4,12 @@ import asyncio
 import codecs
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
+from context_engine.mcp.importing import load_graph
 from context_engine.transfer import curated
 from context_engine.transfer.convert import Converter
 from context_engine.transfer.report import Report
@@ -50,7 +52,11 @@ async def import_paths(
     # Memories point to the messages that they came from, so they go in last.
     for name, found in converter.curated:
         try:
-            report.memories += await curated.load(engine, user, found)
+            if found.format == "mcp-memory":
+                skip = partial(report.skip, name)
+                report.memories += await load_graph(engine, user, found.data, skip)
+            else:
+                report.memories += await curated.load(engine, user, found)
         except MemoryUnavailableError:
             raise
         except AnnieError as error:

@@ -26,6 +26,7 @@ CREATE TABLE use_counts (
 );
 
 -- Whatever an id names: no row if it is gone. `wanted` is split so that the keys can be used.
+-- A note's text is its path on a line of its own, and then its content as stored.
 CREATE FUNCTION influence_node(owner text, wanted text)
 RETURNS TABLE (kind text, id text, text text, at timestamptz, role text, session text)
 LANGUAGE sql STABLE AS $$
@@ -36,7 +37,8 @@ LANGUAGE sql STABLE AS $$
     SELECT 'memory', wanted, m.text, valid_from, NULL, NULL FROM annie.memories m
     WHERE user_id = owner AND m.id = wanted
     UNION ALL
-    (SELECT 'note', wanted, concat_ws(': ', path, n.text), n.at, NULL, session_id FROM annie.notes n
+    (SELECT 'note', wanted, concat(path, E'\n', n.text), n.at, NULL, session_id
+     FROM annie.notes n
      WHERE user_id = owner AND (n.id = wanted OR path = wanted) AND status <> 'pending'
      ORDER BY n.at DESC LIMIT 1)
     UNION ALL

@@ -17,8 +17,7 @@ SELECT session_id, id, at, type, body FROM records WHERE user_id = :user_id;
 SELECT digest, session_id, raw FROM rejects WHERE user_id = :user_id;
 
 -- name: held_memories(user_id)
-SELECT id, text, valid_from AS at, superseded_by,
-    concat_ws(E'\n', text, nullif(subject, 'user'), key, object) AS wording,
+SELECT id, text, subject, key, object, valid_from, superseded_by,
     array(SELECT session_id || '/' || message_id FROM memory_sources
           WHERE user_id = :user_id AND memory_id = memories.id) AS sources
 FROM memories WHERE user_id = :user_id;
@@ -80,8 +79,8 @@ DELETE FROM memories WHERE user_id = :user_id AND id IN (
 -- name: erase_notes(user_id, id)!
 DELETE FROM notes WHERE user_id = :user_id AND id = ANY(:id::text[]);
 
--- name: redact_note(user_id, id, text)!
-UPDATE notes SET text = :text, chars = char_length(:text) WHERE user_id = :user_id AND id = :id;
+-- name: redact_note(user_id, id, text, chars)!
+UPDATE notes SET text = :text, chars = :chars WHERE user_id = :user_id AND id = :id;
 
 -- name: erase_uses(user_id, source, session_id)!
 -- The uses of these sources, and of anything in these sessions.

@@ -1,0 +1,1 @@
+"""Annie's memory for other assistants, over the Model Context Protocol."""

@@ -1,0 +1,49 @@
+import pytest
+
+from context_engine.forget.spoken import Request, forget_request, yes_or_no
+
+
+@pytest.mark.parametrize(
+    ("text", "request_"),
+    [
+        ("Forget that.", Request()),
+        ("Oh, Annie, could you forget what I just said, please?", Request()),
+        ("That was private. Please forget I said that", Request()),
+        ("Forget that, what's the weather?", Request()),
+        ("Forget everything you know about me.", Request(everything=True)),
+        ("Forget everything about Dr. Okafor.", Request("Dr. Okafor")),
+        ("Forget that I live in Ghent.", Request("I live in Ghent")),
+        ("Forget the nickname “Pickle”.", Request("Pickle", literal=True)),
+        ("Forget my nickname, Pickle.", Request("Pickle", literal=True)),
+        ("Forget it.", None),
+        ("Oh, forget about it.", None),
+        ("Don't forget the milk.", None),
+        ("Please don't forget that.", None),
+        ("I always forget that.", None),
+        ("Did you forget my birthday?", None),
+        ("Forgetful people need lists.", None),
+        ("Forget-me-nots grow here.", None),
+        ("ok, " * 200 + "no", None),
+    ],
+)
+def test_only_an_order_to_forget_is_a_request(text, request_):
+    assert forget_request(text) == request_
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("Yes.", True),
+        ("Um, yes please, erase it.", True),
+        ("Go ahead", True),
+        ("No.", False),
+        ("Yes, but keep the notes.", False),
+        ("I'm not sure.", False),
+        ("Sure?", None),
+        ("Yesterday was fine.", None),
+        ("OK what's the weather", None),
+        ("", None),
+    ],
+)
+def test_only_a_plain_yes_confirms(text, answer):
+    assert yes_or_no(text) is answer
