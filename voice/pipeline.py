@@ -17,6 +17,7 @@ from pipecat.frames.frames import (
     LLMRunFrame,
     OutputTransportMessageUrgentFrame,
     UserSpeakingFrame,
+    VADUserStartedSpeakingFrame,
 )
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
@@ -35,6 +36,7 @@ from voice.llm.chat import role_of
 from voice.protocol import ClientMessages
 from voice.responder import Played, Responder
 from voice.session import Say, Session
+from voice.speech.hearing import CaughtUpFrame, LullFrame
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.turn import Turn
 
@@ -53,7 +55,7 @@ class Call:
         self.leaving = False
         self._session, self._transport = session, transport
         speech = session.services.speech
-        self._stt, self._tts = speech.stt(), speech.tts()
+        self._stt, self._tts = speech.stt(session.memory.keyterms), speech.tts()
         self._responder = Responder(session)
         self._client = ClientMessages()
         aggregators = LLMContextAggregatorPair(session.recorder.context, user_params=speech.turns())
@@ -94,7 +96,7 @@ class Call:
         self._client.add_event_handler("on_client_message", self._client_asks)
         self._user.add_event_handler("on_user_turn_started", lambda *_: self._floor_is_free.clear())
         self._user.add_event_handler("on_user_turn_stopped", self._user_stopped)
-        self._user.add_event_handler("on_before_process_frame", self._note_marker)
+        self._user.add_event_handler("on_before_process_frame", self._reached_user)
 
     async def run(self) -> None:
         runner = WorkerRunner(handle_sigint=False)
@@ -182,9 +184,16 @@ class Call:
             await arrived.wait()
             await asyncio.sleep(0)  # the turn's start, if there was one, is announced by a task
 
-    def _note_marker(self, _: object, frame: Frame) -> None:
+    def _reached_user(self, _: object, frame: Frame) -> None:
         if arrived := self._markers.pop(frame.id, None):
             arrived.set()
+        elif self.leaving:
+            return
+        elif isinstance(frame, LullFrame):
+            said = self._user.aggregation_string()
+            self._session.guess(frame.text and f"{said} {frame.text}".strip())
+        elif isinstance(frame, CaughtUpFrame):
+            self._session.guess(self._user.aggregation_string())
 
     async def _user_stopped(self, _: object, __: object, message: UserTurnStoppedMessage) -> None:
         # A cough that cut a reply short before its first word must not leave the question open.
@@ -205,6 +214,10 @@ class Call:
                 turn.mark("done" if finished else "interrupted")
                 turn.usage.update(self._speech_used())
             session.finish(rest=finished)
+        if isinstance(frame, VADUserStartedSpeakingFrame):
+            session.guess(None)
+        elif isinstance(frame, InterruptionFrame) and not self.leaving:
+            session.expect_words(spoken=not self._floor_is_free.is_set())
         if isinstance(frame, Played):
             frame.arrived.set()
 

@@ -1,12 +1,14 @@
 """The words that Annie's model is given, apart from what was said."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
+from transcripts.records import Address
 from voice.settings import Settings
 
 if TYPE_CHECKING:
+    from context_engine.recall.briefing import Briefing
     from context_engine.recall.hit import Hit
 
 SUMMARY_HEADING = "Summary of this conversation so far:\n"
@@ -36,10 +38,11 @@ def instructions(settings: Settings) -> str:
     )
 
 
-def system_prompt(settings: Settings, briefing: str, status: str, now: datetime) -> str:
+def system_prompt(settings: Settings, standing: str, briefing: "Briefing", now: datetime) -> str:
     """Fixed for the whole session, so that the model's cache of it stays valid."""
     started = f"This call began on {now:%A} {now.day} {now:%B %Y} at {now:%H:%M} ({now.tzinfo})."
-    return "\n\n".join([instructions(settings), MEMORY_STATES.get(status, briefing), started])
+    known = MEMORY_STATES.get(briefing.status, briefing.text)
+    return "\n\n".join(filter(None, [instructions(settings), standing, known, started]))
 
 
 def summary_entry(text: str) -> Any:
@@ -53,11 +56,12 @@ def clock(now: datetime, last: datetime) -> str:
     return f"(It is now {now:%H:%M}.)" if f"{now:%H:%M}" != f"{last:%H:%M}" else ""
 
 
-def quoted(hits: Sequence["Hit"], zone: tzinfo) -> str:
-    """Earlier lines, dated and attributed, one to a line."""
+def quoted(hits: Sequence["Hit"], zone: tzinfo, outdated: Mapping[Address, str]) -> str:
+    """Earlier lines, dated and attributed, one to a line, each marked if it no longer holds."""
     who = {"user": "the user", "assistant": "you", "other": "someone else"}
     return "\n".join(
         f"On {(at := hit.at.astimezone(zone)).day} {at:%B %Y}, "
         f'{hit.speaker or who[hit.role]} said: "{" ".join(hit.text.split())}"'
+        + (f" ({remark})" if (remark := outdated.get((hit.session, hit.id))) else "")
         for hit in hits
     )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -13,8 +14,8 @@ from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
 from context_engine.engine import Briefing, Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
+from context_engine.memory.selection import Relevant
 from context_engine.period import period
-from transcripts.records import Address
 from voice import prompt
 from voice.llm.chat import Entry, role_of, text_of
 from voice.recorder import Recorder
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 QUERY_CHARS = 1000  # of a long turn, the end holds the question
 SEARCH_HITS = 8
+KEPT_USES = 2000  # for a bot that never collects them
+_REACHED = {"ok": True, "nothing": True, "unavailable": False}
 SEARCH_SCHEMA = {
     "type": "object",
     "properties": {
@@ -36,6 +39,13 @@ SEARCH_SCHEMA = {
     },
     "required": ["query"],
 }
+
+
+@dataclass
+class _Found:
+    status: str
+    hits: "list[Hit]" = field(default_factory=list)
+    relevant: Relevant = field(default_factory=Relevant)
 
 
 class Recall:
@@ -56,16 +66,33 @@ class Recall:
         deadline_ms: int = 150,
         max_chars: int = 2000,
     ) -> None:
-        self.briefing = briefing
         self._engine, self._user, self._recorder, self._scope = engine, user, recorder, scope
         self._zone = zone or engine.settings.zone()
+        self.memory = engine.memory.for_call(
+            user,
+            recorder.session_id if recorder else "",
+            scope=scope,
+            zone=self._zone,
+            incognito=bool(recorder and recorder.incognito),
+        )
+        self.uses: list[dict[str, Any]] = []
+        """What the model has been given to read since this was last emptied."""
+        self.briefed(briefing or Briefing(status="empty"))
         self._deadline_ms, self._max_chars = deadline_ms, max_chars
         self._off = engine.settings.memory == "off"
         self._told_at = datetime.now(self._zone)
-        self._notes: list[tuple[Entry, set[Address]]] = []
+        self._notes: list[tuple[Entry, _Found]] = []
         self._answered: Entry = None
         self._reachable = True
-        self._lookup: asyncio.Task[list[Hit] | None] | None = None
+        self._asked: str | None = None
+        self._lookup: asyncio.Task[_Found] | None = None
+
+    def briefed(self, briefing: Briefing) -> None:
+        """Take note of what the prompt starts with, which is then never recalled."""
+        self._briefing = briefing
+        read = [("message", "/".join(address)) for address in sorted(briefing.messages)]
+        read += [("note" if id[0] == "n" else "memory", id) for id in sorted(briefing.memories)]
+        self.uses = [{"kind": kind, "id": id, "how": "briefing"} for kind, id in read]
 
     def processor(self) -> FrameProcessor:
         """The processor to put between the user aggregator and the model."""
@@ -76,65 +103,89 @@ class Recall:
         description = "Search everything said in earlier conversations with the user."
         return Tool("search_memory", description, SEARCH_SCHEMA, self._search)
 
+    async def preview(self, text: str, entries: list[Entry]) -> list[Entry]:
+        """The note, if any, that these words would get. With no words, how any note will begin."""
+        found = await self._recall(text, entries) if text else _Found("skipped")
+        return self._note(found, datetime.now(self._zone))
+
     async def annotate(self, context: LLMContext) -> dict[str, Any]:
         """Add the note for the newest user message. Returns what the trace says of it."""
         entries: list[Entry] = context.messages
         if not entries or role_of(newest := entries[-1]) != "user" or newest is self._answered:
             return {"status": "skipped"}
         began = time.monotonic()
-        status, hits = await self._recall(text_of(newest), entries)
-        now = datetime.now(self._zone)
-        lines = [prompt.clock(now, self._told_at), prompt.quoted(hits, self._zone)]
-        if status in ("ok", "nothing", "unavailable"):
-            was, self._reachable = self._reachable, status != "unavailable"
-            if was != self._reachable:
-                lines.append(f"({prompt.MEMORY_STATES['unavailable' if was else 'back']})")
-        self._answered, self._told_at = newest, now
-        found = {(hit.session, hit.id) for hit in hits}
-        if text := "\n".join(filter(None, lines)):
-            note = {"role": "developer", "content": text}
+        found, now = await self._recall(text_of(newest), entries), datetime.now(self._zone)
+        for note in self._note(found, now):
             entries.insert(max(i for i, entry in enumerate(entries) if entry is newest), note)
-            self._notes += [(note, found)] if found else []
-        ms = round((time.monotonic() - began) * 1000)
-        return {"status": status, "ids": [f"{hit.session}/{hit.id}" for hit in hits], "ms": ms}
+            self._notes.append((note, found))
+        self._answered, self._told_at, self._asked = newest, now, None
+        self._reachable = _REACHED.get(found.status, self._reachable)
+        self.uses = [*self.uses[-KEPT_USES:], *_uses(found, "recall")]
+        ids = [f"{hit.session}/{hit.id}" for hit in found.hits]
+        return {"status": found.status, "ids": ids, "ms": round((time.monotonic() - began) * 1000)}
 
     async def close(self) -> None:
+        """Drop the look-up in hand."""
+        self._asked = None
         if self._lookup:
             self._lookup.cancel()
             await asyncio.wait([self._lookup], timeout=1)
 
-    async def _recall(self, text: str, entries: list[Entry]) -> tuple[str, list["Hit"]]:
+    def _note(self, found: _Found, now: datetime) -> list[Entry]:
+        lines = [prompt.clock(now, self._told_at), self._quoted(found)]
+        if _REACHED.get(found.status, self._reachable) != self._reachable:
+            lines.append(f"({prompt.MEMORY_STATES['unavailable' if self._reachable else 'back']})")
+        text = "\n".join(filter(None, lines))
+        return [{"role": "developer", "content": text}] if text else []
+
+    def _quoted(self, found: _Found) -> str:
+        said = prompt.quoted(found.hits, self._zone, found.relevant.outdated)
+        return "\n".join(filter(None, [said, *(one.line for one in found.relevant.memories)]))
+
+    async def _recall(self, text: str, entries: list[Entry]) -> _Found:
         if self._off or not self._deadline_ms:
-            return "off" if self._off else "skipped", []
+            return _Found("off" if self._off else "skipped")
+        deadline = time.monotonic() + self._deadline_ms / 1000
         # A late look-up runs on, since it warms the index; none is piled on top of it.
-        if self._lookup and not self._lookup.done():
-            return "late", []
+        while True:
+            if (lookup := self._lookup) and not lookup.done():
+                await asyncio.wait([lookup], timeout=deadline - time.monotonic())
+                if not lookup.done():
+                    return _Found("late")
+            elif lookup and self._asked == text:
+                return lookup.result()
+            else:
+                self._asked = text
+                self._lookup = asyncio.create_task(self._look_up(text[-QUERY_CHARS:], entries))
+
+    async def _look_up(self, text: str, entries: list[Entry]) -> _Found:
         present = set(map(id, entries))
         self._notes = [(note, found) for note, found in self._notes if id(note) in present]
-        known = set(self.briefing.messages if self.briefing else ()).union(
-            *(found for _, found in self._notes)
-        )
-        known.update(self._recorder.addresses(entries) if self._recorder else ())
-        self._lookup = lookup = asyncio.create_task(self._look_up(text[-QUERY_CHARS:], known))
-        await asyncio.wait([lookup], timeout=self._deadline_ms / 1000)
-        if not lookup.done():
-            return "late", []
-        hits = lookup.result()
-        return ("unavailable", []) if hits is None else ("ok" if hits else "nothing", hits)
-
-    async def _look_up(self, text: str, known: set[Address]) -> "list[Hit] | None":
+        briefing = self._briefing
+        said = briefing.messages.union(self._recorder.addresses(entries) if self._recorder else ())
+        known = set(briefing.memories)
+        for _, found in self._notes:
+            said.update((hit.session, hit.id) for hit in found.hits)
+            known.update(memory.id for memory in found.relevant.memories)
         try:
-            return await self._engine.recall(
-                self._user,
-                text,
-                scope=self._scope,
-                zone=self._zone,
-                exclude=known,
-                max_chars=self._max_chars,
-            )
+            with self.memory.reading():
+                hits = await self._engine.recall(
+                    self._user,
+                    text,
+                    scope=self._scope,
+                    zone=self._zone,
+                    exclude=said,
+                    max_chars=self._max_chars,
+                )
+            relevant = await self.memory.relevant(text, hits, known)
         except Exception as error:  # whatever is wrong with memory, the call goes on
             log.warning("Recall failed: %s", error, exc_info=not isinstance(error, AnnieError))
-            return None
+            return _Found("unavailable")
+        memories = list(relevant.memories)
+        while sum(len(memory.line) for memory in memories[1:]) > self._max_chars // 2:
+            memories.pop()
+        status = "ok" if hits or memories else "nothing"
+        return _Found(status, hits, Relevant(memories, relevant.outdated))
 
     async def _search(self, arguments: dict[str, Any]) -> str:
         if self._off:
@@ -143,23 +194,32 @@ class Recall:
             raise AnnieError("Give a query.")
         since, until = (str(arguments.get(name) or "") for name in ("since", "until"))
         start, end = period(since, until, datetime.now(self._zone))
-        try:
-            hits = await self._engine.search(
-                self._user,
-                query,
-                limit=SEARCH_HITS,
-                since=start,
-                until=end,
-                scope=self._scope,
-                zone=self._zone,
-            )
-        except MemoryUnavailableError:
-            raise AnnieError("Memory is unavailable just now, so nothing was searched.") from None
         # The question that led here is on record too, and is its own best match.
         entries = self._recorder.context.messages if self._recorder else []
         present = set(self._recorder.addresses(entries)) if self._recorder else set()
-        hits = [hit for hit in hits if (hit.session, hit.id) not in present]
-        return prompt.quoted(hits, self._zone) or "Nothing found in earlier conversations."
+        try:
+            with self.memory.reading():
+                hits = await self._engine.search(
+                    self._user,
+                    query,
+                    limit=SEARCH_HITS,
+                    since=start,
+                    until=end,
+                    scope=self._scope,
+                    zone=self._zone,
+                )
+            hits = [hit for hit in hits if (hit.session, hit.id) not in present]
+            found = _Found("ok", hits, await self.memory.relevant(query, hits))
+        except MemoryUnavailableError:
+            raise AnnieError("Memory is unavailable just now, so nothing was searched.") from None
+        self.uses += _uses(found, "tool")
+        return self._quoted(found) or "Nothing found in earlier conversations."
+
+
+def _uses(found: _Found, how: str) -> list[dict[str, Any]]:
+    read = [("message", f"{hit.session}/{hit.id}", hit.score) for hit in found.hits]
+    read += [("memory", memory.id, memory.score) for memory in found.relevant.memories]
+    return [{"kind": kind, "id": id, "how": how, "score": score} for kind, id, score in read]
 
 
 class _Processor(FrameProcessor):

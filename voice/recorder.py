@@ -59,12 +59,14 @@ class Recorder:
         continues: str | None = None,
         snapshot_seconds: float = 5,
     ) -> None:
-        self.context = context
+        self.context, self.incognito = context, incognito
         self.end_reason = "hangup"
         self.on_trouble: Callable[[OSError | None], None] = lambda error: None
         """Called with the error when writing starts to fail, and with None when it works again."""
         self.on_message: Callable[[Message], None] = lambda message: None
         """Called with each new or revised message."""
+        self.seal: Callable[[str, Any], Any] = lambda tool, value: value
+        """Gives the form in which a tool's input or output is recorded."""
         self.cutting_off = False
         """While set, a reply that enters the context is marked as interrupted."""
         self.failing = False
@@ -95,6 +97,7 @@ class Recorder:
         self._counts = Counter[str]()
         self._unwritten: list[Record] = []
         self._wake = asyncio.Event()
+        self._written = asyncio.Event()
         self._closing = False
 
     async def __aenter__(self) -> Self:
@@ -139,6 +142,11 @@ class Recorder:
             self._take(entries[settled:])
         else:
             self._compare()
+
+    async def flush(self) -> None:
+        """Wait until all that the context holds is in the journal, or has failed to get there."""
+        self.snapshot()
+        await self._written.wait()
 
     def _compare(self) -> None:
         """Queue every difference between the context and the journal, edits in place included."""
@@ -239,11 +247,12 @@ class Recorder:
         arguments = function.get("arguments")
         with suppress(TypeError, ValueError):
             arguments = json.loads(arguments)
+        name = function.get("name", "")
         return Tool(
             **self._stamp("t"),
-            name=function.get("name", ""),
-            input=arguments,
-            output=standard_message_text(result),
+            name=name,
+            input=self.seal(name, arguments),
+            output=self.seal(name, standard_message_text(result)),
             error=bool(result.get("is_error")),
         )
 
@@ -255,6 +264,7 @@ class Recorder:
         if isinstance(record, Message):
             self.on_message(record)
         self._unwritten.append(record)
+        self._written.clear()
         self._wake.set()
 
     async def _keep_writing(self) -> None:
@@ -272,6 +282,8 @@ class Recorder:
             records, self._unwritten = self._unwritten, []
             if due and self._writer:
                 await self._write(self._writer, records)
+            if not self._unwritten:
+                self._written.set()
         if self._writer:
             await self._finish(self._writer)
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from contextlib import aclosing
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,7 +80,6 @@ class Responder(FrameProcessor):
         else:
             if isinstance(frame, InterruptionFrame):
                 self._in_response = False
-                self._session.wake()
             elif isinstance(frame, VADUserStoppedSpeakingFrame):
                 self._speech_ended = asyncio.get_running_loop().time() - frame.stop_secs
             elif isinstance(frame, LLMConfigureOutputFrame):
@@ -102,7 +101,8 @@ class Responder(FrameProcessor):
         turn.mark("recalled")
         session.begin(turn)
         try:
-            await self._answer(turn)
+            if not await self._serve_memory(turn):
+                await self._answer(turn)
         except Exception as error:  # whatever went wrong, the user must not be left in silence
             known = isinstance(error, ModelError)
             failure = error if isinstance(error, ModelError) else ModelError(repr(error))
@@ -111,11 +111,26 @@ class Responder(FrameProcessor):
             await self._fail(turn, failure)
         await self._played(ends_turn=True)
 
+    async def _serve_memory(self, turn: Turn) -> bool:
+        """See the user's requests of memory through. Returns whether that is the whole reply."""
+        session = self._session
+        with self._holding():
+            results = await session.curator.results()
+            await session.drop_forgotten()
+        session.curator.tell_model(results)
+        for heard in results:
+            if heard.say:
+                turn.mark("first_token")
+                await self._speak(f"{heard.say} ")
+        if whole := bool(results and results[-1].say):
+            session.guess(None)
+            await self._end_response()
+        return whole
+
     async def _answer(self, turn: Turn) -> None:
         spoke = False
         for _ in range(MAX_TOOL_ROUNDS):
-            holding = self.create_task(self._hold(HOLD_AFTER_SECONDS))
-            try:
+            with self._holding():
                 await self._session.warmed()
                 wanted = await self._stream(turn)
                 spoke = self._in_response
@@ -123,17 +138,17 @@ class Responder(FrameProcessor):
                 if not wanted:
                     break
                 await self._run_tools(turn, wanted)
-            finally:
-                holding.cancel()
         else:
             raise ModelError(f"The model asked for tools {MAX_TOOL_ROUNDS} times without answering")
         if not spoke:
             raise ModelError("The reply was empty", "Sorry, I drew a blank. Could you ask again?")
 
     async def _stream(self, turn: Turn, *, retry: bool = True) -> ToolCalls | None:
-        wanted, speakable = None, SpeakableText()
+        session = self._session
+        wanted, speakable, allowed = None, SpeakableText(), session.memory.word_filter()
+        guess = session.take_guess(turn)
         try:
-            async with aclosing(self._session.chat.reply(turn)) as reply:
+            async with aclosing(guess.response() if guess else session.chat.reply(turn)) as reply:
                 async for item in reply:
                     if isinstance(item, Delay):
                         await self._hold(0)
@@ -141,7 +156,7 @@ class Responder(FrameProcessor):
                         wanted = item
                     else:
                         turn.mark("first_token")
-                        await self._speak(speakable.feed(item))
+                        await self._speak(allowed.feed(speakable.feed(item)))
         except ModelError as error:
             if not (retry and error.retry) or self._in_response:
                 raise
@@ -149,12 +164,12 @@ class Responder(FrameProcessor):
             turn.errors.append(f"{error} (tried again)")
             await asyncio.sleep(RETRY_AFTER_SECONDS)
             return await self._stream(turn, retry=False)
-        await self._speak(speakable.feed("", last=True))
+        await self._speak(allowed.feed(speakable.feed("", last=True)) + allowed.flush())
         return wanted
 
     async def _run_tools(self, turn: Turn, wanted: ToolCalls) -> None:
-        toolbox = self._session.toolbox
-        tasks = [self.create_task(toolbox.call(name, given)) for _, name, given in wanted.calls]
+        run = self._session.run_tool
+        tasks = [self.create_task(run(name, given)) for _, name, given in wanted.calls]
         try:
             await self._played()  # words before the call take their place in the context first
             await asyncio.gather(*tasks)
@@ -195,6 +210,14 @@ class Responder(FrameProcessor):
             asked = [index for index, entry in enumerate(entries) if role_of(entry) == "user"]
             recorder.replace(entries[asked[-1] :] if asked else [])
         await self._notify(error.notice)
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        task = asyncio.create_task(self._hold(HOLD_AFTER_SECONDS))
+        try:
+            yield
+        finally:
+            task.cancel()
 
     async def _hold(self, after_seconds: float) -> None:
         await asyncio.sleep(after_seconds)

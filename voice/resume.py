@@ -6,7 +6,16 @@ from pathlib import Path
 
 from context_engine.errors import NotFoundError
 from transcripts import reader
-from transcripts.records import SESSION_ID, Address, Forgotten, Message, Record, Session, Summary
+from transcripts.records import (
+    SESSION_ID,
+    Address,
+    Forgotten,
+    Message,
+    Record,
+    Session,
+    Summary,
+    Tool,
+)
 from transcripts.writer import journal_path
 
 
@@ -18,6 +27,7 @@ class Earlier:
     scope: str | None
     summary: str | None
     messages: list[tuple[Address, Message]]
+    tools: set[str]  # the names of those that were called
 
 
 def read_back(folder: Path, user: str, session_id: str) -> Earlier:
@@ -47,7 +57,8 @@ def read_back(folder: Path, user: str, session_id: str) -> Earlier:
                 earlier, _, last = (record.through or "").rpartition("/")
                 with suppress(ValueError):
                     covered = list(messages).index((earlier or session, last)) + 1
-    return Earlier(list(chain), scope, summary, list(messages.items())[covered:])
+    tools = {one.name for records in chain.values() for one in records if isinstance(one, Tool)}
+    return Earlier(list(chain), scope, summary, list(messages.items())[covered:], tools)
 
 
 def _records(folder: Path, user: str, session_id: str) -> list[Record]:

@@ -13,14 +13,20 @@ from pipecat.frames.frames import DataFrame
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pydantic import BaseModel, Field
 
+from context_engine.memory.notes import NOTES_DESCRIPTION, NOTES_PROMPT, NOTES_SCHEMA
 from context_engine.usage import cost_usd
+from transcripts.ledger import Erased, Ledger
 from transcripts.records import USER_NAME, Message
 from voice import budget, prompt
+from voice.curator import Curator
+from voice.guess import Guess
+from voice.purge import purge
 from voice.recall import Recall
 from voice.recorder import Recorder
 from voice.resume import Earlier, read_back
 from voice.services import Services
-from voice.tools import Toolbox
+from voice.speech.turns import may_be_finished
+from voice.tools import Outcome, Tool, Toolbox
 from voice.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -93,7 +99,19 @@ class Session:
             deadline_ms=settings.recall_ms,
             max_chars=services.backend.recall_chars,
         )
-        self.toolbox = Toolbox(settings, [self.recall.tool(), *services.tools])
+        self.memory = memory = self.recall.memory
+        self.curator = Curator(services.engine, options.user, memory, self.recorder)
+        notes = Tool(
+            "memory", NOTES_DESCRIPTION, NOTES_SCHEMA, memory.notes, claude_type="memory_20250818"
+        )
+        own = [self.recall.tool(), notes]
+        self._toolbox = Toolbox(settings, [*own, *services.tools], memory.allows_tool)
+        self.recorder.seal = lambda tool, value: memory.seal(value) if tool == notes.name else value
+        memory.tainted = bool(earlier and earlier.tools - {tool.name for tool in own})
+        self._ledger = Ledger(settings.transcripts, options.user)
+        self._read: set[str] = set()  # the ids of all that the model has been given
+        self._guess: Guess | None = None
+        self._purging: asyncio.Task[None] | None = None
         self.turn: Turn | None = None
         self._reply: str | None = None
         self._warned = False
@@ -109,6 +127,7 @@ class Session:
             folder = services.settings.transcripts
             earlier = await asyncio.to_thread(read_back, folder, options.user, options.resume)
         session = cls(services, options, earlier)
+        await asyncio.to_thread(session._ledger.news)  # what is forgotten already is not read
         await session._brief()
         async with session.recorder, aclosing(session):
             yield session
@@ -120,28 +139,35 @@ class Session:
             self.services.backend,
         )
         user = self.options.user
-        briefing = await engine.briefing(
-            user,
-            scope=self.scope,
-            zone=self.zone,
-            max_chars=backend.briefing_chars,
-            without=self._continues,
-        )
+        with self.memory.reading():
+            briefing, _ = await asyncio.gather(
+                engine.briefing(
+                    user,
+                    scope=self.scope,
+                    zone=self.zone,
+                    max_chars=backend.briefing_chars,
+                    without=[*self._continues, self.id],
+                    rules=False,
+                ),
+                self.memory.open(),
+            )
         await self.budget.refresh()
         self.memory_status = briefing.status
-        self.recall.briefing = briefing
-        system = prompt.system_prompt(
-            settings, briefing.text, briefing.status, datetime.now(self.zone)
-        )
-        tools = [tool for tool in self.toolbox.tools if tool.outside or settings.memory != "off"]
-        self.chat = backend.chat(
-            self.recorder, system, tools if backend.takes_tools else [], self.trace
-        )
+        self.recall.briefed(briefing)
+        self.curator.instructed = standing = self.memory.rules
+        tools = [tool for tool in self._toolbox.tools if tool.outside or settings.memory != "off"]
+        tools = tools if backend.takes_tools else []
+        if any(tool.claude_type for tool in tools):
+            standing = f"{standing}\n\n{NOTES_PROMPT}".strip()
+        system = prompt.system_prompt(settings, standing, briefing, datetime.now(self.zone))
+        self.chat = backend.chat(self.recorder, system, tools, self.trace)
         self._warming = self._start(self.chat.warm())
         if settings.memory != "off":
             self._start(engine.warm(user))
 
     async def aclose(self) -> None:
+        self.recorder.snapshot()
+        await self.curator.results()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -151,8 +177,64 @@ class Session:
         """Wait until the model has read the briefing."""
         await asyncio.wait([self._warming])
 
+    async def drop_forgotten(self) -> None:
+        """Take whatever has been erased, here or by another process, out of the prompt."""
+        if self._purging:  # a barge-in ends only the waiting for it
+            await asyncio.wait([self._purging])
+        if erased := self._ledger.news():
+            self._purging = self._start(self._purge(erased))
+            await asyncio.wait([self._purging])
+        self._purging = None
+
+    async def _purge(self, erased: Erased) -> None:
+        self._warming.cancel()
+        await self.chat.close()
+        await self.recall.close()
+        read = self._read.union(use["id"] for use in self.recall.uses)
+        purge(self.recorder, erased, [*self._continues, self.id], read)
+        await self._brief()
+
+    def expect_words(self, *, spoken: bool) -> None:
+        """The user has begun. While they speak, the model can read what precedes their words."""
+
+        async def warm() -> None:
+            notes = await self.recall.preview("", [])
+            await self.chat.warm([*notes, {"role": "user", "content": "."}])
+
+        self.guess(None)
+        self._wake()
+        if spoken and self._warming.done():
+            self._resting = self._start(warm())
+
+    def guess(self, text: str | None) -> None:
+        """Begin the reply, in case the turn ends with these words. None says that it does not."""
+        settings = self.services.settings
+        if self._guess and self._guess.text != text:
+            self._guess.drop(billed=settings.backend == "claude")
+            self._guess = None
+        idle = not (self._guess or self.turn or self._purging or self.budget.spent_out)
+        if text and idle and settings.speculate and may_be_finished(text, settings.language):
+            self._guess = Guess(text, self.chat, self.recorder.context.messages)
+            self._start(self._try(self._guess))
+
+    def take_guess(self, turn: Turn) -> Guess | None:
+        """The reply that is under way, if it answers the context as it now stands."""
+        guess = self._guess if self._guess and self._guess.keep(self.chat, turn) else None
+        self._guess = None if guess else self._guess
+        self.guess(None)
+        return guess
+
+    async def run_tool(self, name: str, arguments: object) -> Outcome:
+        """Call a tool through the gate, and remember how an outside one did."""
+        outcome = await self._toolbox.call(name, arguments)
+        outside = any(tool.outside and tool.name == name for tool in self._toolbox.tools)
+        if outside and outcome.decision == "allowed":
+            self.memory.tainted = True
+            self._start(self.memory.tool_ran(name, arguments, not outcome.error, outside))
+        return outcome
+
     def begin(self, turn: Turn) -> None:
-        self.wake()
+        self._wake()
         self.recorder.snapshot()
         self.turn, self._reply = turn, None
 
@@ -164,13 +246,16 @@ class Session:
         if turn:
             seconds = time.monotonic() - began + self.recorder.write_seconds
             turn.timings["snapshot_ms"] = round(seconds * 1000, 2)
+            if self._reply:
+                turn.uses, self.recall.uses = self.recall.uses, []
+                self._read.update(use["id"] for use in turn.uses)
             self.trace(turn, reply=self._reply)
             self.check_budget()
         if rest:
-            self.wake()
+            self._wake()
             self._resting = self._start(self._rest())
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         """The pause is over."""
         if self._resting:
             self._resting.cancel()
@@ -178,6 +263,7 @@ class Session:
     def trace(self, turn: Turn, *, reply: str | None = None) -> None:
         """Record a turn, or work that was done between turns."""
         settings, backend = self.services.settings, self.services.backend
+        self.services.metrics.observe(turn)
         self.budget.add(usd := cost_usd(settings, turn.usage))
         fields = {"backend": backend.name, "model": backend.model, "cost_usd": usd} | turn.fields()
         id = self.recorder.trace(reply=reply, **fields)
@@ -198,7 +284,20 @@ class Session:
     def _said(self, message: Message) -> None:
         if message.role == "assistant":
             self._reply = message.id
+        else:
+            self.curator.hear(message)
         self.tell("message", **message.model_dump(include={"id", "role", "text", "interrupted"}))
+
+    async def _try(self, guess: Guess) -> None:
+        async def notes() -> list[Any]:
+            await self.warmed()
+            return await self.recall.preview(guess.text, self.recorder.context.messages)
+
+        try:
+            await guess.run(notes)
+        finally:
+            if guess.turn.guess == "discarded" and guess.turn.usage:
+                self.trace(guess.turn)
 
     async def _rest(self) -> None:
         if not self.budget.spent_out:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass
@@ -17,6 +17,8 @@ class Turn:
     iterations: list[dict[str, Any]] = field(default_factory=list)
     edits: list[dict[str, Any]] = field(default_factory=list)
     recall: dict[str, Any] = field(default_factory=dict)
+    uses: list[dict[str, Any]] = field(default_factory=list)
+    guess: Literal["kept", "discarded"] | None = None
     tools: list[dict[str, Any]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -30,6 +32,14 @@ class Turn:
         self.usage.update(tokens)
         if kind == "message":
             self.context_tokens = sum(tokens.values())
+
+    def absorb(self, other: "Turn") -> None:
+        """Count a request that was made for this turn before it began."""
+        self.usage.update(other.usage)
+        self.context_tokens = other.context_tokens or self.context_tokens
+        self.iterations += other.iterations
+        self.edits += other.edits
+        self.errors += other.errors
 
     def fields(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value and name != "began"}

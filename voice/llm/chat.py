@@ -50,17 +50,23 @@ class Delay:
     """The answer is known to be some way off."""
 
 
+Response = AsyncGenerator[str | ToolCalls | Delay]
+
+
 class Chat(Protocol):
     """One session's conversation with a model."""
 
     thresholds: dict[str, int]
     """The context sizes at which it is shortened, by kind, for a client's gauge."""
 
-    async def warm(self) -> None:
-        """Do what makes the next reply start sooner."""
+    async def warm(self, ahead: Sequence[Entry] = ()) -> None:
+        """Do what makes a reply start sooner, given how the next entries will begin."""
 
-    def reply(self, turn: Turn) -> AsyncGenerator[str | ToolCalls | Delay]:
-        """Stream one response to the context. Raises ModelError."""
+    def has_room(self, ahead: Sequence[Entry]) -> bool:
+        """Whether these further entries can be answered without shortening the context."""
+
+    def reply(self, turn: Turn, ahead: Sequence[Entry] = ()) -> Response:
+        """Stream one response to the context, and any entries `ahead` of it. Raises ModelError."""
 
     async def rest(self) -> None:
         """Shorten the context if that is due. Runs in a pause, and may be cancelled."""

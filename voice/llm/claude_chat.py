@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -14,6 +14,7 @@ from voice.llm.chat import (
     ModelError,
     RefusalError,
     Report,
+    Response,
     ToolCalls,
     role_of,
     text_of,
@@ -54,7 +55,12 @@ class ClaudeChat:
         }
         if tools:
             self._fixed["tools"] = [
-                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+                {"name": tool.name}
+                | (
+                    {"type": tool.claude_type}
+                    if tool.claude_type
+                    else {"description": tool.description, "input_schema": tool.schema}
+                )
                 for tool in tools
             ]
         trigger = self._settings.compact_trigger
@@ -78,33 +84,42 @@ class ClaudeChat:
     def _rolls(self) -> bool:
         return not self._claude.compacts and self._settings.compact_mode != "off"
 
-    async def warm(self) -> None:
+    async def warm(self, ahead: Sequence[Entry] = ()) -> None:
         """Nothing to do: Claude reads a prompt faster than a warm-up would save."""
 
-    async def reply(self, turn: Turn) -> AsyncGenerator[str | ToolCalls | Delay]:
+    def has_room(self, ahead: Sequence[Entry]) -> bool:
+        if self._rolls:
+            return self._window.has_room(ahead)
+        swap_due = self._background and self._background.done()
+        return not (swap_due or self._may_compact(self._size(ahead)))
+
+    def _size(self, newest: Sequence[Entry]) -> int:
+        return self._context_tokens + sum(len(text_of(entry)) for entry in newest) // 3
+
+    def _may_compact(self, size: int) -> bool:
+        by_server = self._claude.compacts and self._settings.compact_mode == "server"
+        return by_server and size > self._settings.compact_trigger * 0.95
+
+    async def reply(self, turn: Turn, ahead: Sequence[Entry] = ()) -> Response:
         if not turn.iterations:
             self._swap_in(turn)
         if self._rolls:
             self._window.fit(turn)
         try:
             with model_errors():
-                async with aclosing(self._stream(turn)) as stream:
+                async with aclosing(self._stream(turn, ahead)) as stream:
                     async for item in stream:
                         yield item
         except UnsupportedError as error:
             raise ModelError(str(error), retry=self._stop_compacting(turn)) from None
 
-    async def _stream(self, turn: Turn) -> AsyncGenerator[str | ToolCalls | Delay]:
+    async def _stream(self, turn: Turn, ahead: Sequence[Entry]) -> Response:
         settings, compacts = self._settings, self._claude.compacts
-        sent = list(self._recorder.context.messages)
+        sent = [*self._recorder.context.messages, *ahead]
         # The server may compact before its first event, and a long prompt takes time to read.
-        size = self._context_tokens + sum(len(text_of(entry)) for entry in sent[-2:]) // 3
+        size = self._size(sent[-2:])
         patience = settings.stall_seconds + size / READING_TOKENS_PER_SECOND
-        if (
-            compacts
-            and settings.compact_mode == "server"
-            and size > settings.compact_trigger * 0.95
-        ):
+        if self._may_compact(size):
             patience = SLOW_BLOCK_SECONDS
         async with asyncio.timeout(patience):
             stream = await self._claude.client.beta.messages.create(

@@ -18,10 +18,10 @@ from voice import prompt
 from voice.llm.chat import (
     BUSY,
     UNREACHABLE,
-    Delay,
     Entry,
     ModelError,
     Report,
+    Response,
     ToolCalls,
     calls_of,
     role_of,
@@ -184,18 +184,24 @@ class OllamaChat:
             keep=min(room // 4, int(backend.tokens_per_second * BRIEFING_SECONDS)),
         )
 
-    async def warm(self) -> None:
+    async def warm(self, ahead: Sequence[Entry] = ()) -> None:
         """Have the model read the prompt so far, which its cache then holds."""
-        self._window.fit(Turn())
-        messages = self._messages(self._recorder.context.messages)
+        if not ahead:
+            self._window.fit(Turn())
+        elif not self.has_room(ahead):
+            return
+        messages = self._messages([*self._recorder.context.messages, *ahead])
         with suppress(ModelError), _model_errors():  # the turn itself reports what is wrong
             async with asyncio.timeout(LOAD_SECONDS):
                 await self._backend.request(messages, tools=self._tools, tokens=1)
 
-    async def reply(self, turn: Turn) -> AsyncGenerator[str | ToolCalls | Delay]:
+    def has_room(self, ahead: Sequence[Entry]) -> bool:
+        return self._window.has_room(ahead)
+
+    async def reply(self, turn: Turn, ahead: Sequence[Entry] = ()) -> Response:
         backend = self._backend
         self._window.fit(turn)
-        entries = self._recorder.context.messages
+        entries = [*self._recorder.context.messages, *ahead]
         # Another call may have taken the cache, and a tool call is sent only once it is whole.
         reading = (self._fixed_tokens + self._window.size(entries)) * 2
         writing = backend.reply_tokens if self._tools else 0

@@ -52,6 +52,9 @@ class Window:
         calls = (str(entry.get("tool_calls", "")) for entry in entries if isinstance(entry, dict))
         return sum(map(self._count, [*map(text_of, entries), *calls])) + ENTRY_TOKENS * len(entries)
 
+    def has_room(self, ahead: Sequence[Entry]) -> bool:
+        return self.size([*self._entries, *ahead]) <= self._limit
+
     def fit(self, turn: Turn) -> None:
         """Bring the context within the limit now. The summary and the newest turn stay."""
         if not self._still_over(self._limit, turn):

@@ -71,25 +71,37 @@ class DeepgramHearing(Hearing):
         return text
 
     async def _stream(self, socket: Any, utterance: Utterance) -> str:
-        finals: list[str] = []
-        finalizing = answered = False
+        final = ""
+        owed = 0  # Finalize requests whose marked answer has not come
+        ended = answered = False
 
         def expect(seconds: float | None) -> None:
             if not limit.expired():
-                limit.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
+                now = asyncio.get_running_loop().time()
+                limit.reschedule(None if seconds is None else now + seconds)
+
+        def patience() -> float:
+            return 0 if not owed else _UNMARKED_SECONDS if answered else link.STALL_SECONDS
+
+        async def finalize() -> None:
+            nonlocal owed, answered
+            owed, answered = owed + 1, False
+            await socket.send_finalize()
 
         async def send() -> None:
-            nonlocal finalizing
+            nonlocal ended
             # A socket that breaks under the sender breaks under the reader too.
             with suppress(*link.BROKEN):
                 async for chunk in utterance.chunks():
                     expect(link.STALL_SECONDS)
-                    await socket.send_media(chunk)
+                    await (socket.send_media(chunk) if chunk else finalize())
                     self.seconds += len(chunk) / BYTES_A_SECOND
                     expect(None)
-                finalizing = True
-                expect(link.STALL_SECONDS)
-                await socket.send_finalize()
+                if not utterance.settled:
+                    expect(link.STALL_SECONDS)
+                    await finalize()
+                ended = True
+                expect(patience())
 
         try:
             async with asyncio.timeout(None) as limit:
@@ -100,21 +112,25 @@ class DeepgramHearing(Hearing):
                         if link.kind(result) != "Results":
                             continue
                         words = "".join(best.transcript for best in result.channel.alternatives[:1])
-                        so_far = " ".join(filter(None, [*finals, words]))
-                        if result.is_final:
-                            finals = [so_far]
-                        if finalizing and result.from_finalize:
+                        so_far = f"{final} {words}".strip()
+                        final = so_far if result.is_final else final
+                        if result.from_finalize:
+                            owed = max(0, owed - 1)
+                        # The marked answer to an earlier request says nothing of a later one.
+                        answered = not owed or bool(result.is_final and not result.from_finalize)
+                        if ended and not owed:
                             return so_far
-                        if finalizing:
-                            answered = bool(result.is_final)
-                            expect(_UNMARKED_SECONDS if answered else link.STALL_SECONDS)
+                        if ended:
+                            expect(patience())
+                        elif not owed:
+                            await self.foretell(utterance, final)
                         if words:
                             await self.caption(so_far)
                 finally:
                     sender.cancel()
         except TimeoutError:
-            if not answered:
+            if not (ended and answered):
                 raise
-            return finals[0]
+            return final
         finally:
             await asyncio.wait([sender])

@@ -45,6 +45,9 @@ _MAX_BACKLOG_BYTES = 600 * BYTES_A_SECOND
 # The client's playback buffer and the room carry Annie's voice past the end of her audio.
 _ECHO_SECONDS = 0.6
 _LAST_WORDS_SECONDS = 10
+# This many of the detector's 32 ms windows without speech are a lull, which may become a pause.
+_LULL_WINDOWS = 1
+_FAINT = 0.2  # of an utterance's loudness; a tail that is louder may hold a soft last word
 
 
 @dataclass
@@ -55,6 +58,13 @@ class HeardFrame(TranscriptionFrame, SystemFrame):
 @dataclass
 class HearingFrame(InterimTranscriptionFrame, SystemFrame):
     """A live caption, kept in order with the transcript that replaces it."""
+
+
+@dataclass
+class LullFrame(SystemFrame):
+    """The utterance's words, if it turns out to have ended here. None once it has gone on."""
+
+    text: str | None = None
 
 
 @dataclass
@@ -76,9 +86,19 @@ class SharedSilero(SileroVADAnalyzer):
         """Whether it hears what may be the start of speech."""
         return self._vad_state == VADState.STARTING
 
+    @property
+    def lulled(self) -> bool:
+        """Whether it hears what may be the end of speech."""
+        stopping = self._vad_state == VADState.STOPPING
+        return stopping and self._vad_stopping_count >= _LULL_WINDOWS
+
     def _get_smoothed_volume(self, audio: bytes) -> float:
         # Pipecat's meter takes so long to rise that it misses a lone "No" and delays barge-in.
-        return float(np.frombuffer(audio, np.int16).std()) / 32768
+        return _loudness(audio)
+
+
+def _loudness(audio: bytes | bytearray) -> float:
+    return float(np.frombuffer(audio, np.int16).std()) / 32768 if audio else 0.0
 
 
 class Utterance:
@@ -87,23 +107,45 @@ class Utterance:
     def __init__(self, audio: bytes) -> None:
         self.audio = bytearray(audio)
         self._ended = False
+        self._lull_at: int | None = None
+        self._told_at: int | None = None
         self._changed = asyncio.Event()
+
+    @property
+    def settled(self) -> bool:
+        """Whether nothing has been said since the last lull that `chunks` marked."""
+        return self._lull_at is not None and self._lull_at == self._told_at
 
     def add(self, audio: bytes) -> None:
         self.audio += audio
         self._changed.set()
 
+    def lull(self, quiet: bool) -> None:
+        self._lull_at = (self._lull_at or len(self.audio)) if quiet else None
+        self._changed.set()
+
     def end(self) -> None:
+        if _loudness(self.audio[self._lull_at :]) > _FAINT * _loudness(self.audio):
+            self._lull_at = None
         self._ended = True
         self._changed.set()
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """All of the audio from its start, at most a second at a time."""
-        at = 0
-        while at < len(self.audio) or not self._ended:
-            if chunk := bytes(self.audio[at : at + BYTES_A_SECOND]):
+        """The audio from its start, at most a second at a time. An empty chunk marks a lull.
+
+        If the utterance ends in that lull, nothing follows: so recognition can finish during the
+        0.2 s that it takes to be sure of a pause.
+        """
+        at, self._told_at = 0, None
+        while True:
+            if not self.settled and (chunk := bytes(self.audio[at : at + BYTES_A_SECOND])):
                 at += len(chunk)
                 yield chunk
+            elif self._ended:
+                return
+            elif self._lull_at is not None and not self.settled:
+                self._told_at = self._lull_at
+                yield b""
             else:
                 self._changed.clear()
                 await self._changed.wait()
@@ -152,6 +194,11 @@ class Hearing(FrameProcessor, ABC):
         """Show the words so far."""
         await self.push_frame(HearingFrame(text, "", time_now_iso8601()))
 
+    async def foretell(self, utterance: Utterance, text: str) -> None:
+        """Offer the words up to a lull, unless more have been spoken since."""
+        if text and utterance.settled and len(self._waiting) == 1:
+            await self.push_frame(LullFrame(text))
+
     async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
         await super().setup(setup)
         await self._detector.setup(setup)
@@ -191,6 +238,11 @@ class Hearing(FrameProcessor, ABC):
         else:
             self._pre_roll = self._pre_roll[-_PRE_ROLL_BYTES:] + frame.audio
         await self._detector.process_frame(frame)
+        if current := self._current:
+            settled = current.settled
+            current.lull(self._silero.lulled)
+            if settled and not current.settled:
+                await self.push_frame(LullFrame())
 
     async def _begin(self, audio: bytes) -> None:
         self._current = Utterance(audio)

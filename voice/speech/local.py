@@ -1,7 +1,7 @@
 """Hearing and speaking with models on this machine, off the event loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from typing import TYPE_CHECKING
 
 from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance
@@ -17,27 +17,42 @@ _FRAGMENT_BYTES = 4 * BYTES_A_SECOND
 
 
 class WhisperHearing(Hearing):
-    """Transcribes at each pause, and at a quiet moment if speech outlasts Whisper's window."""
+    """Transcribes at each lull, and at a quiet moment if speech outlasts Whisper's window."""
 
-    def __init__(self, whisper: "Whisper", detector: SharedSilero, *, loudspeaker: bool) -> None:
+    def __init__(
+        self,
+        whisper: "Whisper",
+        detector: SharedSilero,
+        keyterms: Iterable[str],
+        *,
+        loudspeaker: bool,
+    ) -> None:
         super().__init__(detector, loudspeaker=loudspeaker)
         self._whisper = whisper
+        self._hint = whisper.hint(keyterms)
         self._fragment = b""
 
     async def transcribe(self, utterance: Utterance) -> str:
-        texts, audio, self._fragment = [], bytearray(self._fragment), b""
+        earlier, last, audio, self._fragment = "", "", bytearray(self._fragment), b""
         async for chunk in utterance.chunks():
             audio += chunk
             self.seconds += len(chunk) / BYTES_A_SECOND
-            if cut := self._whisper.cut(audio):
-                texts.append(await asyncio.to_thread(self._whisper.transcribe, bytes(audio[:cut])))
+            if not chunk:
+                last = await self._words(audio)
+                await self.foretell(utterance, f"{earlier} {last}".strip())
+            elif cut := self._whisper.cut(audio):
+                earlier = f"{earlier} {await self._words(audio[:cut])}".strip()
                 del audio[:cut]
-                await self.caption(" ".join(texts))
-        texts.append(await asyncio.to_thread(self._whisper.transcribe, bytes(audio)))
-        if len(texts) == 1 and len(audio) < _FRAGMENT_BYTES and await self.speech_resumed():
+                await self.caption(earlier)
+        if not utterance.settled:
+            last = await self._words(audio)
+        if not earlier and len(audio) < _FRAGMENT_BYTES and await self.speech_resumed():
             self._fragment = bytes(audio)
             return ""
-        return " ".join(filter(None, texts))
+        return f"{earlier} {last}".strip()
+
+    async def _words(self, audio: bytearray) -> str:
+        return await asyncio.to_thread(self._whisper.transcribe, bytes(audio), self._hint)
 
 
 class PiperSpeaking(Speaking):

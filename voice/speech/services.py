@@ -86,12 +86,13 @@ class Speech:
         return [*lines, f"Voice: Deepgram {voice}; replies are sent to {host}"]
 
     def stt(self, keyterms: Iterable[str] = ()) -> Hearing | None:
-        """A call's recogniser, or None without hearing. Deepgram favours the `keyterms`."""
+        """A call's recogniser, or None without hearing. It favours the `keyterms`."""
         if not self._silero:
             return None
         detector = SharedSilero(self._silero)
         if self._whisper:
-            return WhisperHearing(self._whisper, detector, loudspeaker=self.settings.loudspeaker)
+            loudspeaker = self.settings.loudspeaker
+            return WhisperHearing(self._whisper, detector, keyterms, loudspeaker=loudspeaker)
         from voice.speech.deepgram import DeepgramHearing
 
         return DeepgramHearing(self.settings, detector, keyterms)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ FULL_WINDOW_SECONDS = 30
 SHORT_WINDOW_SECONDS = 10
 _MARGIN_SECONDS = 3
 _PIECE_SAMPLES = 20 * INPUT_RATE
+_HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
 _REPEAT = re.compile(r"(\b\S.{3,}? )\1|(\S.*?)\2{5}")
 _LOOP = re.compile(r"(\S.*?)\1{5,}")
@@ -67,28 +69,36 @@ class Whisper:
         quietest = int(np.square(tail).reshape(-1, step).sum(axis=1).argmin())
         return 2 * (start + quietest * step + step // 2)
 
-    def transcribe(self, audio: bytes) -> str:
+    def hint(self, keyterms: Iterable[str]) -> list[int]:
+        """As many of the names as fit, posing as earlier speech, so that Whisper spells them so."""
+        tokens: list[int] = []
+        for term in keyterms:
+            if len(more := tokens + self._tokenizer.encode(f" {term},")) < _HINT_TOKENS:
+                tokens = more
+        return tokens and [self._tokenizer.sot_prev, *tokens[:-1], *self._tokenizer.encode(".")]
+
+    def transcribe(self, audio: bytes, hint: Sequence[int] = ()) -> str:
         """The words in 16-bit mono audio that needs no `cut`; none if it isn't speech."""
         samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
         if not samples.any():
             return ""
         window = max(self._min_window, math.ceil(len(samples) / INPUT_RATE) + _MARGIN_SECONDS)
-        text = self._decode(samples, min(window, FULL_WINDOW_SECONDS))
+        text = self._decode(samples, min(window, FULL_WINDOW_SECONDS), hint)
         # People repeat themselves too, so the full window decides, and only a long run is cut.
         if window < FULL_WINDOW_SECONDS and _REPEAT.search(re.sub(r"\W+", " ", text.lower() + " ")):
-            text = self._decode(samples, FULL_WINDOW_SECONDS)
+            text = self._decode(samples, FULL_WINDOW_SECONDS, hint)
         return _LOOP.sub(lambda run: run[1] if len(run[0]) > 60 else run[0], text).strip()
 
-    def _decode(self, samples: NDArray[Any], window_seconds: int) -> str:
+    def _decode(self, samples: NDArray[Any], window_seconds: int, hint: Sequence[int]) -> str:
         padded = np.pad(samples, (0, window_seconds * INPUT_RATE - len(samples)))
         encoded = self._whisper.encode(self._whisper.feature_extractor(padded, padding=0))
-        prompt = [*self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
+        prompt = [*hint, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
         [result] = self._whisper.model.generate(
             encoded,
             [prompt],
             beam_size=1,
             # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
-            max_length=min(448, 32 + 30 * len(samples) // INPUT_RATE),
+            max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
             return_scores=True,
             return_no_speech_prob=True,
         )

@@ -14,7 +14,7 @@ from voice.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Decision = Literal["allowed", "denied", "not_allowed", "unknown"]
+Decision = Literal["allowed", "denied", "not_allowed", "against_rule", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Tool:
     run: Callable[[dict[str, Any]], Awaitable[str]]
     outside: bool = False
     origin: tuple[str, str] | None = None  # an outside tool's server, and its name there
+    claude_type: str | None = None  # if Claude knows the tool by a type, and needs no schema
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,13 @@ class Outcome:
 class Toolbox:
     """The tools of one call."""
 
-    def __init__(self, settings: Settings, tools: Iterable[Tool]) -> None:
-        self._settings = settings
+    def __init__(
+        self,
+        settings: Settings,
+        tools: Iterable[Tool],
+        rules_allow: Callable[[str], bool] = lambda name: True,
+    ) -> None:
+        self._settings, self._rules_allow = settings, rules_allow
         self._known: dict[str, Tool] = {}
         # The order is part of the cached prompt, so it must not depend on how a server lists them.
         for tool in sorted(tools, key=lambda tool: (tool.outside, tool.name)):
@@ -56,11 +62,15 @@ class Toolbox:
         """Run a tool if the gate lets it. Only cancellation is raised."""
         started = time.monotonic()
         decision = self._decide(name)
+        if decision == "allowed" and not self._rules_allow(name):
+            decision = "against_rule"
         log.info("Tool %.80r: %s", name, decision)
         if decision == "allowed":
             text, error = await self._run(self._known[name], arguments)
         elif decision == "unknown":
             text, error = f"There is no tool named {name!r}.", True
+        elif decision == "against_rule":
+            text, error = f"The user has a standing rule against {name}. Tell them so.", True
         else:
             text, error = f"The settings do not let {name} run. Tell the user so.", True
         text = _fit(text, self._settings.tool_chars)

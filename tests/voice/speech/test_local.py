@@ -68,7 +68,7 @@ async def test_noise_makes_no_turn_but_a_clear_thank_you_does(local, dial, say):
 async def test_a_barge_in_without_words_adds_nothing_and_runs_nothing(
     local, dial, say, monkeypatch
 ):
-    monkeypatch.setattr(local._whisper, "transcribe", lambda audio: "")
+    monkeypatch.setattr(local._whisper, "transcribe", lambda *_: "")
     call = await dial(local)
     call.speaker.limit = 0.04
     await call.model.reply("Unfortunately the ferry leaves at nine.")
@@ -158,7 +158,7 @@ async def test_one_short_word_at_the_very_start_is_heard(local, dial, say, gain)
 def test_a_looping_transcript_is_decoded_again_and_cut_short(local, say, monkeypatch):
     windows = []
 
-    def decode(samples, window_seconds):
+    def decode(samples, window_seconds, hint):
         windows.append(window_seconds)
         return "It cost 1000000. No, no, no. " + "Go on. " * 40
 
@@ -172,7 +172,7 @@ async def test_a_recogniser_that_fails_says_so_and_hears_the_next_turn(
 ):
     call = await dial(local)
     with monkeypatch.context() as patch:
-        patch.setattr(local._whisper, "transcribe", lambda audio: 1 / 0)
+        patch.setattr(local._whisper, "transcribe", lambda *_: 1 / 0)
         await call.send(say("Yes."))
         await until(lambda: call.errors and call.turns)
     await call.send(say("Thank you."))
@@ -186,3 +186,27 @@ async def test_a_breath_after_the_first_words_leaves_one_sentence(local, dial, s
     await until(lambda: call.turns)
     assert call.model.seen.count(VADUserStoppedSpeakingFrame) == 2
     assert call.turns[0].lower().strip(".") == "please open the window"
+
+
+def test_a_name_from_memory_is_spelt_as_it_is_known_and_never_invented(local, say):
+    whisper = local._whisper
+    hint = whisper.hint(["Siobhan", *(f"Name{number}" for number in range(100))])
+    assert "Odile" in whisper.transcribe(say("Please call Odile today."), whisper.hint(["Odile"]))
+    assert plain(whisper.transcribe(say("Open the window."), hint)) == "open the window"
+    assert whisper.transcribe(room_noise(2, 600), hint) == ""
+
+
+@pytest.mark.parametrize(("tail", "again"), [(0, False), (3000, True)])
+async def test_a_lull_is_transcribed_once_unless_a_sound_follows_it(
+    local, say, monkeypatch, tail, again
+):
+    lengths = []
+    monkeypatch.setattr(local._whisper, "transcribe", lambda audio, _: lengths.append(len(audio)))
+    utterance = Utterance(speech := say("Open the window.") * 5)
+    utterance.lull(True)
+    hearing = asyncio.create_task(local.stt().transcribe(utterance))
+    await until(lambda: lengths)
+    utterance.add(room_noise(1, tail))
+    utterance.end()
+    await hearing
+    assert lengths == [len(speech), len(speech) + 32_000][: 1 + again]

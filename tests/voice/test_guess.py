@@ -1,0 +1,65 @@
+"""Replies that begin during the user's pause."""
+
+import json
+
+import pytest
+
+from tests.fakes.serving import Reply
+from tests.waiting import until
+
+QUIET = bytes(12_800)
+NOTE = {"command": "create", "path": "/memories/vet.md", "file_text": "Wants the vet."}
+
+
+@pytest.fixture
+def listening(serve, deepgram):
+    return lambda **variables: serve(hearing=True, ANNIE_RECALL_MS="5000", **variables)
+
+
+@pytest.mark.parametrize("speculate", ["on", "off"])
+@pytest.mark.parametrize("backend", ["claude", "ollama"])
+async def test_a_right_guess_is_the_reply(listening, deepgram, say, request, backend, speculate):
+    model = request.getfixturevalue(backend)
+    deepgram.hear("Is it raining?")
+    annie = await listening(ANNIE_PAUSE_SECONDS="1.5", ANNIE_SPECULATE=speculate)
+    async with annie.call() as call:
+        turn = await call.speak(say("Is it raining?"))
+    [trace] = turn.traces
+    assert (turn.heard, turn.reply, len(model.streamed)) == (["Is it raining?"], "I heard you.", 1)
+    assert trace.get("guess") == ("kept" if speculate == "on" else None)
+    assert len(trace["iterations"]) == 1 and trace["usage"]["output_tokens"]
+
+
+async def test_a_wrong_guess_is_paid_for_and_leaves_no_other_mark(listening, deepgram, say, claude):
+    claude.say(Reply("Guessed words.", tools=[("memory", NOTE)]))
+    deepgram.hear("Book the vet.", "On Friday.")
+    annie = await listening(ANNIE_PAUSE_SECONDS="3")
+    async with annie.call() as call:
+        await call.stream(say("Book the vet.") + QUIET)
+        await until(lambda: claude.streamed)
+        turn = await call.speak(say("On Friday."))
+    assert (turn.heard, turn.reply) == (["Book the vet. On Friday."], "I heard you.")
+    assert "Guessed" not in claude.streamed[-1].prompt + json.dumps(await annie.journal(call))
+    assert not await annie.journal(call, "tool")
+    wasted, kept = await annie.journal(call, "trace")
+    assert (wasted["guess"], wasted.get("reply"), kept["guess"]) == ("discarded", None, "kept")
+    assert wasted["cost_usd"] > 0
+
+
+async def test_a_kept_guess_runs_its_tool_and_survives_a_failure(listening, deepgram, say, claude):
+    claude.say(Reply(status=529), Reply(tools=[("memory", NOTE)]))
+    deepgram.hear("Book the vet.")
+    annie = await listening(ANNIE_PAUSE_SECONDS="1.5")
+    async with annie.call() as call:
+        turn = await call.speak(say("Book the vet."))
+    assert (turn.reply, turn.traces[0]["guess"]) == ("I heard you.", "kept")
+    assert len(await annie.journal(call, "tool")) == 1
+
+
+async def test_names_from_memory_reach_the_recogniser(listening, deepgram, claude):
+    annie = await listening()
+    async with annie.call() as call:
+        await call.type("Remember that my sister is called Odile.")
+    async with annie.call():
+        await until(lambda: len(deepgram.listeners) == 2)
+    assert deepgram.listeners[1].query["keyterm"] == ["Odile"]
