@@ -47,8 +47,10 @@ class FakeDeepgram:
     def __init__(self):
         self.transcripts = deque()  # one for each stretch of speech; with none left, no words
         self.recognise = None  # or a function from that stretch's audio to its words
+        self.preview = None  # the same for interim results, which lag by `transcript_delay`
         self.transcript_delay = 0  # seconds from Finalize to the final transcript
         self.audio_delay = 0  # seconds from Flush to the first audio
+        self.eager = False  # whether a whole sentence is spoken without waiting for its Flush
         self.audio_gap = 0  # seconds between tenths of a second of audio
         self.chars_a_second = 15
         self.voice = None  # or a function from a text to its audio, in place of a tone
@@ -165,11 +167,24 @@ class FakeDeepgram:
             await connection.socket.recv()
 
     async def _listen(self, connection):
+        sending = []
+        try:
+            await self._transcribe(connection, sending)
+        finally:
+            await _cancel(sending)
+
+    async def _transcribe(self, connection, sending):
         socket, audio, rate = connection.socket, connection.audio, connection.bytes_a_second
         final = shown = 0
 
-        async def result(text, **flags):
-            await socket.send(_result(text, final / rate, (len(audio) - final) / rate, **flags))
+        async def send(frame, delay, earlier):
+            await asyncio.gather(*earlier, asyncio.sleep(delay))
+            await socket.send(frame)
+
+        def result(text, delay=0, **flags):
+            """Results keep their order, and the delay of one does not add to the next."""
+            frame = _result(text, final / rate, (len(audio) - final) / rate, **flags)
+            sending.append(asyncio.create_task(send(frame, delay, sending[-1:])))
 
         while True:
             message = await self._receive(connection, self.minute / 6, "NET-0001")
@@ -180,8 +195,8 @@ class FakeDeepgram:
                 if len(audio) - shown >= rate and connection.query.get("interim_results") == [
                     "true"
                 ]:
-                    sound = any(audio[final:]) and self.transcripts
-                    await result(self.transcripts[0].partition(" ")[0] if sound else "")
+                    lag = 2 * int(self.transcript_delay * rate / 2)
+                    result(self._interim(bytes(audio[final : len(audio) - lag])))
                     shown = len(audio)
             elif message["type"] in ("Finalize", "CloseStream"):
                 closing = message["type"] == "CloseStream"
@@ -189,15 +204,21 @@ class FakeDeepgram:
                 if fault in ("drop", "stall"):
                     await self._fail(connection, fault)
                 if len(audio) > final:
-                    await asyncio.sleep(self.transcript_delay)
                     text = self._transcript(bytes(audio[final:]))
-                    await result(text, is_final=True, from_finalize=not (fault or closing))
+                    marked = not (fault or closing)
+                    result(text, self.transcript_delay, is_final=True, from_finalize=marked)
                     final = shown = len(audio)
                 if closing:
+                    await asyncio.gather(*sending)
                     await socket.send(json.dumps({"type": "Metadata", "duration": final / rate}))
                     return
             elif message["type"] != "KeepAlive":
                 raise _Violation(1008, "DATA-0000")
+
+    def _interim(self, audio):
+        if self.preview:
+            return self.preview(audio)
+        return self.transcripts[0].partition(" ")[0] if self.transcripts and any(audio) else ""
 
     def _transcript(self, audio):
         if not any(audio):
@@ -223,6 +244,10 @@ class FakeDeepgram:
                         raise _Violation(1009, "BIG-0001")
                     if sum(chars for at, chars in sent if at > now - self.minute) > 2400:
                         raise _Violation(1008, "DATA-0001")
+                    if self.eager and text.rstrip().endswith((".", "?", "!")):
+                        audio = self._send_audio(connection, text, None, tasks[-1:])
+                        tasks.append(asyncio.create_task(audio))
+                        text = ""
                 elif kind == "Flush" and sum(at > now - self.minute for at in flushes) >= 20:
                     self.violations.append("EXCESSIVE_FLUSH")
                     warning = {"code": "EXCESSIVE_FLUSH", "description": "Too many flushes."}
@@ -261,7 +286,7 @@ class FakeDeepgram:
                 connection.socket.transport.close()
             elif fault == "stall":
                 connection.stalled = True
-            else:
+            elif number is not None:
                 await connection.socket.send(json.dumps({"type": "Flushed", "sequence_id": number}))
 
 

@@ -1,0 +1,1 @@
+"""The parts of `scripts/bench_latency.py` and `scripts/bench_load.py`."""
