@@ -17,12 +17,10 @@ from context_engine import locks
 from context_engine.database import EVERYONE, Connection, Database, rows, sql
 from context_engine.errors import AnnieError
 from context_engine.memory.sealing import MARK, Seal
-from context_engine.retry import Backoff
 from context_engine.settings import EngineSettings
 
-__all__ = ["dump_daily", "dump_everyone", "folder", "keep_dumping", "rewrite"]
+__all__ = ["dump_daily", "dump_everyone", "folder", "rewrite", "seal_notes"]
 
-CHECK_SECONDS = 600
 #: The dumps made before this many upgrades are kept.
 UPGRADES_KEPT = 3
 _DAILY, _UPGRADES = "????-??-??.json", "????-??-??-before-*.json"
@@ -30,18 +28,6 @@ _DAILY, _UPGRADES = "????-??-??.json", "????-??-??-before-*.json"
 
 def folder(home: Path, user: str) -> Path:
     return home / "dumps" / user
-
-
-async def keep_dumping(settings: EngineSettings, database: Database) -> None:
-    """Run until cancelled."""
-    backoff, sealed = Backoff("The daily dump"), False
-    while True:
-        async with backoff:
-            if not sealed:
-                await asyncio.to_thread(_seal_notes, settings)
-                sealed = True
-            await dump_daily(settings, database)
-            await asyncio.sleep(CHECK_SECONDS)
 
 
 async def dump_daily(settings: EngineSettings, database: Database) -> None:
@@ -83,7 +69,7 @@ def rewrite(home: Path, user: str, edit: Callable[[dict[str, Any]], object]) -> 
                 _write(path, after)
 
 
-def _seal_notes(settings: EngineSettings) -> None:
+def seal_notes(settings: EngineSettings) -> None:
     """Encrypt the notes in dumps from before ANNIE_ENCRYPTION_KEY was set. Blocks."""
     seal = Seal(settings)
 

@@ -29,7 +29,8 @@ class JournalWriter:
 
     def __init__(self, folder: Path, session: Session) -> None:
         self.path = journal_path(folder, session.user, session.id)
-        self._held = bytearray(encode(session))
+        #: What is not yet synced, and how much of it has been written.
+        self._held, self._written, self._in_doubt = bytearray(encode(session)), 0, False
         self._fd: int | None = None
 
     def append(self, records: Iterable[Record] = ()) -> None:
@@ -37,10 +38,16 @@ class JournalWriter:
         self._held += b"".join(map(encode, records))
         if self._fd is None:
             self._fd = self._create()
-        while self._held:
+        if self._in_doubt:
+            # After a failed sync the kernel may drop the bytes, and still pass the next sync.
+            os.ftruncate(self._fd, max(0, os.fstat(self._fd).st_size - self._written))
+            self._written, self._in_doubt = 0, False
+        while self._written < len(self._held):
             # A short write leaves half a line, which the next write completes.
-            del self._held[: os.write(self._fd, self._held)]
+            self._written += os.write(self._fd, self._held[self._written :])
+        self._in_doubt = True
         os.fsync(self._fd)
+        self._held, self._written, self._in_doubt = bytearray(), 0, False
 
     def close(self) -> None:
         if self._fd is not None:

@@ -1,0 +1,19 @@
+"""A short run of `scripts/chaos.py`, and proof that it can fail."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+CHAOS = [sys.executable, Path(__file__).parents[2] / "scripts" / "chaos.py"]
+
+
+def test_no_line_is_harmed_by_kills_of_the_writer_the_engine_and_the_database():
+    done = subprocess.run([*CHAOS, "--kills", "20"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert all(victim in done.stdout for victim in ("writer", "engine", "database"))
+
+
+def test_an_engine_that_commits_its_offset_apart_is_caught():
+    done = subprocess.run([*CHAOS, "--broken", "offset-first"], capture_output=True, text=True)
+    assert done.returncode == 1, done.stderr
+    assert "out of step" in done.stdout
