@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 
 from context_engine.api import create_app, listen, serving
 from context_engine.errors import AnnieError
+from context_engine.memory.records import Draft, Origin
 from context_engine.transfer import markdown, routes
 from context_engine.transfer.exporting import export_folder
 from context_engine.transfer.importing import import_paths
@@ -95,6 +96,25 @@ async def test_an_export_restores_every_record(engine, journal, tmp_path):
     assert (await import_paths(engine, "mira", {out: "out"})).known == 2
     with pytest.raises(AnnieError, match="not empty"):
         await export_folder(engine, "default", out)
+
+
+async def test_an_export_restores_notes_and_memories_with_their_history(engine, journal, tmp_path):
+    journal("bees", "I keep two hives.")
+    await engine.ingest()
+    memory, origin = engine.memory, Origin("cli")
+    hives = await memory.add("default", Draft("Keeps two hives", sources=[("bees", "m1")]), origin)
+    await memory.edit("default", hives.id, "Keeps three hives", origin)
+    await memory.add("default", Draft("Be brief", kind="rule", scope="work"), origin)
+    await memory.add("default", Draft("Honey is half price"), Origin("model", tainted=True))
+    for text in ("Feed them in March.", "Feed them in April."):
+        command = {"command": "create", "path": "/memories/bees.md", "file_text": text}
+        await memory.notes.run("default", command, origin)
+
+    await export_folder(engine, "default", out := tmp_path / "out")
+    report = await import_paths(engine, "mira", {out: "out"})
+    assert (report.ok, report.memories, report.rejected) == (True, 6, 0)
+    assert await memory.dump("mira") == await memory.dump("default")
+    assert (await import_paths(engine, "mira", {out: "out"})).memories == 0
 
 
 async def test_the_page_uploads_and_downloads_as_its_own_user(client, engine):

@@ -6,6 +6,7 @@ import socket
 import sys
 import tempfile
 import wave
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +14,9 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from context_engine.api import listen
 from tests.fakes.anthropic import FakeClaude
-from tests.fixtures.annie import AnnieProcess
+from tests.fixtures.annie import QUICK, AnnieProcess
 from tests.voice.web.helpers import HOST, SPOKEN, program
 from tests.waiting import until
 
@@ -73,6 +75,26 @@ def site():
         )
         process.stop()
     shutil.rmtree(home, ignore_errors=True)
+
+
+@pytest.fixture
+def own_site(site, open_engine, configure, monkeypatch):
+    """`async with own_site() as (url, engine)`: a text-only server with an empty memory."""
+    from voice import server, services
+
+    monkeypatch.setattr(services, "_engine_process", nullcontext)
+
+    @asynccontextmanager
+    async def own_site():
+        settings = configure(**QUICK | site.claude.variables)
+        with listen("127.0.0.1", 0) as listener:
+            async with (
+                open_engine() as engine,
+                server.running(settings, listener, lambda _: None, hearing=False) as reach,
+            ):
+                yield reach.url, engine
+
+    return own_site
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")

@@ -1,3 +1,4 @@
+import re
 import zipfile
 from datetime import UTC, datetime, timedelta
 
@@ -61,7 +62,7 @@ async def test_a_weeks_digest_shows_open_promises_and_steps_through_time(visit, 
     page = await visit("#/history?digest=week&on=2023-04-12")
     await expect(page.get_by_text("0 sessions")).to_be_visible()
     await page.get_by_role("link", name="Earlier").click()
-    await expect(page.get_by_text("3 Apr 2023 – 9 Apr 2023")).to_be_visible()
+    await expect(page.get_by_text(re.compile(r"3\s*–\s*9 Apr 2023"))).to_be_visible()
     await expect(page.locator(".quotation")).to_contain_text("return the ladder")
 
 
@@ -70,7 +71,8 @@ async def test_a_session_shows_its_latency_its_tokens_and_its_cost(visit, site):
     traces = [
         {"timings": timings, "context_tokens": 51_000, "cost_usd": 0.01},
         {"context_tokens": 80_000, "edits": [{"type": "clear_tool_uses_20250919"}]},
-        {"edits": [{"type": "compaction"}], "cost_usd": 0.02},
+        {"edits": [{"type": "compaction"}], "cost_usd": 0.015},
+        {"guess": "discarded", "context_tokens": 90_000, "cost_usd": 0.005},
         {"timings": {"first_token_ms": 500}, "context_tokens": 4000},
         {"timings": "soon", "context_tokens": "many", "edits": [None], "cost_usd": "1", "uses": 3},
     ]

@@ -23,6 +23,7 @@ export async function request(method, route, { query, json, body } = {}) {
   });
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
+  if (response.status === 401 && route !== "sign-in") dispatchEvent(new Event("unauthorised"));
   const detail = answer?.detail ?? `The server answered ${response.status} ${response.statusText}.`;
   const problems = Array.isArray(detail) && detail.map(({ loc, msg }) => `${loc.at(-1)}: ${msg}`);
   throw Object.assign(new Error(problems ? problems.join(" ") : detail), { status: response.status });

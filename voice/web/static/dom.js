@@ -60,10 +60,10 @@ export function later(selector, work) {
 }
 
 /** A disclosure whose content is fetched each time that it opens. */
-export function lazy(label, work) {
+export function lazy(label, work, kind = "") {
   const content = h("div");
   const ontoggle = (event) => event.target.open && load(content, work);
-  return h("details", { ontoggle }, h("summary", {}, label), content);
+  return h(`details${kind}`, { ontoggle }, h("summary", {}, label), content);
 }
 
 const PAGE = 50;

@@ -8,6 +8,8 @@ const dates = (options) => {
 export const time = dates({ timeStyle: "short" });
 export const date = dates({ dateStyle: "medium" });
 export const moment = dates({ dateStyle: "medium", timeStyle: "short" });
+export const range = (first, last) =>
+  new Intl.DateTimeFormat(undefined, { dateStyle: "medium" }).formatRange(new Date(first), new Date(last));
 const fullDate = dates({ dateStyle: "full" });
 
 export function day(at) {

@@ -1,6 +1,7 @@
 // Shows the view that the address names: #/, #/history, #/memory or #/session/ID/MESSAGE.
 
-import { byId, h, load } from "./dom.js";
+import { byId, fill, h, load } from "./dom.js";
+import { admitted, followLink } from "./views/account.js";
 import "./views/talk.js";
 
 const VIEWS = {
@@ -9,11 +10,17 @@ const VIEWS = {
   memory: { tab: "memory", title: "Memory", module: "./views/memory.js" },
 };
 
+let admission;
+
 async function show(event) {
+  if (event) fill(byId("refusal"));
+  await followLink();
+  const open = await (admission ??= admitted());
   const [route, query] = location.hash.slice(2).split("?");
   const [name, ...parts] = route.split("/");
-  const view = Object.hasOwn(VIEWS, name) && VIEWS[name];
-  const section = byId(view ? "browse" : "talk");
+  const view = open && Object.hasOwn(VIEWS, name) && VIEWS[name];
+  const section = byId(view ? "browse" : open ? "talk" : "sign-in");
+  document.querySelector("header nav").hidden = !open;
   for (const one of document.querySelectorAll("main > section")) one.hidden = one !== section;
   for (const link of document.querySelectorAll("[data-tab]")) {
     link.ariaCurrent = link.dataset.tab === (view.tab ?? "talk") ? "page" : null;
@@ -38,7 +45,7 @@ async function dropped(event) {
   if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   const files = [...event.dataTransfer.files];
-  if (event.type !== "drop") return;
+  if (event.type !== "drop" || !(await admission)) return;
   if (location.hash !== "#/history") {
     history.pushState(null, "", "#/history");
     await show();

@@ -67,6 +67,7 @@ export class Link {
   #receive(type, data) {
     if (type === "ended") return this.close({ reason: data.reason });
     if (type === "error" && data.fatal) return this.close({ error: data.error });
+    if (type === "trace" && data.guess === "discarded") return; // no turn has ended
     if (type === "session") {
       this.options = { ...this.options, resume: data.id };
       this.#ready = true;

@@ -30,7 +30,7 @@ export function form(fields, actions) {
     }
     busy = false;
   }
-  return h("form.row", { onsubmit }, fields, buttons, problem);
+  return h("form.row.writes", { onsubmit }, fields, buttons, problem);
 }
 
 export const textBox = (label, text = "") =>

@@ -8,8 +8,9 @@ const KINDS = {
   sessions: ["session"],
   messages: ["message"],
   memories: ["memory", "memories"],
-  notes: ["note version"],
-  records: ["other record"],
+  notes: ["note"],
+  records: ["tool call, summary or trace", "tool calls, summaries and traces"],
+  other: ["other record"],
 };
 
 /** Ask about erasing `what`, a body for /api/forget, and call `done` if it was erased. */

@@ -45,7 +45,7 @@ function searchForm(q, since, until) {
         dir: "auto",
         required: true,
         maxlength: 2000,
-        placeholder: "Words, or a question",
+        placeholder: "Words or a question",
         "aria-label": "Search what was said",
       }),
       h("button.primary", {}, "Search"),
@@ -105,7 +105,7 @@ async function summary(span, on) {
     const next = new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);
     return h("a.button", { href: link({ digest: span, on: next }) }, label);
   };
-  const days = [...new Set([digest.first, digest.last])].map(noon).map(format.date).join(" – ");
+  const days = format.range(noon(digest.first), noon(digest.last));
   const messages = digest.sessions.reduce((sum, session) => sum + session.messages, 0);
   return [
     h(

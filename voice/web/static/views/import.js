@@ -42,13 +42,13 @@ export function importer(results, refresh) {
   return h(
     "section.import",
     { "aria-label": "Import and export" },
-    h("p", {}, "Drop exports from ChatGPT, Claude and others here, or meeting captions."),
+    h("p.writes", {}, "Drop exports from ChatGPT, Claude and others here, or meeting captions."),
     h(
       "div.row",
       {},
-      button("Import files", () => picker.click()),
+      button("Import files", () => picker.click(), ".writes"),
       h("a.button", { href: address("api/export"), download: true }, "Export everything"),
-      h("label", {}, "My name in captions", me),
+      h("label.writes", {}, "My name in captions", me),
     ),
     picker,
     report,

@@ -90,9 +90,10 @@ export function behind(trace) {
   return lazy(`Drew on ${format.count(uses.length, "memory", "memories")}`, async () => {
     const found = await post("influence/resolve", uses);
     const briefed = found.filter(({ how }) => how === "briefing");
+    const label = h("summary", {}, `${format.number(briefed.length)} from the briefing`);
     return [
       found.filter(({ how }) => how !== "briefing").map(item),
-      briefed.length > 0 && [h("p.who", {}, "From the briefing"), briefed.map(item)],
+      briefed.length > 0 && h("details", { open: briefed.length === found.length }, label, briefed.map(item)),
       !found.length && h("p.who", {}, "Since forgotten."),
     ];
   });

@@ -46,7 +46,7 @@ async function pending() {
       {},
       words("p.said", one.text),
       provenance(one.kind, one.at, one.origin),
-      one.reason && h("p.who", {}, one.reason),
+      h("p.who", {}, one.why),
       decisions(one.id),
     );
   return waiting.length > 0 && [h("h2", {}, "Waiting for your approval"), waiting.map(card)];
@@ -95,7 +95,7 @@ function forgetWords() {
     forget({ matching: phrase.value }, go);
   }
   return h(
-    "details",
+    "details.writes",
     {},
     h("summary", {}, "Forget something"),
     h("form.row", { onsubmit }, phrase, h("button", {}, "Show what would go")),
@@ -115,6 +115,6 @@ async function detail(id) {
     memory.status === "pending" ? decisions(id) : memory.current && edit,
     later("div", () => influence(id, memory.text)),
     history.length > 1 && h("section.stack", {}, h("h2", {}, "History"), history.toReversed().map(card)),
-    h("div", {}, button("Forget this…", erase, ".danger")),
+    h("div.writes", {}, button("Forget this…", erase, ".danger")),
   ];
 }

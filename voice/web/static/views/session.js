@@ -10,6 +10,7 @@ import { behind, line, sessionLink } from "./lines.js";
 
 export async function render([id, linked]) {
   const [session, traces] = await Promise.all([get(path`sessions/${id}`), get(path`sessions/${id}/trace`)]);
+  const turns = traces.filter((trace) => trace.guess !== "discarded"); // paid for, but never heard
   const byReply = new Map(traces.map((trace) => [trace.reply, trace]));
   const cost = traces.reduce((sum, trace) => sum + amount(trace.cost_usd), 0);
   const facts = [
@@ -41,8 +42,8 @@ export async function render([id, linked]) {
       ),
     ),
     session.summary && words("p.quiet", session.summary),
-    waterfall(traces),
-    tokenPlot(traces),
+    waterfall(turns),
+    tokenPlot(turns),
     errors.length > 0 &&
       h(
         "details",
@@ -52,6 +53,6 @@ export async function render([id, linked]) {
       ),
     h("h2", {}, "Transcript"),
     h("div.lines", {}, session.messages.map(said)),
-    h("div", {}, button("Forget this session…", () => forget({ session: id }, () => go("#/history")), ".danger")),
+    h("div.writes", {}, button("Forget this session…", () => forget({ session: id }, () => go("#/history")), ".danger")),
   ];
 }

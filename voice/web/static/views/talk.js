@@ -36,12 +36,14 @@ function receive(type, data) {
   if (type === "error") alert(data.error);
   if (type === "dropped") alert("The link dropped. Reconnecting…");
   if (type === "closed") closed(data);
+  // A socket can't say that its token was revoked, but a request can.
+  if (type === "dropped" || (type === "closed" && data.error)) get("me").catch(() => {});
   if (type === "session") {
     byId("name").textContent = data.name;
     incognito.checked = data.incognito;
     alert(data.memory === "unavailable" && "Memory can’t be reached just now.");
   }
-  if (type === "trace") tokens = data.context_tokens ?? tokens;
+  if (type === "trace") tokens = data.context_tokens || tokens;
   if (type === "session" || type === "trace") fill(byId("gauge"), gauge(tokens, call.session.context));
 }
 
