@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import logging
 import re
 import secrets
 from contextlib import suppress
@@ -17,9 +18,12 @@ from starlette.websockets import WebSocketClose
 from context_engine.people.grant import Grant
 from context_engine.people.refusals import Refusals
 from context_engine.people.tokens import People
+from context_engine.retry import describe
 from transcripts.records import USER_NAME
 
 __all__ = ["COOKIE", "WRONG_TOKEN", "Guard", "is_loopback", "unauthorised"]
+
+log = logging.getLogger(__name__)
 
 COOKIE = "annie"
 MAX_BODY_BYTES = 2**20
@@ -55,14 +59,31 @@ class Guard:
         try:
             grant = await self._admit(connection)
             if scope["type"] == "http" and scope["path"] not in _UPLOADS:
-                receive = _limited(connection.headers, receive)
+                receive = await _read_body(connection.headers, receive)
+            if grant and not self._people.holds(grant):  # the body may have been slow to come
+                raise unauthorised(REVOKED)
         except HTTPException as refusal:
             return await _answer(refusal, scope)(scope, receive, send)
-        if grant is None:
-            return await self.app(scope, receive, send)
         connection.state.grant = grant
-        serve = self._socket if scope["type"] == "websocket" else self._request
-        return await serve(grant, scope, receive, send)
+        started = False
+
+        async def noting(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            if grant is None:
+                return await self.app(scope, receive, noting)
+            serve = self._socket if scope["type"] == "websocket" else self._request
+            return await serve(grant, scope, receive, noting)
+        except HTTPException as refusal:
+            failure = refusal
+        except Exception as error:  # the server would log its message, which may quote speech
+            log.error("A request failed: %s", describe(error))
+            failure = HTTPException(500, "Annie failed. Her log says where.")
+        # With an answer begun, the server drops the link, so that half is not taken for all of it.
+        return None if started else await _answer(failure, scope)(scope, receive, send)
 
     async def _admit(self, connection: HTTPConnection) -> Grant | None:
         """The request's grant, or None if its route needs none. Raises `HTTPException`."""
@@ -101,24 +122,17 @@ class Guard:
 
     async def _request(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve a request, and cut it off if its grant lapses."""
-        started = False
-
-        async def noting(message: Message) -> None:
-            nonlocal started
-            started = True
-            await send(message)
 
         async def cut_off() -> None:
             lease.reschedule(0)
 
         try:
             async with asyncio.timeout(None) as lease, self._people.watching(grant, cut_off):
-                await self.app(scope, receive, noting)
+                await self.app(scope, receive, send)
         except TimeoutError:
-            if not lease.expired():
-                raise
-            if not started:  # else the server drops the link, so half an answer is not taken whole
-                await _answer(unauthorised(REVOKED), scope)(scope, receive, send)
+            if lease.expired():
+                raise unauthorised(REVOKED) from None
+            raise
 
     async def _socket(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve a socket, and close it if its grant lapses. The route sees the client leave."""
@@ -148,22 +162,26 @@ def _answer(refusal: HTTPException, scope: Scope) -> ASGIApp:
     return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
 
 
-def _limited(headers: Headers, receive: Receive) -> Receive:
-    """Refuse a long body at once if it gives its length, and else when it gets there."""
+async def _read_body(headers: Headers, receive: Receive) -> Receive:
+    """Take in the body, and return a `receive` that gives it again. A long one is refused."""
     too_large = HTTPException(413, f"A request holds {MAX_BODY_BYTES >> 20} MB at most.")
     if float(headers.get("content-length") or 0) > MAX_BODY_BYTES:
         raise too_large
-    total = 0
-
-    async def counting() -> Message:
-        nonlocal total
+    body = bytearray()
+    message: Message = {"more_body": True}
+    while message.get("more_body"):
         message = await receive()
-        total += len(message.get("body", b""))
-        if total > MAX_BODY_BYTES:
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES:
             raise too_large
-        return message
+    if message["type"] == "http.disconnect":
+        raise HTTPException(400, "The request was cut off.")
+    unread = [{"type": "http.request", "body": bytes(body)}]
 
-    return counting
+    async def again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return again
 
 
 def _check_site(headers: Headers, public: list[str], *, any_host: bool) -> None:

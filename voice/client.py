@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from pipecat.frames.protobufs import frames_pb2
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidHandshake
+from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
 
 from context_engine.errors import AnnieError
 from voice.speech.models import INPUT_RATE
@@ -74,6 +74,8 @@ class Client:
                 max_size=None,
             )
         except (OSError, InvalidHandshake) as error:
+            if isinstance(error, InvalidStatus) and error.response.status_code == 403:
+                raise AnnieError(f"Annie at {url} wants a token that may make calls.") from None
             raise AnnieError(f"Cannot reach Annie at {url}: {error}") from None
         client = cls(socket)
         listening = asyncio.create_task(client._listen())

@@ -59,6 +59,9 @@ async def adopt(engine: Engine, user: str) -> None:
 async def _check(engine: Engine, user: str) -> None:
     if user == DEFAULT:
         raise SettingError("The history is default's already.")
+    for unfinished in engine.settings.transcripts.glob(".adopting-*"):
+        other = unfinished.name.partition("-")[2]
+        raise AnnieError(f"An adoption was cut short. Finish it: annie users adopt {other}")
     if await has_history(engine, user):
         raise AnnieError(
             f"{user} has a history already. To join the two, run `annie export DIR`, then "
@@ -66,7 +69,7 @@ async def _check(engine: Engine, user: str) -> None:
         )
     if not await has_history(engine, DEFAULT):
         raise AnnieError("default has no history to adopt.")
-    for _ in range(CLOSING_SECONDS * 10):
+    for _ in range(round(CLOSING_SECONDS * 10)):
         if not any(map(locks.is_held, journals(engine.settings.transcripts / DEFAULT))):
             return
         await asyncio.sleep(0.1)
@@ -105,6 +108,7 @@ def _rewrite(source: Path, target: Path, user: str) -> None:
     """Copy a journal byte for byte, but for the name in its headers."""
     draft = target.with_name(".adopted")
     draft.touch(0o600)
+    stat = source.stat()
     with (
         source.open("rb") as old,
         closing(lines(old)) as found,
@@ -116,7 +120,7 @@ def _rewrite(source: Path, target: Path, user: str) -> None:
             new.write(_renamed(line, user) or data)
         new.flush()
         os.fsync(new.fileno())
-    shutil.copystat(source, draft)
+    os.utime(draft, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     draft.replace(target)
 
 

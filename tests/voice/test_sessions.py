@@ -181,7 +181,7 @@ async def test_nobody_resumes_or_becomes_another_user(serve, claude):
             with pytest.raises(AnnieError, match="has no session"):
                 await annie.call(**options).__aenter__()
         with pytest.raises(AnnieError, match="choose the user"):
-            await Client.call(annie.url, "wrong", user="tomas").__aenter__()
+            await Client.call(annie.url, user="tomas").__aenter__()
 
 
 async def test_an_incognito_call_leaves_no_journal(serve, claude):
