@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from context_engine.embedded.downloads import Model, ensure, is_cached
 from context_engine.errors import AnnieError
+from context_engine.recall.english import CHATTER_EXAMPLES, TOPIC_EXAMPLES
 from context_engine.recall.words import Word, words
 from context_engine.settings import EngineSettings
 
@@ -123,6 +124,9 @@ class Encoder:
             self.name = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         #: Padded with zeros, so that the sign bits fill whole 64-bit words.
         self.dimensions = -(-len(self._centre) // 64) * 64
+        self._poles = np.array(
+            [self._mean_word(each) for each in (CHATTER_EXAMPLES, TOPIC_EXAMPLES)]
+        )
 
     def encode(self, text: str, wanted: Sequence[Word]) -> tuple[Floats, Floats]:
         """Unit vectors of the text and of the wanted words; zero for a word beyond reach."""
@@ -134,6 +138,11 @@ class Encoder:
         vectors = unit(vectors)
         return vectors[0], vectors[1:]
 
+    def is_chatter(self, vectors: Floats) -> NDArray[np.bool_]:
+        """Which of these words' vectors lie nearer to those of small talk than to topics."""
+        chatter, topic = np.linalg.norm(vectors - self._poles[:, None], axis=2)
+        return np.asarray((chatter < topic) & vectors.any(axis=1))
+
     def knows(self, word: str) -> bool:
         """Whether the word is common enough to have a token to itself."""
         return len(self._tokenizer.encode(word, add_special_tokens=False)) == 1
@@ -142,6 +151,10 @@ class Encoder:
         """What is stored of a message: the sign bits of its vector, and of its words' vectors."""
         whole, each = self.encode(text, list(words(text))[:MAX_WORDS])
         return np.packbits(whole > 0).tobytes(), np.packbits(each[each.any(axis=1)] > 0).tobytes()
+
+    def _mean_word(self, texts: Sequence[str]) -> Floats:
+        vectors = np.concatenate([self.encode(text, list(words(text)))[1] for text in texts])
+        return np.asarray(vectors.mean(axis=0), np.float32)
 
     def _tokens(self, text: str) -> tuple[Floats, NDArray[np.int64]]:
         encoding = self._tokenizer.encode(text)

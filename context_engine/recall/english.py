@@ -11,6 +11,10 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(listed(words))
 
 
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=[.?]) ", " ".join(text.split()))
+
+
 STOP_WORDS = _set("""
     a about above after again against all also am an and any are as at be because been before being
     below between both but by can cannot could did do does doing done down during each few for from
@@ -45,7 +49,24 @@ SMALL_TALK_WORDS = _set("""
     true agree guess mean interesting funny help helpful lot bit second moment still care take bad
     appreciate cheers pardon repeat continue understand course absolutely enough else new back
     time minute hang week weekend love idea best tired joke glad happy busy today tomorrow
-    weather relax chill bored silly kidding brilliant wonderful amazing excellent
+    weather relax chill bored silly kidding brilliant wonderful amazing excellent fantastic
+    incredible terrible awful shame ugh gotcha totally definitely probably honestly seriously
+    pretty quite lately nothing usual special fair believe feel try start check long little louder
+    slower faster
+""")
+# No list of small talk is complete. From these, the model learns which other words are like it.
+CHATTER_EXAMPLES = _sentences("""
+    That is absolutely marvellous. Oh dear, how awful. Honestly, I reckon so. Go ahead, I am
+    listening. Hope you are keeping well. Whatever, forget it. Right, got it, cheers. Say it louder.
+    I feel alright, mostly. Well, I must be off. Seems reasonable to me. What a strange surprise.
+    Howdy, how are things? Probably, it depends. Give me a second to finish. Glad we talked, bye.
+""")
+TOPIC_EXAMPLES = _sentences("""
+    The roof tiles are cracked. My aunt plays the violin. We booked a hotel in Oslo. I take insulin
+    for diabetes. The invoice went to my landlord. She studies chemistry at college. I baked bread
+    with olives. Our rabbit chewed the cable. He swims and goes skiing. The laptop needs a battery.
+    I lost my wallet on the bus. Their wedding is at the church. My shoulder hurts. I am painting
+    the bedroom. The client cancelled the project. I watched a film about whales.
 """)
 
 # The stemmer removes endings, and so misses these. Forms that are also other words are left out.

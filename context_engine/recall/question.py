@@ -12,7 +12,7 @@ MAX_TOPIC_WORDS = 32
 
 _CODE = re.compile(r"(?:\b[^\W\d]{1,4}-?)?\d{3,}|\b[^\W\d]{1,4}-?\d+")
 _CALENDAR = frozenset(map(stem, english.CALENDAR_WORDS))
-_SMALL_TALK = FRAMING_TERMS | frozenset(map(stem, english.SMALL_TALK_WORDS))
+SMALL_TALK = FRAMING_TERMS | frozenset(map(stem, english.SMALL_TALK_WORDS))
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def read(text: str, now: datetime, assistant: str) -> Question:
     names = set(map(stem, assistant.split()))
     framing = FRAMING_TERMS | names | (_CALENDAR if mentions else set())
     topic = [word for word in undated if word.term not in framing or _is_name(text, word, names)]
-    chatter = all(word.term in _SMALL_TALK and not _is_name(text, word, names) for word in topic)
+    chatter = all(word.term in SMALL_TALK and not _is_name(text, word, names) for word in topic)
     if not topic and not mentions:
         topic = undated
     return Question(

@@ -12,7 +12,7 @@ from context_engine.recall.corpus import Mask, Slots
 from context_engine.recall.encoder import Floats
 from context_engine.recall.english import LIGHT_WORDS
 from context_engine.recall.index import Trait
-from context_engine.recall.question import Question, is_code, is_marked
+from context_engine.recall.question import SMALL_TALK, Question, is_code, is_marked
 from context_engine.recall.ranking import Ranking
 from context_engine.recall.shortlist import REACH, Shortlist
 from context_engine.recall.words import stem
@@ -27,6 +27,7 @@ LIGHT = 0.25
 # How far below the best score a recalled line may be; half as far if it has no claim of its own.
 MARGIN = 4.0
 MAX_ASSISTANT_LINES = 2
+MAX_LINES_FOR_A_STATEMENT = 4
 
 _LIGHT_TERMS = frozenset(map(stem, LIGHT_WORDS))
 
@@ -55,10 +56,10 @@ def for_search(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
 def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     """The candidates that earn a place in the prompt. What was stated comes before any reply."""
     me = found.windows[:, REACH]
-    if question.small_talk:
-        return np.zeros(0, np.intp)
     if not found.terms:
         keep = _by_date_or_speaker(found, question) & question.asks
+    elif _is_chatter(found, question):
+        return np.zeros(0, np.intp)
     else:
         support = _support(found, ranking, question)
         passage = support.passage * ~found.echo[me]
@@ -70,7 +71,18 @@ def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     if question.asks_assistant:
         return chosen
     replies = found.columns["assistant"][me[chosen]]
-    return np.append(chosen[~replies], chosen[replies][:MAX_ASSISTANT_LINES])
+    chosen = np.append(chosen[~replies], chosen[replies][:MAX_ASSISTANT_LINES])
+    return chosen if question.asks else chosen[:MAX_LINES_FOR_A_STATEMENT]
+
+
+def _is_chatter(found: Shortlist, question: Question) -> bool:
+    """Whether a turn that asks for no memory has only words of small talk, listed or not."""
+    if question.personal or (question.asks and (question.periods or found.named.any())):
+        return False
+    return all(
+        (chatter or term.word.term in SMALL_TALK) and not is_marked(question.text, term.word)
+        for term, chatter in zip(found.terms, found.chatter, strict=True)
+    )
 
 
 def _needed(found: Shortlist, asked: bool) -> float:

@@ -76,8 +76,8 @@ class Searcher:
             raise SettingError(f"The limit should be from 1 to {MAX_HITS:,}.")
         now = self._clock(zone, now)
         await self._embedder.load(download=False)
-        only = Filter(scope, since, until)
-        return await self.find(user, query, now, only, relevance.for_search, limit)
+        question, only = await self.question(query, now), Filter(scope, since, until)
+        return await self.find(user, question, now, only, relevance.for_search, limit)
 
     async def recall(
         self,
@@ -98,7 +98,10 @@ class Searcher:
         only = Filter(scope, exclude=frozenset(exclude))
         if len(text) > MAX_QUERY_CHARS:
             text = text[-MAX_QUERY_CHARS:].split(" ", 1)[-1]
-        hits = await self.find(user, text, now, only, relevance.for_recall, 3 * MAX_RECALLED)
+        if (question := await self.question(text, now)).small_talk:
+            await self._read(user)  # An outage must not pass for "nothing found".
+            return []
+        hits = await self.find(user, question, now, only, relevance.for_recall, 3 * MAX_RECALLED)
         lines: dict[str, Hit] = {}
         room = max_chars
         for hit in hits:
@@ -109,18 +112,17 @@ class Searcher:
                 room -= len(line.text)
         return list(lines.values())
 
+    async def question(self, text: str, now: datetime) -> Question:
+        # The tokenizer refuses lone surrogates, which a command line can hold.
+        text = text.encode(errors="replace").decode()
+        return await asyncio.to_thread(read, text, now, self._settings.name)
+
     async def find(
-        self, user: str, text: str, now: datetime, only: Filter, cut: Cut, limit: int
+        self, user: str, question: Question, now: datetime, only: Filter, cut: Cut, limit: int
     ) -> list[Hit]:
         """Rank with the model if it is loaded, and cut. Texts are read afresh, so none is stale."""
         encoder = self._embedder.encoder
         model = encoder.name if encoder else None
-
-        def first_stage() -> tuple[Question, Shortlist]:
-            # The tokenizer refuses lone surrogates, which a command line can hold.
-            question = read(text.encode(errors="replace").decode(), now, self._settings.name)
-            usable = encoder if corpus.embedded_seq else None
-            return question, shortlist(corpus, question, usable, only, limit)
 
         def second_stage() -> dict[int, float]:
             ranking = rank(found, question, vectors)
@@ -142,7 +144,8 @@ class Searcher:
 
         async with self._database.connection(user) as connection:
             corpus = await self.corpora.current(connection, user, model)
-            question, found = await asyncio.to_thread(first_stage)
+            encoder = encoder if corpus.embedded_seq else None
+            found = await asyncio.to_thread(shortlist, corpus, question, encoder, only, limit)
             vectors: dict[int, bytes] = {}
             if found.vectors is not None:
                 seqs = found.columns["seq"].tolist()

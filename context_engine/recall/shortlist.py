@@ -61,6 +61,8 @@ class Shortlist:
 
     terms: list[Term]
     vectors: Floats | None
+    #: Which terms the model takes for small talk.
+    chatter: Mask
     windows: Slots
     columns: dict[str, NDArray[Any]]
     exact: Floats
@@ -91,8 +93,10 @@ def shortlist(
         timely = _timeliness(corpus, question)
 
         vectors, meaning = None, np.zeros(len(corpus), np.float32)
-        if encoded is not None and terms:
+        chatter = np.zeros(len(terms), np.bool_)
+        if encoder and encoded is not None and terms:
             vectors = encoded[[question.topic.index(term.word) for term in terms]]
+            chatter = encoder.is_chatter(vectors)
             gist = product(np.array([[term.rarity for term in terms]]), vectors.T)
             meaning = corpus.similarity(unit(gist[0]), messages)
 
@@ -119,6 +123,7 @@ def shortlist(
         return Shortlist(
             terms=terms,
             vectors=vectors,
+            chatter=chatter,
             windows=np.searchsorted(slots, windows),
             columns={name: column[slots] for name, column in columns.items()},
             exact=_occurrences(terms, slots),

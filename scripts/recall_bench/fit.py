@@ -23,9 +23,9 @@ async def collect(engine: Engine, conversations: list[Conversation]) -> dict[str
         return np.arange(len(ranking.scores))
 
     for row, (_, each, question) in enumerate(questions):
-        hits = await engine.searcher.find(
-            each.user, question.text, asked_at(each), Filter(), everything, CANDIDATES
-        )
+        now = asked_at(each)
+        asked = await engine.searcher.question(question.text, now)
+        hits = await engine.searcher.find(each.user, asked, now, Filter(), everything, CANDIDATES)
         count = len(hits)
         x[row, :count] = np.transpose(features.pop())
         y[row, :count] = [(hit.id in question.evidence) / len(question.evidence) for hit in hits]

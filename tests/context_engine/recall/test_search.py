@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from context_engine.errors import SettingError
+from context_engine.errors import MemoryUnavailableError, SettingError
 from context_engine.settings import EngineSettings
 from tests.fixtures.engine import START, append, header, message
 
@@ -66,6 +66,23 @@ async def test_what_never_came_up_finds_nothing_and_small_talk_recalls_nothing(r
     for text in [*TALKS["chat"], "Hi Annie!", "Can you hear me?", "what's my", "um so I"]:
         assert await remembering.recall("default", text) == [], text
     assert await remembering.search("stranger", "zoe") == []
+
+
+async def test_the_model_knows_small_talk_that_no_list_holds(open_engine, journal):
+    journal("s", "That's outrageous!", "How splendid.", "The boiler is outrageous.")
+    async with open_engine(ANNIE_EMBEDDING_MODEL=MODEL) as engine:
+        await engine.ingest()
+        await engine.derive()
+        for text in ("That's outrageous!", "Oh, splendid."):
+            assert await engine.recall("default", text) == []
+            assert await engine.search("default", text) != []
+        assert addresses(await engine.recall("default", "Ugh, the boiler again"))[0] == "s/m3"
+
+
+async def test_small_talk_does_not_hide_an_outage(engine, outage):
+    async with outage():
+        with pytest.raises(MemoryUnavailableError):
+            await engine.recall("default", "Hello!")
 
 
 async def test_meaning_is_searched_once_a_message_is_embedded(open_engine, journal):
