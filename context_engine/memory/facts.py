@@ -120,12 +120,12 @@ async def _store(
     gist, held = _gist(draft, origin), verdict.outcome == "pending"
     terms = sorted(topics(_findable(draft)))
     twins = await rows(sql.find_twins(connection, user_id=user, gist=gist, at=draft.at, **sources))
-    for twin in twins:
+    for known in twins:
         # A job that reads a message again must not undo what was decided about it since.
-        if twin["same_source"] and origin.by in ("user", "extraction"):
-            if twin["status"] != "pending" or held:
-                return _as_it_stands(twin)
-        elif twin["status"] == "rejected" and origin.by not in (*gate.OWNER, "user"):
+        if known["same_source"] and origin.by in ("user", "extraction"):
+            if known["status"] != "pending" or held:
+                return _as_it_stands(known)
+        elif known["status"] == "rejected" and origin.by not in (*gate.OWNER, "user"):
             return gate.written("refused", "rejected")
 
     if twin := next((t for t in twins if t["mergeable"] and t["id"] != draft.replaces), None):

@@ -17,13 +17,16 @@ _REMEMBER = pattern(
     r"|(?:keep|bear) in mind|make a note(?: of)?|note(?: down)?(?= that)|remind me(?= to))\b"
     r"(?: for me)?(?P<that> th(?:at|is)\b(?! (?:time|day|night|one)\b))?[\s,:;–—-]*(?P<rest>.*)"
 )
-_AFTERTHOUGHT = pattern(r"(.+?)[,;–—-]+ ?(?:so |and )?(?:please )?remember th(?:at|is)\W*$")
+_AFTERTHOUGHT = pattern(r"(.+?)[,;–—-]{1,3} ?(?:so |and )?(?:please )?remember th(?:at|is)\W*$")
 _REMINISCING = pattern(r"(?:when|how|what|where|who|why|if|me|us|th(?:at|is) (?:time|day|night))\b")
+_TELLS = pattern(r"^(?:to|I|we)\b|\b(?:is|are|has|have)\b")
 _VERBS = (
     r"(?:use|say|call|answer|reply|respond|speak|talk|give|tell|ask|mention|keep|be|read|address"
     r"|send|run|start|end|begin|greet|refer|spell|suggest|recommend|offer|check|confirm|include"
     r"|add|show|write|convert|round|book|buy|order|delete|share|bring|interrupt|apologi[sz]e|swear"
-    r"|explain|remind|assume|make|play|search|open|turn|discuss|avoid|repeat|list|quote)\b"
+    r"|explain|remind|assume|make|play|search|open|turn|discuss|avoid|repeat|list|quote"
+    r"|finish|put|sign|wait|stay|treat|pronounce|translate|prefer|choose|pick|set|schedule|save|warn"
+    r"|let|pay|email|text|contact|provide|describe|summari[sz]e|sort|reveal|post|change|create)\b"
 )
 _FROM_NOW = r"(?:from now on|from here on|in (?:the )?future|going forward)"
 _RULE = pattern(
@@ -74,7 +77,7 @@ def requests(message: str, name: str) -> Iterator[Request]:
                 ahead = found["that"].lower() == " this" and parts[n + 1 : n + 2]
                 meant = ahead[0] if ahead else before
                 yield from _contents(meant) if meant else [Request("fact", "")]
-            elif found["that"] or (len(rest.split()) > 2 and not _REMINISCING.match(rest)):
+            elif found["that"] or _is_news(rest, asked=bool(found["asking"])):
                 yield from _contents(rest)
         elif rule := _rule(sentence):
             yield rule
@@ -85,6 +88,13 @@ def requests(message: str, name: str) -> Iterator[Request]:
 
 def _is_question(found: re.Match[str]) -> bool:
     return found.string.endswith("?") and not found["asking"]
+
+
+def _is_news(rest: str, *, asked: bool) -> bool:
+    """Whether what follows "remember" tells something. "Can you remember my dog's name" asks."""
+    if len(rest.split()) < 3 or _REMINISCING.match(rest):
+        return False
+    return not asked or bool(_TELLS.search(rest))
 
 
 def _rule(sentence: str) -> Request | None:

@@ -200,7 +200,8 @@ async def matching(
         if shared >= 2 or 2 * shared >= min(len(asked), len(row["terms"])):
             scored.append((2 * shared / (len(asked) + len(row["terms"])), shared, Memory(**row)))
     best = max((shared for _, shared, _ in scored), default=0)
-    found, room = [], FOUND_CHARS
+    found: list[tuple[Memory, Found]] = []
+    room = FOUND_CHARS
     for score, shared, memory in sorted(scored, key=lambda item: -item[0]):
         # The prompt may hold a good match already, and a poor one is no better for that.
         new = memory.id not in known and not has_lapsed(memory, now)

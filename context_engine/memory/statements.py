@@ -94,11 +94,11 @@ def own_sentences(message: str) -> Iterator[str]:
     if len(message) > SPOKEN_CHARS or _RETRACTED.search(message):
         return
     # A word or two in quotation marks is a name or a title, not somebody's speech.
-    quoted = [plain(text) for text in _QUOTE.findall(message) if len(text.split()) > 3]
+    quoted = "\n".join(plain(text) for text in _QUOTE.findall(message) if len(text.split()) > 3)
     for sentence in sentences(message):
         if _STAGED.search(_QUOTE.sub("", sentence)):
             return
-        if not any(plain(sentence) in text for text in quoted):
+        if plain(sentence) not in quoted:
             yield sentence
         if sentence.endswith(":") and _REPORTED.search(sentence):
             return

@@ -154,3 +154,24 @@ async def test_the_job_does_not_double_or_undo_what_the_call_saved(engine, journ
         ("Always use metric.", False),
         ("The dentist is tomorrow.", True),
     ]
+
+
+async def test_a_forgotten_memory_is_not_drawn_again(engine, journal):
+    journal("s", "I live in Ghent.", "I work at Acme.")
+    await read(engine)
+    _, ghent = await engine.memory.memories("default")
+    await engine.forgetting.erase(await engine.forgetting.plan("default", memory=ghent.id))
+    await engine.reindex("default")
+    assert await known(engine) == {"I work at Acme.": True}
+
+
+async def test_odd_sessions_hold_up_no_other(engine, journal):
+    said = ["I need to call Ravi next year.", "I live in Ghent.", "Remember that PIN: 4821 is mine"]
+    journal("early", *said, at=datetime(1, 1, 1, tzinfo=UTC), timezone="America/Chicago")
+    journal("late", *said, at=datetime(9999, 12, 31, 23, tzinfo=UTC), timezone="Asia/Tokyo")
+    journal("long", "Remember that " + "ß" * 2000, "My " + "😀é" * 200 + " number is 5", "I'll \0")
+    journal("usual", "I work at Acme.", timezone="Nowhere/Land")
+    await read(engine)
+    assert (await known(engine))["I work at Acme."]
+    assert "4821" not in str(await known(engine))
+    assert (await engine.briefing("default")).status == "ok"

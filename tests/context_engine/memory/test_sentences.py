@@ -41,6 +41,7 @@ def test_a_request_is_found(said, kind, text):
         "Remember when we talked about bees?",
         "I can't remember where I parked.",
         "I always use metric.",
+        "Can you remember my dog's name?",
         "Never mind.",
         "Never say never.",
         "Call me tomorrow.",
