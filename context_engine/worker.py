@@ -6,7 +6,7 @@ from functools import partial
 
 from context_engine.activity import call_is_live
 from context_engine.distill.jobs import Jobs, extract_batch
-from context_engine.dumps import dump_daily
+from context_engine.dumps import dump_daily, seal_notes
 from context_engine.engine import Engine
 from context_engine.ingest.watcher import Watcher
 from context_engine.retry import Backoff
@@ -43,12 +43,12 @@ async def work(engine: Engine) -> None:
     async with asyncio.TaskGroup() as tasks:
         dump = partial(dump_daily, settings, database)
         tasks.create_task(every(DUMP_CHECK_SECONDS, "The daily dump", dump))
-        for name, step in {
-            "Expiring sessions": engine.forgetting.expire,
-            "Expiring the audit log": partial(engine.memory.audit.expire, settings.audit_days),
-            "Pruning uses": engine.influence.prune,
-        }.items():
-            tasks.create_task(every(UPKEEP_SECONDS, name, step))
+        seal = partial(asyncio.to_thread, seal_notes, settings)
+        tasks.create_task(every(UPKEEP_SECONDS, "Encrypting old dumps", seal))
+        expire_audit = partial(engine.memory.audit.expire, settings.audit_days)
+        tasks.create_task(every(UPKEEP_SECONDS, "Expiring the audit log", expire_audit))
+        tasks.create_task(every(UPKEEP_SECONDS, "Expiring sessions", engine.forgetting.expire))
+        tasks.create_task(every(UPKEEP_SECONDS, "Pruning uses", engine.influence.prune))
         tasks.create_task(watcher.run())
         tasks.create_task(inbox.watch(engine))
         tasks.create_task(repeat("Embedding", embed))
