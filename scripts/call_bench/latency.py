@@ -130,11 +130,11 @@ class Run:
 def measure(options: Namespace) -> dict[str, Any]:
     began = time.monotonic()
     with ExitStack() as stack:
-        stage = Stage(stack, options.profile, {USER: options.messages})
         variables = dict(setting.split("=", 1) for setting in options.set)
-        stage.start_annie(**variables)
+        stage = Stage(stack, options.profile, {USER: options.messages}, **variables)
+        stage.start_annie()
         if "memory_off" in options.arms:
-            stage.start_annie("memory_off", "--user", "other", **variables, ANNIE_MEMORY="off")
+            stage.start_annie("memory_off", "--user", "other", ANNIE_MEMORY="off")
         if "stock" in options.arms:
             stage.start_stock(USER)
         run = Run(stage, options, began)

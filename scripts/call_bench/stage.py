@@ -42,7 +42,9 @@ def note(text: str) -> None:
 class Stage:
     """A home with its servers. Annie's background work waits, except inside `background()`."""
 
-    def __init__(self, stack: ExitStack, profile: str, sizes: dict[str, int]) -> None:
+    def __init__(
+        self, stack: ExitStack, profile: str, sizes: dict[str, int], **variables: str
+    ) -> None:
         self._stack, self._fakes = stack, {}
         cache = Settings.load({"ANNIE_CACHE": os.environ.get("ANNIE_CACHE", "")}).cache
         self.home = stack.enter_context(clean_home(ANNIE_CACHE=cache))
@@ -53,7 +55,7 @@ class Stage:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         if profile == "cloud":
             self._fakes = self._start("fakes", "call_bench.cloud", cache)
-        os.environ.update(self._fakes or {"ANNIE_OLLAMA_MODEL": LOCAL_MODEL})
+        os.environ.update(self._fakes or {"ANNIE_OLLAMA_MODEL": LOCAL_MODEL}, **variables)
         self.settings = Settings.load()
         self._hold = stack.enter_context(ExitStack())
         self._hold.enter_context(live_call(self.home))
@@ -170,11 +172,13 @@ class Stage:
                 with suppress(psutil.Error):
                     if "--worker" in child.cmdline():
                         yield f"{name}_engine", child
-        # These two servers outlive whoever starts them, so they are known by their folder.
-        for process in psutil.process_iter(["name", "cwd"]):
-            name, folder = process.info["name"], Path(process.info["cwd"] or "/")
-            if name in ("postgres", "ollama") and folder.is_relative_to(self.home.resolve()):
-                yield name, process
+        # These two servers outlive whoever starts them, so they are known by their folders.
+        for process in psutil.process_iter(["name"]):
+            with suppress(psutil.Error, KeyError):
+                if (name := process.info["name"]) in ("postgres", "ollama"):
+                    folder = process.environ()["HOME"] if name == "ollama" else process.cwd()
+                    if Path(folder).resolve().is_relative_to(self.home.resolve()):
+                        yield name, process
 
     def _start(self, name: str, module: str, argument: object) -> dict[str, str]:
         """Start one of this package's programs, and return the JSON line that it begins with."""
