@@ -63,10 +63,10 @@ def _items(chosen: Selection) -> Iterator[Item]:
         for key, row in held.messages.items():
             if key in chosen.records and (key[0] in chosen.sessions) == whole:
                 yield Item(kind="message", id="/".join(key), at=row["at"], text=row["text"])
-    for key, row in held.records.items():
+    for key, record in held.records.items():
         if key in chosen.records and key[0] not in chosen.sessions:
-            text = row["body"].get("text") or row["body"].get("name") or ""
-            yield Item(kind=row["type"], id="/".join(key), at=row["at"], text=str(text))
+            text = record["body"].get("text") or record["body"].get("name") or ""
+            yield Item(kind=record["type"], id="/".join(key), at=record["at"], text=str(text))
 
 
 def _erasure(chosen: Selection, salt: str) -> Erasure:

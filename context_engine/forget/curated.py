@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from context_engine.database import Connection, rows, sql
+from context_engine.database import Connection, Row, rows, sql
 from context_engine.memory.records import USER
 from context_engine.memory.sealing import Seal
 from transcripts.ledger import Erased
 from transcripts.phrases import plain
 
-Fields = Mapping[str, Any]
+Fields = Row | Mapping[str, Any]
 
 _EVER = datetime.min.replace(tzinfo=UTC)
 
@@ -50,7 +50,7 @@ async def erase_stored(connection: Connection, user: str, erased: Erased, seal: 
 def erase_dumped(dump: dict[str, Any], erased: Erased, seal: Seal) -> None:
     """Erase from a dump, in place."""
 
-    def timed(row: Fields, field: str) -> Fields:
+    def timed(row: dict[str, Any], field: str) -> Fields:
         return {**row, field: datetime.fromisoformat(row[field])}
 
     dump["memories"] = [m for m in dump["memories"] if not _is_gone(timed(m, "valid_from"), erased)]

@@ -1,10 +1,9 @@
 """All that the database holds of one user, read at one moment."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from context_engine.database import Database, Row, rows, sql
-from context_engine.forget.curated import Fields
 from context_engine.memory.sealing import Seal
 from transcripts.records import Address
 
@@ -17,10 +16,10 @@ class Holdings:
     #: In the order of each session.
     messages: dict[Address, Row]
     #: Bodies and notes are decrypted.
-    records: dict[Address, Fields]
+    records: dict[Address, dict[str, Any]]
     memories: dict[str, Row]
     #: Each file's versions, oldest first.
-    notes: list[Fields]
+    notes: list[dict[str, Any]]
     rejects: list[Row]
     seal: Seal
 

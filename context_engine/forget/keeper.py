@@ -7,11 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from context_engine import dumps
 from context_engine.database import Connection, Database, sql
-from context_engine.errors import AnnieError
+from context_engine.errors import AnnieError, SettingError
 from context_engine.forget import curated
 from context_engine.ingest import tailer
 from context_engine.ingest.store import erase
@@ -118,20 +119,24 @@ class Keeper:
         for path in journals(ledger.path.parent):
             with noting(path):
                 overwrite(path, erased)
-        with noting(dumps.folder(self._home, user)):
-            dumps.rewrite(self._home, user, lambda d: curated.erase_dumped(d, erased, self.seal))
+        with noting(folder := dumps.folder(self._home, user)):
+            edit = partial(curated.erase_dumped, erased=erased, seal=self.seal)
+            try:
+                dumps.rewrite(self._home, user, edit)
+            except (SettingError, LookupError, TypeError, ValueError):
+                failures.append(f"{folder} (a file is no dump, or is under another key)")
         if not failures:
             with noting(ledger.path):
                 ledger.finish(erased.erasures)
         if failures:
             raise UnfinishedError(
-                f"Erased from the database, but these cannot be written: {', '.join(failures[:5])}"
-                ". Make them writable, and run `annie ingest` to finish."
+                f"Erased from the database, but not from {', '.join(failures[:5])}. "
+                "Mend or delete these, and run `annie ingest` to finish."
             )
 
 
 class UnfinishedError(AnnieError):
-    """Forgetting met a file that it could not write."""
+    """Forgetting met a file that it could not change."""
 
 
 async def _audit(connection: Connection, user: str, erasure: Erasure) -> None:

@@ -133,6 +133,8 @@ class Selection:
         self.records |= named
         self.memories |= memories
         whole = self._take_sessions()
+        if target.expired:  # a later reply that repeats it is younger, and expires in its turn
+            return []
         return [held.memories[id]["text"] for id in memories] + [
             row["text"]
             for key, row in held.messages.items()
@@ -157,7 +159,7 @@ class Selection:
         whole = {id for id in held.sessions if everything or id in asked}
         if not whole and not everything:
             return whole
-        live = set()
+        live: set[str] = set()
         for place, is_held in self._places():
             if not everything and place.session not in whole:
                 continue
@@ -222,8 +224,8 @@ class Selection:
                         self._briefed.add(session)
                     else:
                         informed.add((session, row["body"].get("reply")))
-        for id, row in sorted(held.sessions.items(), key=lambda item: item[1]["started_at"]):
-            if row["continues"] in self.exposed:
+        for id, talk in sorted(held.sessions.items(), key=lambda item: item[1]["started_at"]):
+            if talk["continues"] in self.exposed:
                 self.exposed.add(id)
                 self._briefed.add(id)
 

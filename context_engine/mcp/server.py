@@ -1,11 +1,14 @@
 """The tools behind the official SDK's server, on standard streams or over HTTP."""
 
+import asyncio
 import json
 import logging
-from collections.abc import Sequence
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 from mcp import types
 from mcp.server.lowlevel import Server
@@ -35,8 +38,25 @@ _VERSION = version("annie-voice")
 async def serve_stdio(reach: Reach) -> None:
     """Serve one client, until it closes standard input."""
     server = _server(reach)
-    async with stdio_server() as (incoming, outgoing):
+    async with stdio_server(cast(Any, _input_lines())) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _input_lines() -> AsyncIterator[str]:
+    """Standard input. The SDK's own reader would hold up a signal until the client's next line."""
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[str]()
+
+    def read() -> None:
+        # Not `sys.stdin`, whose lock the interpreter needs at its exit.
+        with suppress(RuntimeError):  # the loop has closed
+            with suppress(OSError), open(0, encoding="utf-8", errors="replace", closefd=False) as f:
+                for line in f:
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+            loop.call_soon_threadsafe(lines.put_nowait, "")
+
+    threading.Thread(target=read, daemon=True).start()
+    while line := await lines.get():
+        yield line
 
 
 async def answer_request(reach: Reach, scope: Scope, receive: Receive, send: Send) -> None:

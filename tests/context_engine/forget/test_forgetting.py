@@ -327,6 +327,16 @@ async def test_a_file_that_cannot_be_written_is_named_and_erased_later(
     assert b"Pickle" not in path.read_bytes()
 
 
+async def test_a_dump_that_cannot_be_searched_is_named_and_stops_nothing(engine, journal, home):
+    journal("s", "Call me Pickle.", "I keep bees.")
+    (home / "dumps" / USER).mkdir(parents=True)
+    (home / "dumps" / USER / "mine.json").write_text('["Pickle"]')
+    with pytest.raises(AnnieError, match="is no dump"):
+        await forget(engine, matching="pickle")
+    await engine.ingest()
+    assert await whereabouts(engine, STEM) == {"dumps/default/mine.json"}
+
+
 async def test_another_host_erases_its_journals_and_dumps(engine, open_engine, home):
     there = home / "another-host"
     folder = there / "transcripts" / USER
@@ -351,13 +361,33 @@ async def test_another_host_erases_its_journals_and_dumps(engine, open_engine, h
         assert await stored(host, "unread") == ["I row."]
 
 
+async def test_a_database_from_before_the_erasure_is_erased_again(
+    engine, open_engine, journal, home, tmp_path
+):
+    journal("s", "Call me Pickle.", "I keep bees.")
+    shutil.copytree(home / "transcripts", tmp_path / "transcripts")
+    await forget(engine, matching="pickle")
+    await query(engine, "DELETE FROM users")
+    async with open_engine(ANNIE_HOME=tmp_path) as past:
+        await past.ingest()
+        await past.memory.add(USER, Draft("Signs as Pickle.", at=START), Origin("cli"))
+    assert await whereabouts(engine, STEM) >= {"messages", "memories"}
+    await engine.ingest()
+    assert await whereabouts(engine, STEM) == set()
+    assert await stored(engine, "s") == ["I keep bees."]
+
+
 async def test_the_worker_expires_old_sessions_and_what_only_they_said(
     engine, open_engine, journal
 ):
     now = datetime.now(UTC)
     old = journal("old", "My dog is Biscuit.", "I keep bees.", at=now - timedelta(31))
     journal("old", "My cat is Waffle.", at=now - timedelta(31), user="tomas")
-    journal("new", "I keep bees.", at=now - timedelta(29))
+    kept = ["I keep bees.", "How is the dog?"]
+    new = journal("new", kept[0], ("assistant", kept[1]), at=now - timedelta(29), end=False)
+    use = {"kind": "message", "id": "old/m1", "how": "briefing"}
+    append(new, line(type="trace", id="r1", at=now, reply="m2", uses=[use]))
+    append(new, line(type="summary", id="s1", at=now, text="Has a terrier."))
     copy = old.read_bytes()
     await engine.ingest()
     drafts = [
@@ -374,7 +404,7 @@ async def test_the_worker_expires_old_sessions_and_what_only_they_said(
         await keeping.ingest()
         assert await whereabouts(keeping, "biscuit", "terrier", "waffle") == set()
         assert await memories(keeping) == {"Keeps bees.", "Plays the oboe."}
-        assert await stored(keeping, "new") == ["I keep bees."]
+        assert await stored(keeping, "new") == kept
 
 
 async def test_spoken_requests_choose_what_they_name(engine, journal):

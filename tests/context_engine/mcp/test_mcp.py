@@ -1,5 +1,6 @@
 """The MCP server, as the official client sees it."""
 
+import asyncio
 import json
 import os
 from contextlib import asynccontextmanager
@@ -15,6 +16,7 @@ from context_engine.memory.records import Draft, Origin
 from context_engine.transfer.importing import import_paths
 from tests.fixtures.engine import ANNIE
 from tests.fixtures.forgetting import whereabouts
+from tests.waiting import until
 
 READING = {"search_sessions", "get_briefing", "read_graph", "search_nodes", "open_nodes"}
 WRITING = {
@@ -200,3 +202,13 @@ async def test_a_memory_file_imports_once_and_is_served_on_standard_streams(
         assert await call(client, "read_graph") == {"entities": [ODILE, ACME], "relations": [WORKS]}
         await call(client, "delete_entities", entityNames=["Odile", "Acme"])
     assert await engine.memory.memories("mira") == []
+
+
+async def test_a_signal_ends_the_command_while_its_client_is_silent(engine, annie):
+    pipes = dict.fromkeys(("stdin", "stdout"), asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(*ANNIE, "mcp", **pipes)
+    process.stdin.write(b'not JSON\n{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+    assert json.loads(await process.stdout.readline())["id"] == 1
+    process.terminate()
+    assert await until(lambda: process.returncode) == 130
+    process.stdin.close()
