@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
@@ -94,10 +94,17 @@ class Forgotten(BaseModel):
 Record = Session | Message | Tool | Summary | Trace | End | Forgotten
 
 
+def _timestamp(moment: datetime) -> str:
+    # RFC 3339 has no offsets with seconds, which some zones had until 1972.
+    if (moment.utcoffset() or timedelta()) % timedelta(minutes=1):
+        moment = moment.astimezone(UTC)
+    return moment.isoformat(timespec="milliseconds")
+
+
 def encode(record: Record) -> bytes:
     """The record as one line, without the optional keys that are empty."""
     fields = {
-        key: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
+        key: _timestamp(value) if isinstance(value, datetime) else value
         for key, value in record.model_dump(exclude_none=True).items()
         if value or key not in ("rev", "interrupted", "error")
     }

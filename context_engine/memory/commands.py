@@ -88,9 +88,10 @@ class Command(BaseModel):
 
 def normalised(path: str) -> str:
     """The one spelling of a path inside /memories. Anything doubtful is refused, not repaired."""
-    if len(path) > MAX_PATH_CHARS or path.count("/") > 2 * MAX_DEPTH:
+    if len(path) <= MAX_PATH_CHARS:  # one character can stand for eighteen
+        path = unicodedata.normalize("NFKC", path)
+    if len(f"/{path.removeprefix('/')}") > MAX_PATH_CHARS or path.count("/") > 2 * MAX_DEPTH:
         raise SettingError(f"Error: A path can have {MAX_PATH_CHARS} characters at most.")
-    path = unicodedata.normalize("NFKC", path)
     parts = [name for part in path.split("/") if (name := part.strip()) not in ("", ".")]
     odd = not path.isprintable() or re.search(r"\\|%[0-9a-fA-F]{2}", path)
     if odd or parts[:1] != [ROOT[1:]] or any(not part.strip(". ") for part in parts):
