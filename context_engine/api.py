@@ -1,5 +1,6 @@
 """The HTTP API."""
 
+import json
 import secrets
 from datetime import datetime
 from importlib.metadata import version
@@ -7,7 +8,8 @@ from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, Response
 from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
@@ -144,6 +146,11 @@ async def usage(
     return await engine.usage(user, days=days)
 
 
+def _problem(detail: object, status: int) -> Response:
+    # Escaped, since a message may quote half of a surrogate pair, which UTF-8 cannot hold.
+    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
+
+
 def create_app(engine: Engine, user: str = "default") -> FastAPI:
     """The engine's routes behind the guard. While no token exists, requests act as `user`."""
     from context_engine.digest import routes as digest
@@ -169,9 +176,15 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
     app.include_router(transfer.router)
 
     @app.exception_handler(AnnieError)
-    async def explain(_: Request, error: AnnieError) -> JSONResponse:
+    async def explain(_: Request, error: AnnieError) -> Response:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
-        return JSONResponse({"detail": str(error)}, status)
+        return _problem(str(error), status)
+
+    @app.exception_handler(RequestValidationError)
+    async def point_out(_: Request, error: RequestValidationError) -> Response:
+        # Without the input, which may be a token, or a value such as NaN that JSON cannot hold.
+        wrong = [{key: one[key] for key in ("type", "loc", "msg")} for one in error.errors()]
+        return _problem(wrong, 422)
 
     app.state.metrics, app.state.draining = Metrics(engine), False
     app.add_api_route("/metrics", app.state.metrics.scrape, response_class=Response)

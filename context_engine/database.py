@@ -75,6 +75,7 @@ class Database:
         self._pool: asyncpg.Pool[Row] | None = None
         # The role that users' queries take, or None while the store is still to be checked.
         self._role: str | None = None
+        self._signature: str | None = None
 
     async def open(self) -> None:
         """Refuse an unfit store now instead of later. An outage is no reason not to start."""
@@ -96,7 +97,8 @@ class Database:
         try:
             if not (role := self._role):
                 await sql.confine(connection, user_id=EVERYONE, role="none")
-                role = self._role = await schema.prepare(connection, self._home)
+                role = await schema.prepare(connection, self._home)
+                self._role, self._signature = role, await schema.signature(connection)
             await sql.confine(connection, user_id=user, role="none" if user == EVERYONE else role)
             yield connection
         except asyncio.CancelledError:
@@ -179,7 +181,9 @@ class Database:
             raise self._unavailable(error) from error
 
     async def _connected(self, connection: "asyncpg.Connection[Row]") -> None:
-        self._role = None  # the same address may lead to another store by now, or a newer schema
+        # The same address may lead to another store by now, or to a newer schema.
+        if self._role and await schema.signature(connection) != self._signature:
+            self._role = None
         await connection.set_type_codec(
             "jsonb", schema="pg_catalog", encoder=json.dumps, decoder=json.loads
         )

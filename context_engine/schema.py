@@ -16,8 +16,6 @@ from context_engine.errors import AnnieError, MemoryUnavailableError
 if TYPE_CHECKING:
     from context_engine.database import Connection, Row
 
-__all__ = ["UnfitStoreError", "changing_schema", "client_name", "forget_store", "prepare"]
-
 _LOCK = int.from_bytes(b"annie")
 _STORE_FILE = "store-id"
 #: A superuser ignores row-level security, and so acts as this role, which every server has.
@@ -58,8 +56,7 @@ async def prepare(connection: "Connection", home: Path | None) -> str:
 
     The connection must reach everyone's rows.
     """
-    # A migration that began before this process connected is waited for. A later one sees it.
-    await connection.execute("SELECT pg_advisory_xact_lock_shared($1)", _LOCK)
+    await _await_migration(connection)
     applied = await _applied(connection)
     remembered = home and _remembered(home)
     if remembered and remembered != (found := await _store_id(connection)):
@@ -91,6 +88,15 @@ async def prepare(connection: "Connection", home: Path | None) -> str:
     return role
 
 
+async def signature(connection: "Connection | asyncpg.Connection[Row]") -> str | None:
+    """A quick look that tells one store, and one schema, from another."""
+    await _await_migration(connection)
+    with suppress(asyncpg.UndefinedTableError):
+        statement = "SELECT concat(id, (SELECT max(name) FROM annie.migrations)) FROM annie.store"
+        return str(await connection.fetchval(statement))
+    return None
+
+
 def forget_store(home: Path) -> None:
     """Let the home take up whichever database it next connects to."""
     with disk_errors(home):
@@ -108,6 +114,11 @@ def replace_file(path: Path, text: str) -> None:
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+async def _await_migration(connection: "Connection | asyncpg.Connection[Row]") -> None:
+    """Wait for one that began before this connection did. A later one sees it, and refuses."""
+    await connection.execute(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
 
 
 async def _migrate(connection: "Connection", home: Path | None) -> None:

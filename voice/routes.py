@@ -86,7 +86,8 @@ class CallRoutes:
         from pipecat.transports.smallwebrtc.transport import SmallWebRTCTransport
 
         asked = body.get("requestData") or body.get("request_data") or {}
-        if not isinstance(asked, dict) or "m=audio" not in str(body.get("sdp")):
+        sdp = body.get("sdp")
+        if not (isinstance(asked, dict) and isinstance(sdp, str) and "m=audio" in sdp):
             raise SettingError("Send a WebRTC offer that has an audio track.")
         options = _options(user, {**request.query_params, **asked})
         if user not in self._peers:

@@ -1,7 +1,6 @@
 """`annie users` and `annie store`."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,15 +61,15 @@ def add(
             _show_link(address, await engine.people.invite(name, read_only=read_only))
         if first:
             note("Every request now needs a token. Commands run on this machine do not.")
-        return first and name != "default" and await adoption.has_history(engine, "default")
+        wanted = first if adopt is None else adopt
+        return wanted and name != "default" and await adoption.has_history(engine, "default")
 
-    if with_engine(ctx.obj, run) and adopt is None:
-        if sys.stdin.isatty():
-            adopt = typer.confirm(f"Is the history so far {name}'s?", default=True, err=True)
-        if not adopt:
+    if with_engine(ctx.obj, run):
+        question = f"Is the history so far {name}'s?"
+        if adopt or (sys.stdin.isatty() and typer.confirm(question, default=True, err=True)):
+            adopt_history(ctx, name)
+        else:
             note(f"The history so far stays default's. To move it: annie users adopt {name}")
-    if adopt:
-        adopt_history(ctx, name)
 
 
 @users.command("adopt")
@@ -154,7 +153,7 @@ def accept(ctx: typer.Context, user: User = "default") -> None:
         report(await engine.ingest(), as_json=False)
         if not await engine.people.refresh() and engine.people.closed:
             note("This database has no token. Give each person a new one: annie users add NAME")
-        dumps: Path = engine.settings.home / "dumps"
+        dumps = engine.settings.home / "dumps"
         if dumps.is_dir():
             note(f"To restore notes and memories: annie import {dumps}/NAME/FILE --user NAME")
 

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from contextlib import AsyncExitStack
 
 import asyncpg
 import pytest
@@ -35,7 +36,9 @@ async def test_every_table_and_key_starts_with_the_user_and_is_in_annies_schema(
     assert {name for _, name, _, kind in keys if kind == "p"} == tables
 
 
-async def test_the_citus_script_distributes_every_table_after_those_it_refers_to(engine):
+async def test_the_citus_script_distributes_every_table_after_those_it_refers_to(
+    engine, open_engine
+):
     script = (schema.sql_folder() / "citus.sql").read_text()
     async with engine.database.connection(EVERYONE) as connection:
         # Citus is not here. This stand-in shows only that the script runs, and what it asks for.
@@ -51,8 +54,8 @@ async def test_the_citus_script_distributes_every_table_after_those_it_refers_to
     references = "SELECT conrelid::regclass::text, confrelid::regclass::text FROM pg_constraint"
     for table, target in await query(engine, f"{references} WHERE contype = 'f'"):
         assert order.index(target) < order.index(table)
-    assert await query(engine, TABLES)  # and Annie still starts on what the script leaves
-    assert not await query(engine, "SELECT FROM pg_class WHERE relrowsecurity")
+    async with open_engine() as restarted:
+        assert not await query(restarted, "SELECT FROM pg_class WHERE relrowsecurity")
 
 
 @pytest.fixture(params=["superuser", "ordinary role"])
@@ -136,6 +139,10 @@ async def test_an_emptied_database_stops_annie_until_it_is_accepted(open_engine,
 
 async def test_another_store_is_refused_by_its_id(engine, open_engine):
     ((other,),) = await query(engine, "UPDATE store SET id = gen_random_uuid() RETURNING id")
+    with pytest.raises(UnfitStoreError, match=f"is the store {other}"):
+        async with AsyncExitStack() as stack:  # a running engine looks with each new connection
+            for _ in range(10):
+                await stack.enter_async_context(engine.database.connection())
     with pytest.raises(UnfitStoreError, match=f"is the store {other}"):
         async with open_engine():
             pass

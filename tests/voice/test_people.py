@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import itertools
 import json
 import logging
 import ssl
@@ -149,6 +150,24 @@ async def test_a_webrtc_call_is_its_users_alone_and_ends_with_the_token(
             await engine.people.revoke("mira")
             await until(lambda: peer.connectionState == "closed")
             await until(ended)
+
+
+async def test_a_malformed_offer_is_refused_and_starts_no_call(serve, claude):
+    offers = [
+        {},
+        {"sdp": ["m=audio"]},
+        {"sdp": "m=audio"},
+        {"sdp": "m=audio", "type": []},
+        {"sdp": "m=audio", "pc_id": ["a"]},
+        {"sdp": "m=audio", "requestData": {"scope": 1}},
+        {"sdp": "v=0\r\nm=audio 9 RTP/AVP 0\r\n"},
+        {"pc_id": [], "candidates": 1},
+    ]
+    async with api(annie := await serve(), annie.token) as client:
+        for offer, method in itertools.product(offers, ("POST", "PATCH")):
+            response = await client.request(method, "/api/offer", json=offer)
+            assert response.is_client_error, (method, offer)
+        assert (await client.get("/api/calls")).json() == []
 
 
 @pytest.fixture

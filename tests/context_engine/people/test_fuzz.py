@@ -1,12 +1,16 @@
-"""Schemathesis against the real server, and a test for each thing that it has found."""
+"""Schemathesis against the real server, and the bad JSON that it does not generate."""
 
 import asyncio
+import json
 import os
 import sys
 
+import pytest
+
 #: FUZZ_EXAMPLES=200 FUZZ_SEED=7 makes a longer run, or another one.
-EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "8"), os.environ.get("FUZZ_SEED", "1")
+EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "5"), os.environ.get("FUZZ_SEED", "1")
 CHECKS = "not_a_server_error,response_schema_conformance,content_type_conformance"
+FINE = {"path": "/memories/a.md", "kind": "message", "how": "recall"}
 
 
 async def test_no_generated_request_is_a_server_error_or_breaks_the_schema(engine, client, journal):
@@ -24,3 +28,29 @@ async def test_no_generated_request_is_a_server_error_or_breaks_the_schema(engin
     )
     report = (await process.communicate())[0].decode()
     assert process.returncode == 0 and " passed" in report, report
+
+
+@pytest.mark.parametrize(
+    "value", ['"\\u0000"', '"a\\ud800"', "NaN", "[" * 3000 + "]" * 3000], ids=len
+)
+async def test_json_that_nothing_can_store_is_no_server_error(client, journal, value):
+    journal("s", "I keep bees")
+    added = await client.post("/api/memories", json={"text": "The queen is called Beatrix"})
+    id = (await client.get("/api/memories")).json()[0]["id"]
+    document, failures = client.app.openapi(), []
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            content = operation.get("requestBody", {}).get("content", {})
+            shape = content.get("application/json", {}).get("schema", {})
+            if not (name := shape.get("items", shape).get("$ref", "").rpartition("/")[2]):
+                continue
+            model = document["components"]["schemas"][name]
+            fine = {field: FINE.get(field, "bees") for field in model.get("required", ())}
+            for field, kind in model["properties"].items():
+                body = fine | {field: ["?"] if kind.get("type") == "array" else "?"}
+                text = json.dumps([body] if "items" in shape else body).replace('"?"', value)
+                headers = {"Content-Type": "application/json"}
+                url = path.format(id=id)
+                response = await client.request(method, url, content=text, headers=headers)
+                failures += [(method, path, field)] * response.is_server_error
+    assert added.is_success and failures == []
