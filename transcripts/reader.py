@@ -10,7 +10,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from transcripts.records import (
     VERSION,
@@ -48,6 +48,7 @@ _TYPES: dict[str, type[Record]] = {
     "end": End,
     "forgotten": Forgotten,
 }
+_INTEGER = TypeAdapter(int)
 _WIDE_START = re.compile(rb"\xff\xfe|\xfe\xff|\0+[{\xfe]|\{\0")
 _RISKY_ESCAPE = re.compile(r"\\u(0000|[dD][89a-fA-F])")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -122,7 +123,7 @@ def parse(line: Line) -> Record | None:
     if kind not in _TYPES:
         return None
     refusal = BadHeaderError if kind == "session" else BadLineError
-    if kind == "session" and isinstance(version := data.get("v"), int) and version > VERSION:
+    if kind == "session" and (version := _version(data)) > VERSION:
         raise refusal(f"format {version} is newer than format {VERSION}; upgrade Annie to read it")
     try:
         record = _TYPES[kind].model_validate(data)
@@ -133,6 +134,14 @@ def parse(line: Line) -> Record | None:
     if when and when.year not in YEARS:
         raise refusal(f"dated outside the years {YEARS[0]} to {YEARS[-1]}")
     return record
+
+
+def _version(header: dict[str, Any]) -> int:
+    """A header's version, read first because a newer one may differ in all else. "2" is 2."""
+    try:
+        return _INTEGER.validate_python(header.get("v"))
+    except ValidationError:
+        return VERSION
 
 
 def _finite(number: str) -> float | None:

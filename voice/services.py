@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from context_engine import embedded
@@ -16,6 +16,7 @@ from context_engine.errors import MemoryUnavailableError
 from context_engine.recall import encoder
 from voice.budget import Budget
 from voice.llm.chat import Backend
+from voice.metrics import CallMetrics
 from voice.settings import Settings
 from voice.speech import models
 from voice.tools import Tool, outside_tools
@@ -37,6 +38,7 @@ class Services:
     speech: "Speech"
     tools: list[Tool]
     budget: Budget
+    metrics: CallMetrics = field(default_factory=CallMetrics)
 
 
 @asynccontextmanager
