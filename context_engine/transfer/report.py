@@ -52,7 +52,7 @@ class Report(BaseModel):
         if self.ignored:
             names = ", ".join(remark.file for remark in self.ignored_files[:5])
             more = max(self.ignored - 5, 0)
-            yield f"Not conversations: {names}{f' and {more:,} more' if more else ''}."
+            yield f"Other files passed over: {names}{f' and {more:,} more' if more else ''}."
 
     def summary(self) -> str:
         found = ", ".join(f"{count:,} {name}" for name, count in self.formats.items())

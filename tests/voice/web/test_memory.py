@@ -88,7 +88,7 @@ async def test_a_note_is_written_revised_and_shown_in_the_next_briefing(visit):
     await expect(page.locator(".briefing")).to_contain_text("Likes jasmine tea.")
 
 
-async def test_a_memorys_picture_links_its_source_and_the_reply_that_it_shaped(visit, site):
+async def test_a_memorys_picture_links_its_source_and_the_talk_that_it_shaped(visit, site):
     first = await visit()
     await type_message(first, "Remember that my tortoise is called Pebble.")
     await expect(first.get_by_role("log").locator(".assistant")).to_have_count(1)
@@ -103,9 +103,8 @@ async def test_a_memorys_picture_links_its_source_and_the_reply_that_it_shaped(v
     await link.dispatch_event("click")  # it is folded away if the briefing held it
 
     await expect(first.get_by_role("group", name="Sources")).to_contain_text("Remember that my")
-    shaped = first.get_by_role("group", name="Influence").get_by_role("link", name="She is called")
-    await shaped.click()
-    await expect(first.locator(".line:focus")).to_contain_text("She is called Pebble.")
+    await first.get_by_role("group", name="Influence").get_by_role("link").click()
+    await expect(first.locator("#browse .lines")).to_contain_text("She is called Pebble.")
 
 
 async def test_forgetting_words_shows_what_would_go_and_waits_for_a_yes(visit, site):

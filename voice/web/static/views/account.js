@@ -6,6 +6,7 @@ import { byId, failure, fill } from "../dom.js";
 async function signIn(token) {
   await post("sign-in", { token });
   location.reload();
+  await new Promise(() => {}); // a view drawn now would vanish under the user's hands
 }
 
 const report = (wrong) => (error) =>
