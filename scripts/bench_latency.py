@@ -12,7 +12,8 @@ messages. The arms take turns in whole calls of six lines, each warmed before it
 
 The cloud profile has fakes with fixed delays in place of Claude and Deepgram. The caller talks
 over a reply that is still going after --listen seconds, which gives the barge-in times; gaps are
-counted up to then. Run it on a quiet machine. For a quick look: --arms annie --turns 12 -v
+counted up to then, and an answer is right if what the model had written by then holds the fact.
+Run it on a quiet machine. For a quick look: --arms annie --turns 12 -v
 """
 
 import argparse
@@ -41,15 +42,14 @@ def parse() -> argparse.Namespace:
     add("--turns", type=int, default=30, help="for annie and for stock; the script has 30 lines")
     add("--every-round", action="store_true", help="give the other arms as many turns")
     add("--messages", type=int, default=10_000, help="in the store")
-    add("--listen", type=float, metavar="SECONDS", help="default: 2.5 local, 2 cloud")
+    add("--listen", type=float, default=2, metavar="SECONDS", help="to each reply, at most")
     add("--minutes", type=float, default=12, help="the other arms are cut short to end in time")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting for Annie")
     add("--checkout", type=Path, help="measure the Annie in this folder")
     add("-v", "--verbose", action="store_true", help="describe each turn")
     add("--json", action="store_true")
     options = parser.parse_args()
-    options.listen = options.listen or (2.5 if options.profile == "local" else 2)
-    if options.turns < 1 or options.messages < 100 or options.listen < 0:
+    if options.turns < 1 or options.messages < 100 or options.listen <= 0:
         parser.error("use at least 1 turn and 100 messages, and a positive --listen")
     if not all("=" in setting for setting in options.set):
         parser.error("--set takes NAME=VALUE")

@@ -18,9 +18,9 @@ from call_bench.stage import Stage, note
 USER = "default"
 IMPORTED_MESSAGES = 50_000
 AFTER_CALL_SECONDS = 1.5  # long enough for the work that follows a call to be under way
-STOP_SECONDS = 20
+STOP_SECONDS = 40  # for the servers to stop, and for a call that is slower than usual
 #: The rounds in which each side arm has a call, with the same lines as Annie's of that round.
-SIDE_ROUNDS = {"after_call": [1], "memory_off": [0, 3], "recording_off": [4], "import": [2]}
+SIDE_ROUNDS = {"after_call": [1], "memory_off": [0, 4], "recording_off": [3], "import": [2]}
 
 
 class Run:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -45,6 +46,7 @@ class Stage:
     def __init__(
         self, stack: ExitStack, profile: str, sizes: dict[str, int], **variables: str
     ) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers stop too
         self._stack, self._fakes = stack, {}
         cache = Settings.load({"ANNIE_CACHE": os.environ.get("ANNIE_CACHE", "")}).cache
         self.home = stack.enter_context(clean_home(ANNIE_CACHE=cache))
