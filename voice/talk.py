@@ -74,8 +74,12 @@ async def talk(
             running = server.running(settings, listener, _say, hearing=hearing)
             reach = await stack.enter_async_context(running)
 
+        from loguru import logger
+
+        logger.disable("pipecat")  # which prints a banner as it is imported
         from voice.client import Client
 
+        logger.enable("pipecat")
         options["greet"] = False
         async with Client.call(reach.local, reach.token, user=user, **options) as client:
             session, name = client.info["id"], client.info["name"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from context_engine.errors import NotFoundError, SettingError
-from context_engine.settings import EngineSettings, origins
+from context_engine.settings import EngineSettings, is_local, origins
 from context_engine.terminal import (
     Json,
     User,
@@ -161,20 +161,21 @@ def accept(ctx: typer.Context, user: User = "default") -> None:
     with_engine(ctx.obj, run)
 
 
-def _address(settings: EngineSettings, url: str | None) -> str | None:
+def _address(settings: EngineSettings, url: str | None) -> str:
     try:
         addresses = origins(url) if url else settings.public_url
     except ValueError as error:
         raise SettingError(f"--url {error}.") from None
-    return addresses and addresses.partition(",")[0]
+    usual = f"{'https' if settings.tls_cert else 'http'}://127.0.0.1:7860"
+    return (addresses or usual).partition(",")[0]
 
 
-def _link(address: str | None, code: str) -> str:
+def _link(address: str, code: str) -> str:
     # Browsers do not send a fragment, so no proxy logs the code.
-    return f"{address or 'http://127.0.0.1:7860'}/#sign-in={code}"
+    return f"{address}/#sign-in={code}"
 
 
-def _show_link(address: str | None, code: str) -> None:
+def _show_link(address: str, code: str) -> None:
     import segno
 
     from context_engine.people.tokens import CODE_MINUTES
@@ -183,5 +184,5 @@ def _show_link(address: str | None, code: str) -> None:
     echo(f"    {_link(address, code)}\n")
     utf8 = (sys.stdout.encoding or "").lower().startswith("utf")
     segno.make(_link(address, code), error="l").terminal(compact=utf8, border=2)
-    if not address:
+    if is_local(address):
         note("A phone needs another address: set ANNIE_PUBLIC_URL or --url. See docs/people.md.")
