@@ -3,7 +3,8 @@
 Messages are random mixes of the conversations' sentences, so rare words are scarcer than in life
 and each word has more holders. They go through journals and ingest. To spare an hour of
 embedding, the model reads each distinct sentence once; a message's word vectors are those of its
-sentences, and its own vector is their sum. Questions are embedded as in any search.
+sentences, and its own vector is their sum. Questions are embedded as in any search. Larger
+histories and further users are copies, made inside the database.
 """
 
 import random
@@ -16,6 +17,7 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
+from context_engine.database import EVERYONE
 from context_engine.engine import Engine
 from context_engine.recall import embedding, encoder
 from context_engine.recall.words import words
@@ -24,6 +26,7 @@ from transcripts.writer import journal_path
 
 SESSION_MESSAGES = 100
 QUESTIONS = 300
+MAX_INGESTED = 100_000
 # Among many users, each question goes to another one who has this much; the rest have little.
 ACTIVE_MESSAGES, IDLE_MESSAGES = 200, 10
 _BREAK = "  "
@@ -90,6 +93,36 @@ class Mixer:
         return np.packbits(sum(wholes) > 0).tobytes(), b"".join(each)
 
 
+async def _copy(engine: Engine, source: str, targets: list[str], times: int = 1) -> None:
+    """Give each target the source's history, so many times over, unless an earlier run did."""
+    embedded = not encoder.is_off(engine.settings)
+    repeated = ["sessions", "messages", "search_entries", *["search_vectors"] * embedded]
+    async with engine.database.transaction(EVERYONE) as connection:
+        last_seq = "SELECT last_seq FROM search_users WHERE user_id = $1"
+        if not targets or await connection.fetchval(last_seq, targets[0]):
+            return
+        entries = await connection.fetchval(last_seq, source)
+        await connection.execute("SET LOCAL session_replication_role = replica")  # no key checks
+        for n in range(times):
+            changed = {
+                "user_id": "target",
+                "session_id": f"session_id || '-{n}'",
+                "seq": f"seq + {n * entries}",
+                "last_seq": f"{times * entries}",
+                "embedded_seq": f"{times * entries * embedded}",
+            }
+            for table in repeated if n else ["users", "search_users", *repeated]:
+                statement = await connection.prepare(f"SELECT * FROM {table}")
+                values = [changed.get(c.name, c.name) for c in statement.get_attributes()]
+                await connection.execute(
+                    f"INSERT INTO {table} SELECT {', '.join(values)} "
+                    f"FROM unnest(CAST($2 AS text[])) AS target, {table} WHERE user_id = $1",
+                    source,
+                    targets,
+                )
+    await engine.database.analyse()
+
+
 async def _timed(engine: Engine, mixer: Mixer, user: str, question: str) -> float:
     started = time.perf_counter()
     await engine.searcher.search(user, question, now=mixer.now)
@@ -102,18 +135,22 @@ async def history(engine: Engine, mixer: Mixer, sizes: list[int]) -> None:
     print("\n| Messages | Ingested a second | First read, s | Memory, MB | p50 ms | p95 ms |")
     print("|---|---|---|---|---|---|")
     for size in sizes:
-        user = f"scale-{size}"
-        mixer.write(engine, user, size)
+        times = -(-size // MAX_INGESTED)
+        user = f"scale-{size // times}"
+        mixer.write(engine, user, size // times)
         started = time.perf_counter()
         added = (await engine.ingest(user)).messages
         rate = f"{added / (time.perf_counter() - started):,.0f}" if added else "kept"
         await mixer.embed(engine, user)
+        if times > 1:
+            source, user = user, f"copies-{size}{'-off' * encoder.is_off(engine.settings)}"
+            await _copy(engine, source, [user], times)
 
         before = psutil.Process().memory_info().rss
         first = await _timed(engine, mixer, user, mixer.questions[0]) / 1000
         grown = (psutil.Process().memory_info().rss - before) / 1e6
-        times = [await _timed(engine, mixer, user, question) for question in mixer.questions]
-        middle, high = np.percentile(times, [50, 95])
+        took = [await _timed(engine, mixer, user, question) for question in mixer.questions]
+        middle, high = np.percentile(took, [50, 95])
         p95.append(high)
         cells = f"{size:,} | {rate} | {first:.2f} | {grown:.0f} | {middle:.1f} | {high:.1f}"
         print(f"| {cells} |", flush=True)
@@ -124,16 +161,18 @@ async def history(engine: Engine, mixer: Mixer, sizes: list[int]) -> None:
 async def crowd(alone: Engine, crowded: Engine, mixer: Mixer, users: int) -> None:
     """Print search time for a lone user, and for users of the same size among many."""
     active = min(users, len(mixer.questions))
-    for engine, count in ((alone, 1), (crowded, users)):
-        # The file spares a later run a look at every user's folder.
-        if not (ready := engine.settings.home / "ready").exists():
-            for n in range(count):
-                mixer.write(engine, f"u{n}", ACTIVE_MESSAGES if n < active else IDLE_MESSAGES)
-            await engine.ingest()
-            await mixer.embed(engine)
-            await engine.database.analyse()
-            ready.touch()
-        await _timed(engine, mixer, f"u{count - 1}", mixer.questions[0])
+    for engine in (alone, crowded):
+        mixer.write(engine, "u0", ACTIVE_MESSAGES)
+        if engine is crowded:
+            mixer.write(engine, "idle", IDLE_MESSAGES)
+        await engine.ingest()
+        await mixer.embed(engine)
+        await engine.database.analyse()
+    await _copy(crowded, "u0", [f"u{n}" for n in range(1, active)])
+    await _copy(crowded, "idle", [f"u{n}" for n in range(active + 1, users)])
+    for question in mixer.questions[:10]:  # PostgreSQL settles on its plans.
+        await _timed(alone, mixer, "u0", question)
+        await _timed(crowded, mixer, "idle", question)
 
     asked = [(f"u{n % active}", question) for n, question in enumerate(mixer.questions)]
     first = [await _timed(crowded, mixer, user, question) for user, question in asked]
