@@ -19,7 +19,7 @@ async def test_a_token_signs_in_until_sign_out_or_until_it_is_revoked(visit, own
         page = await visit("#/history", url=url)
         await expect(page.get_by_label("Token")).to_be_focused()
         await sign_in(page, "a guess")
-        await expect(page.get_by_role("alert")).to_contain_text("That token is wrong")
+        await expect(page.locator("#refusal [role=alert]")).to_contain_text("That token is wrong")
         await sign_in(page, f" {token} ")
         await expect(page.get_by_role("heading", level=1)).to_have_text("History")
         assert await page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
@@ -51,7 +51,7 @@ async def test_a_link_signs_in_once_and_a_read_only_token_offers_no_changes(
         assert await phone.evaluate("document.body.scrollWidth") == 320
 
         page = await visit(link, url=url)
-        await expect(page.get_by_role("alert")).to_contain_text("was already used")
+        await expect(page.locator("#refusal [role=alert]")).to_contain_text("was already used")
         await sign_in(page, await engine.people.add("mira", read_only=True))
         await expect(page.get_by_text("This token is read-only")).to_be_visible()
         for route, shown in {
