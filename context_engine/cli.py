@@ -5,8 +5,8 @@ import typer
 from context_engine import cli_history, cli_running, cli_usage
 from context_engine.digest import cli as digest
 from context_engine.forget import cli as forget
-from context_engine.memory import cli as memory
 from context_engine.mcp import cli as mcp
+from context_engine.memory import cli as memory
 from context_engine.people import cli as people
 from context_engine.transfer import cli as transfer
 

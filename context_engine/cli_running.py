@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from context_engine.activity import lower_priority
 from context_engine.terminal import Json, User, echo, note, print_json, with_engine
 
 if TYPE_CHECKING:
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from context_engine.engine import Engine, Ingested
 
 app = typer.Typer()
-
-WORKER_NICENESS = 10
 
 
 @app.command()
@@ -32,7 +31,7 @@ def engine(
     """Run the watcher, the jobs and the API, without voice."""
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if worker:
-            os.nice(WORKER_NICENESS)
+            lower_priority()
             threading.Thread(target=_stop_with_parent, daemon=True).start()
             listener = None
         else:

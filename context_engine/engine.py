@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from context_engine import history, usage
+from context_engine.activity import Pace
 from context_engine.check import Check
 from context_engine.database import EVERYONE, Database, sql
 from context_engine.distill import answer
@@ -42,6 +43,7 @@ log = logging.getLogger(__name__)
 #: A read waits this long for unread journals, and then answers from what is stored.
 CATCH_UP_SECONDS = 2.0
 BRIEFING_SECONDS = 3.0
+EMBEDDINGS_A_STEP = 32
 MAX_HITS = 1000
 MAX_SCOPE_CHARS = 200
 
@@ -88,19 +90,25 @@ class Engine:
 
     async def ingest(self, user: str | None = None) -> Ingested:
         """Read all that is new in one user's journals, or with None, in everyone's."""
-        total = Ingested()
+        total, pace = Ingested(), Pace(self.settings.home)
         async with self.database.connection():  # an outage is an error even with nothing to read
             pass
         for name in self.ingester.users() if user is None else [_checked(user)]:
-            total += await self.ingester.catch_up(name)
+            paths = await self.ingester.stale(name)
+            while paths:
+                ingested, paths = await self.ingester.batch(name, paths)
+                total += ingested
+                await asyncio.sleep(pace.rest_seconds() if paths else 0)
         await self.forgetting.expire(user)
         return total
 
     async def derive(self, user: str | None = None) -> None:
         """Do now what the worker does without a language model: extract summaries, and embed."""
+        pace = Pace(self.settings.home)
         while await extract_batch(self.settings, self.database, user):
-            pass
-        await self.searcher.embed(user)
+            await asyncio.sleep(pace.rest_seconds())
+        while await self.searcher.embed(user, limit=EMBEDDINGS_A_STEP):
+            await asyncio.sleep(pace.rest_seconds())
 
     async def reindex(self, user: str) -> Ingested:
         """Read the user's journals again from the start, and rebuild the search index."""

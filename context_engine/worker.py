@@ -7,13 +7,12 @@ from functools import partial
 from context_engine.activity import call_is_live
 from context_engine.distill.jobs import Jobs, extract_batch
 from context_engine.dumps import dump_daily, seal_notes
-from context_engine.engine import Engine
+from context_engine.engine import EMBEDDINGS_A_STEP, Engine
 from context_engine.ingest.watcher import Watcher
 from context_engine.retry import Backoff
 from context_engine.transfer import inbox
 
 IDLE_SECONDS = 0.5
-EMBEDDINGS_A_BATCH = 32
 DUMP_CHECK_SECONDS = 600
 UPKEEP_SECONDS = 3600
 
@@ -24,7 +23,7 @@ async def work(engine: Engine) -> None:
     watcher = Watcher(engine.ingester, rescan_seconds=settings.rescan_seconds, watch=settings.watch)
 
     async def embed() -> int:
-        return await engine.searcher.embed(limit=EMBEDDINGS_A_BATCH)
+        return await engine.searcher.embed(limit=EMBEDDINGS_A_STEP)
 
     async def repeat(name: str, step: Callable[[], Awaitable[int | None]]) -> None:
         backoff = Backoff(name)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+from context_engine.activity import Pace
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
 from context_engine.mcp.importing import load_graph
@@ -31,10 +32,10 @@ async def import_paths(
 
     It can be cancelled or repeated at any point. Embedding is left to the worker or `derive`.
     """
-    cancelled = threading.Event()
+    cancelled, pace = threading.Event(), Pace(engine.settings.home)
 
     def step(size: int) -> None:
-        if cancelled.is_set():
+        if cancelled.wait(pace.rest_seconds()):
             raise asyncio.CancelledError
         progress(size)
 

@@ -1,0 +1,32 @@
+"""Background work gives way to calls."""
+
+import subprocess
+import sys
+
+from context_engine import activity
+
+
+def test_bulk_work_rests_only_beside_a_call_and_never_for_long(home, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(activity.time, "monotonic", lambda: now[0])
+    pace = activity.Pace(home)
+
+    def rest_after(seconds):
+        now[0] += seconds
+        now[0] += (rest := pace.rest_seconds())
+        return round(rest, 2)
+
+    assert rest_after(0.1) == 0
+    with activity.live_call(home):
+        assert [rest_after(seconds) for seconds in (0.01, 0.09, 0.1, 60)] == [0, 0.9, 0.9, 3]
+
+
+def test_the_worker_lowers_its_session_too_where_linux_shares_time_by_session():
+    code = (
+        "import os, pathlib; from context_engine.activity import lower_priority;"
+        "before = os.nice(0); lower_priority();"
+        "group = pathlib.Path('/proc/self/autogroup');"
+        "print(os.nice(0) - before, group.read_text().split()[-1] if group.exists() else 5)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", code], start_new_session=True)
+    assert shown.split() == [b"5", b"5"]
