@@ -119,6 +119,7 @@ def _is_name(token: re.Match[str]) -> bool:
     return VERB_COMPANIONS.isdisjoint(around)
 
 
+@lru_cache(maxsize=50_000)  # Users share most of their words, and each index needs all its keys.
 def sound(term: str) -> str:
     """A coarse key of consonants, shared by spellings that a recogniser confuses."""
     return re.sub(r"(.)\1+", r"\1", term.translate(_SOUNDS))[:3].rstrip("s")
