@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from context_engine.database import EVERYONE, Database, sql
 from context_engine.embedded.postgres import Postgres
 from context_engine.engine import Engine
-from context_engine.errors import MemoryUnavailableError
+from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.ingest import ingester
 from context_engine.settings import EngineSettings
 from context_engine.worker import work
@@ -75,8 +75,11 @@ def write(folder, user, id, saved):
 
 def run_engine(settings, broken):
     async def run():
-        async with Engine.open(settings) as engine:
-            await work(engine)
+        # A start fails if PostgreSQL is killed as it comes up. `annie` would start another, too.
+        while True:
+            with suppress(AnnieError):
+                async with Engine.open(settings) as engine:
+                    await work(engine)
 
     logging.disable(logging.WARNING)
     if broken:
