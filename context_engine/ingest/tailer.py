@@ -75,10 +75,10 @@ class Chunk:
 
 @dataclass(slots=True)
 class Allowance:
-    """What is left of a batch. Small batches keep memory flat and take turns between users."""
+    """What is left of a batch. Small ones keep memory flat, and transactions short."""
 
     lines: int = 1000
-    bytes: int = 4 * 2**20
+    bytes: int = 2**20
 
     def __bool__(self) -> bool:
         return self.lines > 0 and self.bytes > 0

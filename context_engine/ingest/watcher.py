@@ -11,12 +11,16 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from context_engine.activity import Pace
 from context_engine.ingest.ingester import Ingester, is_journal
 from context_engine.ingest.tailer import UnreadableFolderError
 from context_engine.retry import Backoff
 from transcripts.records import USER_NAME
 
 log = logging.getLogger(__name__)
+
+#: Users who are read at once. Each takes a connection, and the pool must keep some for other work.
+READERS = 4
 
 # Reading a file raises events too, and following those would never end.
 _EVENTS = [
@@ -39,7 +43,11 @@ class _Handler(events.FileSystemEventHandler):
 
 
 class Watcher:
-    """Reads what changes, a batch for each user in turn, so that no backlog starves another."""
+    """Reads what changes, a batch for each user in turn, so that no backlog starves another.
+
+    Several users have their turns at once, because one batch can take long: it may be large, wait
+    for an import that holds its user's lock, or fail and be waited out.
+    """
 
     def __init__(self, ingester: Ingester, *, rescan_seconds: float, watch: bool = True) -> None:
         self._ingester = ingester
@@ -48,6 +56,7 @@ class Watcher:
         self._observer: BaseObserver | None = None
         # Users in the order of their turns, each with paths to read, the most urgent last.
         self._pending: dict[str, dict[str, None]] = {}
+        self._reading: set[str] = set()
         self._work, self._rescan = asyncio.Event(), asyncio.Event()
         self._warned: set[str] = set()
 
@@ -56,7 +65,8 @@ class Watcher:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._scan())
-                tasks.create_task(self._read())
+                for _ in range(READERS):
+                    tasks.create_task(self._read())
         finally:
             self._stop_observer()
 
@@ -82,16 +92,22 @@ class Watcher:
     async def _read(self) -> None:
         backoff = Backoff("Ingest")
         while True:
-            await self._work.wait()
-            user = next(iter(self._pending))
-            paths = list(reversed(self._pending.pop(user)))
+            while not (user := next((u for u in self._pending if u not in self._reading), None)):
+                self._work.clear()
+                await self._work.wait()
+            self._reading.add(user)
+            paths, pace = (
+                list(reversed(self._pending.pop(user))),
+                Pace(self._ingester.folder.parent),
+            )
             async with backoff:
                 ingested, paths = await self._ingester.batch(user, paths)
                 for reject in ingested.rejects:
                     log.warning("Set aside: %r", str(reject))
+            if paths and len(self._reading) < READERS:  # a backlog, and a reader free for others
+                await asyncio.sleep(pace.rest_seconds())
+            self._reading.remove(user)
             self._queue(user, paths, urgent=False)
-            if not self._pending:
-                self._work.clear()
 
     def _queue(self, user: str, paths: list[str], *, urgent: bool) -> None:
         if not paths:

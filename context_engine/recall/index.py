@@ -1,10 +1,12 @@
 """Writing the keyword index, inside the transaction that writes the messages."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from context_engine.database import Connection, Database, rows, sql
@@ -19,6 +21,8 @@ __all__ = ["Indexable", "Trait", "index_messages", "index_summary", "rebuild", "
 MAX_MENTION_DAYS = 31
 MAX_MENTIONS = 8
 _REBUILD_PAGE = 2000
+# Characters above which a message takes longer to describe than to hand to a thread.
+_LONG = 2000
 _NAME = re.compile(r"[a-z] (?:[A-Z]\w|\d)")
 _SENTENCE_END = re.compile(r"[.!。！]\s+\w|[。！]\w")
 
@@ -66,7 +70,12 @@ async def index_messages(connection: Connection, user: str, messages: Sequence[S
     ):
         with suppress(ValueError):
             calendars[session] = name and zone(name)
-    entries = [_describe(said, calendars.get(said.session)) for said in latest.values()]
+    entries = []
+    # A batch can take seconds, which neither calls nor other users' lines may wait out.
+    for said in latest.values():
+        describe = partial(_describe, said, calendars.get(said.session))
+        entries.append(await asyncio.to_thread(describe) if len(said.text) > _LONG else describe())
+        await asyncio.sleep(0)
     await sql.delete_message_entries(connection, user=user, sessions=sessions, ids=ids)
     await _insert(connection, user, entries)
 

@@ -4,10 +4,14 @@ import random
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import pytest
 
+from context_engine.database import sql
+from context_engine.ingest.watcher import READERS
+from context_engine.recall import index
 from tests.fixtures.engine import ANNIE, append, message, query, stored, working
 from tests.waiting import until
 
@@ -117,6 +121,39 @@ async def test_a_backlog_holds_up_neither_another_user_nor_a_live_call(open_engi
         async with working(engine):
             await until(lambda: order and len(order[-1]) == 2)
     assert [len(found) for found in order].index(2) < 6
+
+
+async def test_a_user_whose_lock_an_import_holds_keeps_nobody_else_waiting(open_engine, journal):
+    blocked = (
+        "SELECT FROM pg_stat_activity WHERE datname = current_database() "
+        "AND wait_event_type = 'Lock' AND query LIKE '%INSERT INTO users%'"
+    )
+    live = journal("live", "One", end=False, user="quiet")
+    async with open_engine(**NO_TIMER) as engine, working(engine):
+        await lands(engine, "live", ["One"], "quiet")
+        async with engine.database.transaction("busy") as importing:
+            await sql.lock_user(importing, user_id="busy")
+            for number in range(2 * READERS):
+                journal(f"s{number}", "Imported", user="busy")
+            await until(lambda: query(engine, blocked))
+            append(live, message("m2", "Two"))
+            await lands(engine, "live", ["One", "Two"], "quiet")
+            assert await query(engine, blocked)
+        await lands(engine, "s0", ["Imported"], "busy")
+
+
+async def test_indexing_a_batch_lets_other_work_run(engine, journal, monkeypatch):
+    loop, real, events = asyncio.get_running_loop(), index._describe, []
+
+    def describe(*arguments):
+        events.append("loop" if threading.current_thread() is threading.main_thread() else "thread")
+        loop.call_soon_threadsafe(events.append, "other work")
+        return real(*arguments)
+
+    monkeypatch.setattr(index, "_describe", describe)
+    journal("s", "Short", "Short", "Long " * 1000)
+    await engine.ingest()
+    assert events == ["loop", "other work", "loop", "other work", "thread", "other work"]
 
 
 async def test_a_killed_watcher_without_events_catches_up_with_a_renamed_open_file(
