@@ -20,6 +20,12 @@ TOOLS = ROOT / ".tools"
 LOCK = ROOT / "requirements.lock"
 STAMP = VENV / "installed"
 OLDEST, TOO_NEW = (3, 11), (3, 15)  # the Pythons that every locked package has wheels for
+OLDEST_FOR_UV = (3, 8)
+VERSIONS = ">={}.{},<{}.{}".format(*OLDEST, *TOO_NEW)
+NO_PYTHON = (
+    f"annie: needs Python {VERSIONS}. This is {sys.version.split()[0]}, and no other could be "
+    "found or fetched. Install one (https://www.python.org/downloads/) and run this again."
+)
 
 
 def succeeds(*command, quiet=False):
@@ -27,12 +33,23 @@ def succeeds(*command, quiet=False):
     return subprocess.call(list(map(str, command)), cwd=str(ROOT), stdout=out, stderr=out) == 0
 
 
-def find_uv():
+def find_python():
+    """Return a Python that Annie runs on: this one, or one on the path under its full name."""
+    if OLDEST <= sys.version_info < TOO_NEW:
+        return sys.executable
+    named = (shutil.which(f"python3.{minor}") for minor in range(OLDEST[1], TOO_NEW[1]))
+    # A version manager's shim is on the path even where it will not run.
+    return next((path for path in named if path and succeeds(path, "-c", "", quiet=True)), None)
+
+
+def find_uv(python):
     """Return the installer, fetching the locked version with pip if the machine has none."""
     uv = shutil.which("uv") or TOOLS / "uv" / "bin" / "uv"
     if Path(uv).exists() and succeeds(uv, "--version", quiet=True):
         return uv
-    python = sys.executable
+    if not python and sys.version_info < OLDEST_FOR_UV:
+        sys.exit(NO_PYTHON)
+    python = python or sys.executable
     if not succeeds(python, "-m", "pip", "--version", quiet=True):
         succeeds(python, "-m", "venv", TOOLS / "pip", quiet=True)
         python = TOOLS / "pip" / "bin" / "python"
@@ -48,15 +65,11 @@ def find_uv():
 
 def install(dev):
     print("annie: installing Python packages into .venv", file=sys.stderr)
-    uv, python = find_uv(), VENV / "bin" / "python"
-    if not (python.exists() and succeeds(python, "-c", "", quiet=True)):
-        versions = ">={}.{},<{}.{}".format(*OLDEST, *TOO_NEW)
-        wanted = sys.executable if OLDEST <= sys.version_info < TOO_NEW else versions
-        if not succeeds(uv, "venv", "--quiet", "--clear", "--python", wanted, VENV):
-            sys.exit(
-                f"annie: needs Python {versions}, and none could be found or fetched. "
-                "Install one (https://www.python.org/downloads/) and run this again."
-            )
+    base = find_python()
+    uv, python = find_uv(base), VENV / "bin" / "python"
+    usable = python.exists() and succeeds(python, "-c", "", quiet=True)
+    if not (usable or succeeds(uv, "venv", "--quiet", "--clear", "-p", base or VERSIONS, VENV)):
+        sys.exit(NO_PYTHON)
     options = ["--python", python, "--compile-bytecode", "--constraint", LOCK, "--editable", "."]
     if not succeeds(uv, "pip", "install", *options, *(["--group", "dev"] if dev else [])):
         sys.exit("annie: the install failed (see above). Run this again to carry on from there.")
