@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -39,8 +40,19 @@ def _count(value: object) -> object:
     raise ValueError("should be a whole number, written like 80000, 80_000, 80,000 or 80k")
 
 
+def _place(path: Path) -> Path:
+    """Expand a leading `~` or `$NAME`, which no shell has done for a line of a `.env` file."""
+    first, slash, rest = str(path).partition("/")
+    if first.startswith(("~", "$")):
+        expanded = os.path.expandvars(os.path.expanduser(first))  # noqa: PTH111 (never raises)
+        if not expanded or expanded.startswith(("~", "$")):
+            raise ValueError(f"{first} is not known here. Write the whole path.")
+        first = expanded
+    return Path(first + slash + rest).absolute()
+
+
 Count = Annotated[int, BeforeValidator(_count)]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Folder = Annotated[Path, AfterValidator(_place)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -87,8 +99,9 @@ class Environment(BaseModel):
 
         take(os.environ if environ is None else environ, "environment")
         take(_read_env_file(Path(".env")), "./.env")
-        home = Path(values.get("ANNIE_HOME") or _default_home()).expanduser()
-        take(_read_env_file(home / ".env") | {"ANNIE_HOME": ""}, str(home / ".env"))
+        with suppress(ValueError):  # reported below, with any other wrong values
+            home = _place(Path(values.get("ANNIE_HOME") or _default_home()))
+            take(_read_env_file(home / ".env") | {"ANNIE_HOME": ""}, str(home / ".env"))
 
         known = cls.variables()
         try:

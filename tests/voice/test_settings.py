@@ -108,3 +108,16 @@ def test_the_example_file_lists_every_setting_at_its_default(configure, home):
     defaults = configure().model_dump()
     (home / ".env").write_text("\n".join(lines))
     assert configure().model_dump() == defaults
+
+
+@pytest.mark.parametrize("start", ["~", "$HOME", "${HOME}"])
+def test_a_path_may_start_from_the_home_folder(configure, home, start):
+    (home / ".env").write_text(f"ANNIE_CACHE={start}/a$b")
+    assert configure(HOME=home).cache == home / "a$b"
+
+
+@pytest.mark.parametrize("name", ["ANNIE_HOME", "ANNIE_CACHE"])
+@pytest.mark.parametrize("value", ["~nobody-here/annie", "$NOT_SET_HERE/annie"])
+def test_a_path_from_an_unknown_place_is_refused(configure, name, value):
+    with pytest.raises(SettingError, match=f"{name}.*not known here"):
+        configure(**{name: value})
