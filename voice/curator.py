@@ -78,16 +78,18 @@ class Curator:
                 return Heard("", await self._erase(offered) if agreed else KEPT)
             if request := forget_request(text):
                 self._previous = previous
-                return Heard("", await self._offer(request, previous))
+                return Heard("", await self._offer(request, address, previous))
             return await self._memory.heard(address, text) or Heard("")
 
-    async def _offer(self, request: Request, previous: Address | None) -> str:
+    async def _offer(self, request: Request, asking: Address, previous: Address | None) -> str:
         if self._recorder.incognito:
             return INCOGNITO
         try:
             async with asyncio.timeout(PLAN_SECONDS):
                 await self._recorder.flush()
-                plan = await self._forgetting.plan_spoken(self._user, request, previous=previous)
+                plan = await self._forgetting.plan_spoken(
+                    self._user, request, asking, previous=previous
+                )
         except (AnnieError, OSError) as error:
             log.warning("Forgetting could not be planned: %s", describe(error))
             return UNREACHABLE

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from context_engine.database import EVERYONE, rows, sql
 from context_engine.distill.extractive import topics
@@ -15,6 +15,7 @@ from context_engine.forget.spoken import Request
 from context_engine.ingest.ingester import Ingester
 from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
+from context_engine.recall.dates import find_dates
 from transcripts.phrases import plain
 from transcripts.records import Address
 
@@ -63,13 +64,21 @@ class Forgetting:
         return plan
 
     async def plan_spoken(
-        self, user: str, request: Request, *, previous: Address | None = None
+        self, user: str, request: Request, asking: Address, *, previous: Address | None = None
     ) -> Plan:
-        """The plan for a request in a call. `previous` is what a bare "that" means."""
+        """The plan for a request in the message `asking`. A bare "that" means `previous`."""
         if request.everything:
             target = Target(everything=True)
+        elif request.this_call:
+            target = Target(sessions=[asking[0]])
+        elif request.when:
+            zone = self._settings.zone()
+            days = find_dates(request.when, datetime.now(zone))[0]
+            start, last = (datetime.combine(day, time(), zone) for day in (days.first, days.last))
+            target = Target(during=(start, last + timedelta(1)))
         elif request.about is None:
-            target = Target(messages=[previous] if previous else [])
+            meant = [previous, asking if request.with_own_words else None]
+            target = Target(messages=[message for message in meant if message])
         elif request.literal:
             target = Target(matching=request.about, whole_words=True)
         else:

@@ -27,6 +27,8 @@ class Target(BaseModel):
     #: A subject: the user's messages and memories that have all of its words, in any form.
     about: str | None = None
     messages: list[Address] = []
+    #: The messages from the first of these times until the second.
+    during: tuple[datetime, datetime] | None = None
     sessions: list[str] = []
     memory: str | None = None
     everything: bool = False

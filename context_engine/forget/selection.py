@@ -118,8 +118,10 @@ class Selection:
             name = target.memory[:200]
             raise NotFoundError(f"There is no memory {name!r}. `annie memory list` shows them.")
 
+        if span := target.during:
+            named |= {key for key, row in held.messages.items() if span[0] <= row["at"] < span[1]}
         if subject := topics(target.about or ""):
-            memories |= {id for id, row in held.memories.items() if subject <= topics(row["text"])}
+            memories |= {id for id, row in held.memories.items() if subject.issubset(row["terms"])}
             named |= {
                 key
                 for key, row in held.messages.items()

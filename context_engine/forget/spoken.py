@@ -2,6 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from context_engine.distill.extractive import topics
+from context_engine.recall.dates import find_dates
 
 __all__ = ["Request", "forget_request", "yes_or_no"]
 
@@ -11,23 +15,39 @@ _LEAD_IN = (
     r"(?:(?:ok(?:ay)?|oh|um+|uh+|well|and|so|now|no|actually|sorry|wait|hey|also|just|please|annie"
     r"|(?:can|could|would|will) you|i(?: want| need|'d like| would like) you to)\b[\s,.]*)*"
 )
-# Only the imperative counts, at the start of a sentence, or after a name and a comma.
+_SAID = (
+    r"(?:i(?:'ve| have)? (?:just |ever )?(?:said|told you|mentioned)|you know"
+    r"|we(?:'ve)? (?:just )?(?:said|talked|discussed))"
+)
+_ALL_SAID = rf"(?:everything|all|anything|what)(?: that)? {_SAID}"
+_CALL = r"(?:this|our) (?:whole |entire )?(?:conversation|call|chat)"
+_FROM_MEMORY = r"from your memory"
+# Only the imperative counts: at the start of a sentence, after a name and a comma, or politely
+# after any comma. "Delete that" may be meant for a tool, so those verbs must name talk or memory.
 _REQUEST = re.compile(
-    rf"(?:^|[.!?]\s+)(?:(?:hey )?(?!i\b|we\b|never\b)\w+,\s*)?{_LEAD_IN}"
-    r"forget\b(?!-)[\s,]*(?P<what>(?:[^.!?]|[.!?](?=\w)|(?<=\b[dm]r)\.|(?<=\bmrs)\.)*)",
+    r"(?:^|[.!?]\s+|,\s+(?=please|(?:can|could|would|will) you|actually))"
+    rf"(?:(?:hey )?(?!i\b|we\b|never\b)\w+,\s*)?{_LEAD_IN}"
+    r"(?:forget\b(?!-| (?:the|that|my) rule (?:about|on|against) )|(?:erase|delete|wipe|remove)"
+    rf"(?= (?:{_ALL_SAID}|{_CALL}|your memory(?! \w)|[^.!?]*{_FROM_MEMORY})\b))"
+    r"[\s,]*(?P<what>(?:[^.!?]|[.!?](?=\w)|(?<=\b[dm]r)\.|(?<=\bmrs)\.)*)",
     re.IGNORECASE,
 )
-_TRAILER = re.compile(r"(?:[\s,]+(?:please|now|for me|thanks|thank you|ok(?:ay)?|annie))+$", re.I)
-_SAID = (
-    r"(?:i(?:'ve| have)? (?:just |ever )?(?:said|told you|mentioned)|you know|we (?:said|talked))"
+_TRAILER = re.compile(
+    rf"(?:[\s,]+(?:please|now|for me|thanks|thank you|ok(?:ay)?|annie|{_FROM_MEMORY}))+$", re.I
 )
+_THIS_CALL = re.compile(
+    rf"(?:about )?{_CALL}|{_ALL_SAID}(?: about)? (?:in|on|during) {_CALL}"
+    r"|(?:everything|all)(?: that)? (?:i|we)(?:'ve| have)? just (?:said|told you|talked about)",
+    re.IGNORECASE,
+)
+_THEN = re.compile(rf"{_ALL_SAID}(?:(?<=talked) about)?(?: on)? (.+)", re.IGNORECASE)
 _LAST = re.compile(
     rf"(?:about )?(?:(?:all )?(?:that|this)(?: last)?(?: one| bit| part| thing)?|what {_SAID}"
     rf"|(?:that )?{_SAID} (?:that|this|it|anything)|(?:the|my) last \w+(?: {_SAID})?)",
     re.IGNORECASE,
 )
 _EVERYTHING = re.compile(
-    rf"(?:about )?(?:everything|all)(?: (?:that )?{_SAID})?(?: about me)?", re.I
+    rf"(?:about )?(?:everything|all)(?: (?:that )?{_SAID})?(?: about me)?|your memory", re.I
 )
 # "Forget it" gives up on a request, and asks for nothing to be erased.
 _IDIOM = re.compile(r"(?:(?:about )?it(?: then| all)?|me not|you)?", re.IGNORECASE)
@@ -47,9 +67,10 @@ _NO = re.compile(
 _YES = (
     r"yes|yeah|yep|yup|sure|ok|okay|correct|right|absolutely|definitely|confirm(?:ed)?|go ahead"
     r"|go on|do it|please do|(?:erase|delete|forget) (?:it|that|them)(?: all)?|of course|i am sure"
-    r"|i'm sure|that's right"
+    r"|i'm sure|that's right|go for it|sure thing|get rid of (?:it|that|them)"
+    r"|(?:erase|delete|forget) everything"
 )
-_POLITE = r"please|thanks|thank you|annie|oh|um|uh|well|and|all of it|all of them|do|i do"
+_POLITE = r"please|thanks|thank you|annie|oh|um|uh|well|and|all of it|all of them|do|i do|you can"
 _AGREES = re.compile(rf"(?:(?:{_POLITE}) )*(?:{_YES})(?: (?:{_YES}|{_POLITE}))*")
 
 
@@ -60,6 +81,11 @@ class Request:
     about: str | None = None
     literal: bool = False
     everything: bool = False
+    this_call: bool = False
+    #: Words for the days whose talk is to go, such as "yesterday".
+    when: str | None = None
+    #: "That" may be something said earlier in the very message that asks.
+    with_own_words: bool = False
 
 
 def forget_request(text: str) -> Request | None:
@@ -72,14 +98,22 @@ def forget_request(text: str) -> Request | None:
     head = what.partition(",")[0]
     if _IDIOM.fullmatch(head):
         return None
+    if _THIS_CALL.fullmatch(head):
+        return Request(this_call=True)
     if _EVERYTHING.fullmatch(what):
         return Request(everything=True)
     if _LAST.fullmatch(head):
-        return Request()
+        return Request(with_own_words=bool(topics(text[: found.start()])))
+    if (then := _THEN.fullmatch(head)) and _is_date(then[1]):
+        return Request(when=then[1])
     about = _OPENER.sub("", what)
     if named := _NAMED.fullmatch(about):
         return Request((named[1] or named[2]).strip("\"', "), literal=True)
     return Request(about)
+
+
+def _is_date(words: str) -> bool:
+    return [date[:2] for date in find_dates(words, datetime.now(UTC))] == [(0, len(words))]
 
 
 def yes_or_no(text: str) -> bool | None:

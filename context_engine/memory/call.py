@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from context_engine.database import sql
@@ -15,7 +15,7 @@ from context_engine.errors import AnnieError, MemoryUnavailableError, SettingErr
 from context_engine.memory import audit, facts, gate, selection
 from context_engine.memory.credentials import holds_secret
 from context_engine.memory.records import USER, Draft, Origin, Writer, Written, storable
-from context_engine.memory.requests import Request, requests, verdict
+from context_engine.memory.requests import Request, corrected, requests, verdict
 from context_engine.memory.rules import WordFilter, bans_tool, is_about
 from context_engine.memory.selection import Relevant
 from context_engine.memory.statements import names, own_claims
@@ -51,6 +51,12 @@ class Heard:
         return self.say is not None
 
 
+class _Asked(NamedTuple):
+    request: Request
+    sources: list[Address]
+    replaces: str | None = None
+
+
 class Call:
     """Knows what the user has said and whether outside text has come in, which the gate needs."""
 
@@ -77,6 +83,8 @@ class Call:
         self._said: dict[Address, str] = {}
         # The procedure last tried or offered, and whether that attempt has counted as a success.
         self._attempt: tuple[str, bool] | None = None
+        # The fact that the user's last message saved, which the next one may put right.
+        self._saved: tuple[str, Draft] | None = None
 
     @property
     def rules(self) -> str:
@@ -124,13 +132,17 @@ class Call:
             self._attempt = None
             if not (worked and attempt[1]):
                 await self._confirm(attempt[0], worked)
-        asked = []
+        asked: list[_Asked] = []
+        saved, self._saved = self._saved, None
+        if saved and (better := corrected(saved[1].text, text)):
+            asked.append(_Asked(Request("fact", better), [*saved[1].sources, address], saved[0]))
         for request in requests(text, self._store.settings.name):
             if request.text:
-                asked.append((request, [address]))
+                asked.append(_Asked(request, [address]))
             for source, before in earlier if not request.text else ():
                 asked += [
-                    (Request("fact", claim), [source, address]) for claim in own_claims(before)
+                    _Asked(Request("fact", claim), [source, address])
+                    for claim in own_claims(before)
                 ]
         if not asked:
             return None
@@ -241,16 +253,14 @@ class Call:
             with self.reading():
                 self._store.audit.later(user, "load rules", self._rules)
 
-    async def _carry_out(
-        self, asked: list[tuple[Request, list[Address]]]
-    ) -> list[tuple[str, str | None]]:
+    async def _carry_out(self, asked: list[_Asked]) -> list[tuple[str, str | None]]:
         """For each request, a note for the model and, if it was not saved, words for the user."""
         results: list[tuple[str, str | None]] = []
         deadline = asyncio.get_running_loop().time() + WRITE_SECONDS
-        for request, sources in asked:
+        for request, sources, replaces in asked:
             try:
                 async with asyncio.timeout_at(deadline):
-                    note, say = await self._one(request, sources)
+                    note, say = await self._one(request, sources, replaces)
             except SettingError:
                 note = say = "I couldn't save that, because it is too long."
             except Exception as error:
@@ -262,11 +272,18 @@ class Call:
             results.append((note, say))
         return results
 
-    async def _one(self, request: Request, sources: list[Address]) -> tuple[str, str | None]:
+    async def _one(
+        self, request: Request, sources: list[Address], replaces: str | None
+    ) -> tuple[str, str | None]:
         store, user, origin = self._store, self._user, self._origin("user")
         kind = "rule" if request.kind == "lift" else request.kind
         draft = Draft(
-            request.text, kind, scope=self._scope, at=datetime.now(self._zone), sources=sources
+            request.text,
+            kind,
+            scope=self._scope,
+            at=datetime.now(self._zone),
+            sources=sources,
+            replaces=replaces,
         )
         if request.kind == "lift":
             before = self._all_rules
@@ -292,6 +309,8 @@ class Call:
         result = await store.add(user, draft, origin)
         if result.outcome not in ("saved", "merged"):
             return result.message, _spoken(result)
+        if kind == "fact" and result.id:
+            self._saved = (result.id, draft)
         if kind == "rule" and result.id:
             self._rules[result.id] = draft.text
             await self.open()  # it may have ended another

@@ -14,7 +14,8 @@ SPOKEN_CHARS = 3000
 
 LEAD_IN = (
     r"(?:\W*(?:hey|hi|ok|okay|so|and|but|also|um|uh|well|oh|please|just|actually|yes|no(?=,)|right"
-    r"|by the way|one more thing|(?:good|big) news)\b)*\W*"
+    r"|by the way|one more thing|(?:good|big) news|thanks|thank you|great|sorry|listen"
+    r"|before I forget)\b)*\W*"
 )
 _I = r"(?:I|we)(?:['’](?:ve|m|re)| have| am| are)?(?: (?:just|now|still|recently|finally))*"
 
@@ -46,6 +47,11 @@ _CHANGE = pattern(
     r"|stopped|quit|sold|gave up|given up|left|died|correction|cancell?ed|rescheduled)\b"
 )
 _ENDED = pattern(r"\b(?:no longer|any ?more|stopped|quit|sold|gave up|given up|cancell?ed)\b")
+_PARTED = pattern(
+    rf"\b{_I} (?:(?P<job>left|quit|resigned from)|sold) (?:the |my |our )?(?P<what>[\w' ]+?)"
+    r"(?: (?:and|last (?:week|month|year))\b|[,.;!]|$)"
+)
+_OWNS = pattern(rf"{LEAD_IN}(?:(?:my|our) \w+ is an?|{_I} (?:have|own|drive|ride) an?) ")
 _DONE = pattern(
     rf"\b{_I}(?: already)? (?:\w+ed|{'|'.join(IRREGULAR)}|did|done|put)\b"
     r"|(?:\b(?:is|are|was|been)|['’]s) (?:all |now )?(?:done|sorted|finished|paid|booked|sent)\b"
@@ -78,6 +84,7 @@ _MINE = pattern(
     rf"(?: is| are|['’]s| has changed to)(?! not\b| no\b| too\b| an? | so | very )(?: now)? "
     rf"|(doctor|dentist|boss|manager|landlord|bank) is(?: now)? (?={_NAME}))"
 )
+_VALUE = re.compile(r"\d\w*|(?:mon|tues|wednes|thurs|fri|satur|sun)day")
 _CLAUSE = re.compile(r"(?:,? (?:and|but)|[;,]) (?=(?:I|we|my|our)\b)")
 
 
@@ -143,6 +150,8 @@ def outdates(new: str, old: str) -> bool:
     before, after = topics(old) - _CUE_TERMS, topics(new) - _CUE_TERMS
     if not before or re.search(r"\b(?:too|also|as well|another)\b", new, re.IGNORECASE):
         return False
+    if _parts_with(new, old) or _revalues(new, old):
+        return True
     if _denies(new) != _denies(old):
         return before == after or bool(_ENDED.search(new) and before <= after)
     if not (_CHANGE.search(new) and len(before - after) == len(after - before) == 1):
@@ -150,6 +159,27 @@ def outdates(new: str, old: str) -> bool:
     # One word in common is enough if a day or a number has changed, but hens are not new bees.
     values = all(term.isdigit() or term.endswith("day") for term in before ^ after)
     return len(before & after) >= (1 if values else 2)
+
+
+def _parts_with(new: str, old: str) -> bool:
+    """Whether `new` tells of leaving the employer, or selling the thing, that `old` names."""
+    if not (found := _PARTED.search(new)) or not set() < topics(found["what"]) <= topics(old):
+        return False
+    return (keyed(old) or [""])[0] == "employer" if found["job"] else bool(_OWNS.match(old))
+
+
+def _revalues(new: str, old: str) -> bool:
+    """Whether both say what the same thing is, and differ only in one number or weekday."""
+    ours, theirs = (plain(text).split() for text in (new, old))
+    if "is" not in ours or len(ours) != len(theirs) or _denies(new):
+        return False
+    changed = [n for n, word in enumerate(ours) if word != theirs[n]]
+    return (
+        len(changed) == 1
+        and changed[0] > ours.index("is")
+        and bool(topics(" ".join(ours[: ours.index("is")])))
+        and all(_VALUE.fullmatch(words[changed[0]]) for words in (ours, theirs))
+    )
 
 
 def _denies(text: str) -> bool:

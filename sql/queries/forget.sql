@@ -17,7 +17,7 @@ SELECT session_id, id, at, type, body FROM records WHERE user_id = :user_id;
 SELECT digest, session_id, raw FROM rejects WHERE user_id = :user_id;
 
 -- name: held_memories(user_id)
-SELECT id, text, subject, key, object, valid_from, superseded_by,
+SELECT id, text, subject, key, object, terms, valid_from, superseded_by,
     array(SELECT session_id || '/' || message_id FROM memory_sources
           WHERE user_id = :user_id AND memory_id = memories.id) AS sources
 FROM memories WHERE user_id = :user_id;

@@ -419,7 +419,8 @@ async def test_spoken_requests_choose_what_they_name(engine, journal):
     journal("s", *said)
 
     async def chosen(text, **options):
-        plan = await engine.forgetting.plan_spoken(USER, forget_request(text), **options)
+        request = forget_request(text)
+        plan = await engine.forgetting.plan_spoken(USER, request, ("s", "m5"), **options)
         return [item.id for item in plan.preview]
 
     assert await chosen("Please forget the nickname Pickle.") == ["s/m1"]
@@ -428,6 +429,15 @@ async def test_spoken_requests_choose_what_they_name(engine, journal):
     assert await chosen("Forget that.") == []
     assert await chosen("Forget about the submarine.") == []
     assert len(await chosen("Forget everything.")) == 1 + len(said)
+    assert await chosen("My brother likes chess. Forget that.") == ["s/m5"]
+    assert await chosen("Forget what I said yesterday.") == []
+    that_day = await chosen(f"Forget what I said on {START:%Y-%m-%d}.")
+    assert {f"s/m{n + 1}" for n in range(len(said))} <= set(that_day)
+
+    journal("other", "I keep bees.")
+    home = await engine.memory.add(USER, Draft("We moved to Ghent."), Origin("cli"))
+    assert await chosen("Forget where I live.") == [home.id]
+    assert len(await chosen("Forget this conversation.")) == 1 + len(said)
 
 
 async def test_the_command_shows_what_would_go_and_needs_a_yes(engine, journal, annie):

@@ -51,6 +51,14 @@ async def test_what_a_call_is_asked_to_keep_is_in_the_next_briefing(engine):
     assert not (await later.relevant("What is my sister called?", known=[found.id])).memories
 
 
+async def test_only_the_very_next_message_puts_a_saved_fact_right(engine):
+    call = await call_of(engine)
+    said = ["Remember I parked on level 3.", "No, sorry, 5.", "Thanks.", "Actually, 9."]
+    for n, text in enumerate(said):
+        await call.heard(("s1", f"m{n}"), text)
+    assert await known(engine) == {"I parked on level 5."}
+
+
 async def test_a_write_that_failed_is_not_confirmed_and_is_saved_once_when_repeated(engine, outage):
     call, request = await call_of(engine), "Remember the bins go out Tuesday"
     async with outage():
