@@ -14,6 +14,7 @@ from pipecat.frames.frames import (
     Frame,
     InputAudioRawFrame,
     InterruptionFrame,
+    LLMMessagesAppendFrame,
     LLMRunFrame,
     OutputTransportMessageUrgentFrame,
     UserSpeakingFrame,
@@ -184,9 +185,13 @@ class Call:
             await arrived.wait()
             await asyncio.sleep(0)  # the turn's start, if there was one, is announced by a task
 
-    def _reached_user(self, _: object, frame: Frame) -> None:
+    async def _reached_user(self, _: object, frame: Frame) -> None:
         if arrived := self._markers.pop(frame.id, None):
             arrived.set()
+        elif isinstance(frame, LLMMessagesAppendFrame):
+            if said := self._user.aggregation_string():  # spoken first, though its turn is open
+                frame.messages.insert(0, {"role": "user", "content": said})
+                await self._user.reset()
         elif self.leaving:
             return
         elif isinstance(frame, LullFrame):
@@ -198,7 +203,8 @@ class Call:
     async def _user_stopped(self, _: object, __: object, message: UserTurnStoppedMessage) -> None:
         # A cough that cut a reply short before its first word must not leave the question open.
         entries = self._session.recorder.context.messages
-        if not message.content and entries and role_of(entries[-1]) in ("user", "tool"):
+        unanswered = entries and role_of(entries[-1]) in ("user", "tool") and not self._session.turn
+        if unanswered and not message.content:
             await self._user.queue_frame(LLMRunFrame())
         self._floor_is_free.set()
 

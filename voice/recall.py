@@ -62,12 +62,12 @@ class Recall:
         recorder: Recorder | None = None,
         briefing: Briefing | None = None,
         scope: str | None = None,
-        zone: ZoneInfo | None = None,
+        zone: ZoneInfo | str | None = None,
         deadline_ms: int = 150,
         max_chars: int = 2000,
     ) -> None:
         self._engine, self._user, self._recorder, self._scope = engine, user, recorder, scope
-        self._zone = zone or engine.settings.zone()
+        self._zone = ZoneInfo(zone) if isinstance(zone, str) else zone or engine.settings.zone()
         self.memory = engine.memory.for_call(
             user,
             recorder.session_id if recorder else "",
@@ -85,6 +85,7 @@ class Recall:
         self._answered: Entry = None
         self._reachable = True
         self._asked: str | None = None
+        self._previewed: tuple[str, datetime] | None = None
         self._lookup: asyncio.Task[_Found] | None = None
 
     def briefed(self, briefing: Briefing) -> None:
@@ -106,7 +107,8 @@ class Recall:
     async def preview(self, text: str, entries: list[Entry]) -> list[Entry]:
         """The note, if any, that these words would get. With no words, how any note will begin."""
         found = await self._recall(text, entries) if text else _Found("skipped")
-        return self._note(found, datetime.now(self._zone))
+        self._previewed = (text, datetime.now(self._zone))
+        return self._note(found, self._previewed[1])
 
     async def annotate(self, context: LLMContext) -> dict[str, Any]:
         """Add the note for the newest user message. Returns what the trace says of it."""
@@ -114,11 +116,14 @@ class Recall:
         if not entries or role_of(newest := entries[-1]) != "user" or newest is self._answered:
             return {"status": "skipped"}
         began = time.monotonic()
-        found, now = await self._recall(text_of(newest), entries), datetime.now(self._zone)
+        found, now = await self._recall(text := text_of(newest), entries), datetime.now(self._zone)
+        if self._previewed and self._previewed[0] == text:  # a new minute must not spoil a guess
+            now = self._previewed[1]
         for note in self._note(found, now):
             entries.insert(max(i for i, entry in enumerate(entries) if entry is newest), note)
             self._notes.append((note, found))
-        self._answered, self._told_at, self._asked = newest, now, None
+        self._answered, self._told_at = newest, now
+        self._asked = self._previewed = None
         self._reachable = _REACHED.get(found.status, self._reachable)
         self.uses = [*self.uses[-KEPT_USES:], *_uses(found, "recall")]
         ids = [f"{hit.session}/{hit.id}" for hit in found.hits]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 from pipecat.frames.frames import CancelFrame, Frame, InterruptionFrame, LLMMessagesAppendFrame
 from pipecat.processors.aggregators.llm_context import (
@@ -54,7 +55,7 @@ class Recorder:
         *,
         folder: Path | str | None = None,
         incognito: bool = False,
-        zone: tzinfo | None = None,
+        zone: tzinfo | str | None = None,
         scope: str | None = None,
         continues: str | None = None,
         snapshot_seconds: float = 5,
@@ -72,6 +73,7 @@ class Recorder:
         self.failing = False
         self.write_seconds = 0.0
         """How long the latest write took, with its sync."""
+        zone = ZoneInfo(zone) if isinstance(zone, str) else zone
         if not (zone and (folder or incognito)):
             settings = EngineSettings.load()
             zone, folder = (

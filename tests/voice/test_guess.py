@@ -41,7 +41,7 @@ async def test_a_wrong_guess_is_paid_for_and_leaves_no_other_mark(listening, dee
     assert (turn.heard, turn.reply) == (["Book the vet. On Friday."], "I heard you.")
     assert "Guessed" not in claude.streamed[-1].prompt + json.dumps(await annie.journal(call))
     assert not await annie.journal(call, "tool")
-    wasted, kept = await annie.journal(call, "trace")
+    wasted, *_, kept = await annie.journal(call, "trace")
     assert (wasted["guess"], wasted.get("reply"), kept["guess"]) == ("discarded", None, "kept")
     assert wasted["cost_usd"] > 0
 
@@ -63,3 +63,16 @@ async def test_names_from_memory_reach_the_recogniser(listening, deepgram, claud
     async with annie.call():
         await until(lambda: len(deepgram.listeners) == 2)
     assert deepgram.listeners[1].query["keyterm"] == ["Odile"]
+
+
+async def test_words_typed_during_the_pause_follow_the_spoken_ones(
+    listening, deepgram, say, claude
+):
+    deepgram.hear("Book the vet.")
+    annie = await listening(ANNIE_PAUSE_SECONDS="3")
+    async with annie.call() as call:
+        await call.stream(say("Book the vet.") + QUIET * 2)
+        await until(lambda: claude.streamed)
+        await call.type("Actually the barber.")
+    said = [message["text"] for message in await annie.journal(call, "message")]
+    assert said == ["Book the vet.", "Actually the barber.", "I heard you."]

@@ -57,7 +57,9 @@ def add_compaction(
         problem = error.errors()[0]
         raise SettingError(f"{problem['loc'][0]}: {problem['msg']}") from None
     # Pipecat overwrites `betas` and drops the block, and this private method sees both.
-    create: Any = llm._create_message_stream
+    create: Any = getattr(llm, "_create_message_stream", None)
+    if not create:
+        raise SettingError(f"Compaction needs an AnthropicLLMService, not {type(llm).__name__}.")
 
     async def create_with_compaction(api_call: Any, params: dict[str, Any]) -> AsyncIterator[Any]:
         own = params.get("context_management", {}).get("edits", [])

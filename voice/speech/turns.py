@@ -33,10 +33,10 @@ def wait_seconds(text: str, *, sounds_finished: bool, english: bool = True) -> f
     """How long a pause ends the turn, given its words and how its last ones sounded."""
     if text.endswith(("...", "…", ",")) or (english and _TRAILS_OFF.search(text)):
         return THINKING_SECONDS
-    if sounds_finished:
-        return 0
     if text.endswith(("?", "？", "؟")):
         return QUESTION_SECONDS
+    if sounds_finished:
+        return 0
     if text.endswith((".", "!", "。", "！", "।")) and not (english and _MAY_TRAIL_OFF.search(text)):
         return DOUBT_SECONDS
     return THINKING_SECONDS
@@ -51,8 +51,9 @@ def may_be_finished(text: str, language: str) -> bool:
 class TurnEnd(BaseUserTurnStopStrategy):
     """Ends a turn once all of it is transcribed and the pause is long enough.
 
-    That is `pause_seconds` if given. Otherwise Smart Turn judges the sound, with the transcript
-    as a second opinion. No timer stands in for the recogniser, so a slow one splits no turn.
+    That is `pause_seconds` if given. Otherwise the words decide, and Smart Turn is asked only if
+    their sound could change that. No timer stands in for the recogniser, so a slow one splits no
+    turn.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class TurnEnd(BaseUserTurnStopStrategy):
         self._english = english
         self._speaking = False
         self._text = ""
+        self._pause = bytearray()  # kept from Smart Turn, which should judge the moment of stopping
         self._caught_up = asyncio.Event()
         self._deciding: asyncio.Task[None] | None = None
 
@@ -88,7 +90,10 @@ class TurnEnd(BaseUserTurnStopStrategy):
 
     async def process_frame(self, frame: Frame) -> None:
         if isinstance(frame, InputAudioRawFrame) and self._analyzer:
-            self._analyzer.append_audio(frame.audio, self._speaking)
+            self._pause += frame.audio
+            if not self._deciding:
+                self._analyzer.append_audio(bytes(self._pause), self._speaking)
+                self._pause.clear()
         elif isinstance(frame, VADUserStartedSpeakingFrame):
             self._speaking = True
             await self._stop_deciding()
@@ -105,15 +110,16 @@ class TurnEnd(BaseUserTurnStopStrategy):
             self._caught_up.set()
 
     async def _decide(self, stopped_at: float) -> None:
-        sounds_finished = False
-        if self._analyzer:
-            state, _ = await self._analyzer.analyze_end_of_turn()
-            sounds_finished = state == EndOfTurnState.COMPLETE
         await self._caught_up.wait()
         if self._text:
-            wait = self._pause_seconds or wait_seconds(
-                self._text, sounds_finished=sounds_finished, english=self._english
+            wait, if_finished = (
+                self._pause_seconds
+                or wait_seconds(self._text, sounds_finished=finished, english=self._english)
+                for finished in (False, True)
             )
+            if self._analyzer and wait != if_finished:
+                state, _ = await self._analyzer.analyze_end_of_turn()
+                wait = if_finished if state == EndOfTurnState.COMPLETE else wait
             await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))
         self._deciding = None
         await self.report_user_turn_stopped()
