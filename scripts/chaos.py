@@ -30,7 +30,7 @@ from context_engine.database import EVERYONE, Database, sql
 from context_engine.embedded.postgres import Postgres
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
-from context_engine.ingest import ingester
+from context_engine.ingest import ingester, tailer
 from context_engine.settings import EngineSettings
 from context_engine.worker import work
 from transcripts.records import Message, Session
@@ -82,6 +82,7 @@ def run_engine(settings, broken):
                     await work(engine)
 
     logging.disable(logging.WARNING)
+    tailer.ABANDONED_SECONDS = 2  # so that a short run, too, gets to the killed writers' torn lines
     if broken:
         commit_apart(broken)
     asyncio.run(run())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from tests.fixtures.engine import query
 from tests.waiting import until
+from transcripts.reader import MAX_LINE_BYTES, OVERSIZE_PREFIX_BYTES
 
 ROWS = "SELECT user_id, session_id, id, rev, text FROM messages ORDER BY 1, 2, position"
 OFFSETS = "SELECT path, offset_bytes FROM journals ORDER BY 1"
@@ -30,7 +31,8 @@ class Tables:
         return tables
 
     def set_aside(self, user, number, raw):
-        return any(one[:2] == (user, number) and raw.startswith(one[2]) for one in self.rejects)
+        kept = raw[:OVERSIZE_PREFIX_BYTES] if len(raw.rstrip()) > MAX_LINE_BYTES else raw
+        return (user, number, kept) in self.rejects
 
 
 def _record(raw):
