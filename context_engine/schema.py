@@ -64,7 +64,8 @@ async def prepare(connection: "Connection", home: Path | None) -> str:
             f"This home has kept its memory in the store {remembered}, but the database "
             f"{f'is the store {found}' if found else 'is empty'}. Correct ANNIE_DATABASE_URL, or "
             "restore a backup. To go on with this database, run `annie store accept`: transcripts "
-            "come back from the journals, but notes, memories and tokens do not."
+            "come back from the journals, notes and memories can be imported from the dumps, and "
+            "tokens have to be made again."
         )
     exempt = await connection.fetchval(
         "SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = session_user"

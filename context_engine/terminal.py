@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_IMPERSONAL = {"serve", "engine", "config", "doctor", "users", "store"}
 # Control codes could drive the terminal, and direction overrides could disguise a line.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -33,7 +35,21 @@ def user_name(name: str) -> str:
     return name
 
 
-User = Annotated[str, typer.Option("--user", callback=user_name, help="Whose memory to use.")]
+def _chosen_user(ctx: typer.Context, name: str) -> str:
+    """Remark on a forgotten `--user`, which looks like a lost memory once `default` is adopted."""
+    source = ctx.get_parameter_source("user")
+    personal = ctx.find_root().invoked_subcommand not in _IMPERSONAL
+    if ctx.obj and personal and source and source.name == "DEFAULT":
+        folder = ctx.obj.transcripts
+        with suppress(OSError):
+            if not any((folder / name).glob("*.jsonl")) and (
+                other := next(folder.glob("[a-z0-9]*/*.jsonl"), None)
+            ):
+                note(f"Acting as {name}, who has no transcripts. Try --user {other.parent.name}.")
+    return user_name(name)
+
+
+User = Annotated[str, typer.Option("--user", callback=_chosen_user, help="Whose memory to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Scope = Annotated[str | None, typer.Option("--scope", help="Include what was said in this scope.")]
 

@@ -1,25 +1,14 @@
 """The server: calls, the page and the API on one port."""
 
-import json
-import os
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 
-from context_engine import locks
 from context_engine.engine import Engine
+from context_engine.people.reach import Reach, find, published
 from voice.settings import Settings
 
-
-@dataclass(frozen=True)
-class Reach:
-    """Where a server listens, and the token that lets `annie talk` act as any user at `local`."""
-
-    url: str
-    token: str
-    local: str
+__all__ = ["Reach", "find", "published", "running"]
 
 
 @asynccontextmanager
@@ -74,23 +63,3 @@ async def running(
                     await switchboard.drain(settings.drain_seconds)
             finally:
                 await switchboard.close()
-
-
-@contextmanager
-def published(home: Path, reach: Reach) -> Iterator[None]:
-    """Let `annie talk` find this server, unless the home has one already."""
-    with ExitStack() as stack:
-        with suppress(BlockingIOError):
-            descriptor = stack.enter_context(locks.exclusive(home / "server.json", wait=False))
-            os.ftruncate(descriptor, 0)
-            os.write(descriptor, json.dumps(asdict(reach)).encode())
-            stack.callback(os.ftruncate, descriptor, 0)
-        yield
-
-
-def find(home: Path) -> Reach | None:
-    """The home's running server. Its lock, not the file, says whether it lives."""
-    with suppress(OSError, ValueError):
-        if locks.is_held(home / "server.json"):
-            return Reach(**json.loads((home / "server.json").read_text()))
-    return None

@@ -96,10 +96,8 @@ class Watcher:
                 self._work.clear()
                 await self._work.wait()
             self._reading.add(user)
-            paths, pace = (
-                list(reversed(self._pending.pop(user))),
-                Pace(self._ingester.folder.parent),
-            )
+            paths = list(reversed(self._pending.pop(user)))
+            pace = Pace(self._ingester.folder.parent)
             async with backoff:
                 ingested, paths = await self._ingester.batch(user, paths)
                 for reject in ingested.rejects:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from context_engine.errors import NotFoundError, SettingError
+from context_engine.people.reach import find
 from context_engine.settings import EngineSettings, is_local, origins
 from context_engine.terminal import (
     Json,
@@ -167,6 +168,8 @@ def _address(settings: EngineSettings, url: str | None) -> str:
     except ValueError as error:
         raise SettingError(f"--url {error}.") from None
     usual = f"{'https' if settings.tls_cert else 'http'}://127.0.0.1:7860"
+    if running := find(settings.home):  # "every interface" is no address for a browser
+        usual = running.url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     return (addresses or usual).partition(",")[0]
 
 

@@ -10,6 +10,7 @@ import pytest
 from context_engine import dumps, locks
 from context_engine.errors import AnnieError
 from context_engine.people import adoption
+from context_engine.people.reach import Reach, published
 from tests.fixtures.engine import ANNIE, append, query, session_bytes
 
 
@@ -97,6 +98,13 @@ async def test_the_commands_add_list_and_revoke(engine, journal, annie):
     assert "█" in first.stdout
     assert await engine.people.redeem(link.removeprefix("https://annie.example/#sign-in="))
     assert [session.id for session in await engine.sessions("mira")] == ["bees"]
+
+    assert "--user mira" in annie("sessions").stderr
+    with published(engine.settings.home, Reach("http://0.0.0.0:8123", "", "")):
+        shown = annie("users", "link", "mira", "--json")
+    assert json.loads(shown.stdout)["link"].startswith("http://127.0.0.1:8123/#")
+    assert not shown.stderr
+    await query(engine, "DELETE FROM tokens WHERE kind = 'code'")
 
     second = json.loads(annie("users", "add", "mira", "--read-only", "--json").stdout)
     assert second.keys() == {"user", "token"} and engine.people.grant(second["token"]).read_only
