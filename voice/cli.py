@@ -1,7 +1,9 @@
 """The `annie` command. Only `serve` and `talk` import Pipecat."""
 
 import asyncio
+import atexit
 import logging
+import os
 import signal
 import sys
 from collections.abc import Coroutine
@@ -14,6 +16,7 @@ import typer
 from typer.core import TyperCommand
 
 from context_engine import cli as engine_cli
+from context_engine.embedded.downloads import work_left_running
 from context_engine.errors import AnnieError, SettingError
 from context_engine.terminal import Json, User, echo, note, print_json, print_table, safe
 from voice.settings import Settings
@@ -169,6 +172,24 @@ class _PlainLog(logging.Formatter):
 
 
 def main() -> None:
+    status: object = None
+
+    @atexit.register  # early, so that it runs late
+    def leave_threads_alone() -> None:
+        # Python's own exit aborts the process if a thread comes back from loading a model then.
+        if isinstance(status, int) and work_left_running():
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            os._exit(status)
+
+    try:
+        _run()
+    except SystemExit as stop:
+        status = stop.code or 0
+        raise
+
+
+def _run() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainLog("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

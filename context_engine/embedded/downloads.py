@@ -25,10 +25,11 @@ from context_engine.errors import AnnieError
 if TYPE_CHECKING:
     import httpx
 
-__all__ = ["Model", "announce", "ensure", "in_thread", "is_cached"]
+__all__ = ["Model", "announce", "ensure", "in_thread", "is_cached", "work_left_running"]
 
 T = TypeVar("T")
 _CONTENTS = ".contents"
+_THREAD = "annie-in-thread"
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,13 @@ async def in_thread(work: Callable[[], T]) -> T:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, name=_THREAD, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+def work_left_running() -> bool:
+    """Whether anything given to `in_thread` has not ended."""
+    return any(thread.name == _THREAD for thread in threading.enumerate())
 
 
 def _build(model: Model, target: Path) -> None:
