@@ -7,7 +7,7 @@ import wave
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from context_engine.activity import live_call
 from context_engine.embedded.downloads import in_thread
@@ -18,6 +18,9 @@ from voice import server
 from voice.resume import read_back
 from voice.settings import Settings
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
+
+if TYPE_CHECKING:
+    from voice.client import Exchange
 
 MAX_RECORDING_SECONDS = 3600
 MAX_PIPED_BYTES = 200_000_000
@@ -101,28 +104,41 @@ async def talk(
         async with Client.call(reach.local, reach.token, user=user, **options) as client:
             session, name = client.info["id"], client.info["name"]
             refusal = client.exchange.reply if client.ended else ""
+            early = _problems(client.exchange)  # such as a key that Deepgram rejects
             async for item in _each(ready):
                 if client.ended:
-                    raise AnnieError(f"The call ended ({client.ended}). {refusal}".strip())
+                    raise _cut_off(client.ended, refusal)
                 turn = await (client.type(item) if isinstance(item, str) else client.speak(item))
                 heard = " ".join(turn.heard)
                 turns.append({"heard": heard, "reply": turn.reply, "latency_ms": turn.latency_ms})
                 if recording:
                     recording.writeframes(turn.audio)
-                causes = [error for trace in turn.traces for error in trace.get("errors", ())]
-                for problem in dict.fromkeys(turn.errors + causes):
+                problems, early = list(dict.fromkeys(early + _problems(turn))), []
+                if problems and not heard:
+                    raise AnnieError("\n".join(problems))
+                for problem in problems:
                     note(problem)
+                if client.ended and not turn.reply:
+                    raise _cut_off(client.ended, "The last turn got no answer.")
                 if inputs or not sys.stdin.isatty():
                     echo(f"You: {heard or '(nothing was heard)'}", err=as_json)
                 if turn.reply:
                     echo(f"{name}: {turn.reply}", err=as_json)
-                elif client.ended:
-                    raise AnnieError(f"The call ended ({client.ended}) before Annie answered.")
         await _journal_finished(settings.transcripts / user / f"{session}.jsonl")
     if as_json:
         print_json({"session": session, "turns": turns})
     else:
         _say(f"Session {session}")
+
+
+def _problems(turn: "Exchange") -> list[str]:
+    return turn.errors + [error for trace in turn.traces for error in trace.get("errors", ())]
+
+
+def _cut_off(reason: str, detail: str) -> AnnieError:
+    lost = "The connection to Annie was lost; her log may say why."
+    what = lost if reason == "closed" else f"The call ended ({reason})."
+    return AnnieError(f"{what} {detail}".strip())
 
 
 def _say(line: str) -> None:

@@ -1,4 +1,4 @@
-"""The recordings that `annie talk` takes."""
+"""`annie talk`: the recordings that it takes, and a call that breaks."""
 
 import io
 import os
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from context_engine import SettingError
+from context_engine import AnnieError, SettingError
 from voice import talk
 
 
@@ -59,3 +59,33 @@ def test_a_pipe_has_a_limit(pipe, monkeypatch):
     monkeypatch.setattr(talk, "MAX_PIPED_BYTES", 1000)
     with pytest.raises(SettingError, match="pipe with over 1,000 bytes"):
         talk.read_recording(pipe)
+
+
+async def test_a_lost_connection_is_named(serve, claude, monkeypatch, capsys):
+    from voice.client import Client
+
+    annie, take_turn = await serve(), Client.type
+
+    async def drop(client, text):
+        await client.socket.close()
+        return await take_turn(client, text)
+
+    monkeypatch.setattr(Client, "type", drop)
+    monkeypatch.setattr(talk.server, "find", lambda home: annie.reach)
+    with pytest.raises(AnnieError, match=r"connection to Annie was lost.*no answer"):
+        await talk.talk(
+            annie.settings, ["Hi"], out=None, as_json=False, user="default", resume=None
+        )
+    assert "nothing was heard" not in capsys.readouterr().out
+
+
+async def test_a_failure_before_the_first_turn_fails_the_command(
+    serve, claude, deepgram, say, home, monkeypatch
+):
+    annie = await serve(hearing=True, DEEPGRAM_API_KEY="wrong")
+    monkeypatch.setattr(talk.server, "find", lambda home: annie.reach)
+    soundfile.write(path := home / "said.wav", np.frombuffer(say("Hello."), "<i2"), 16_000)
+    with pytest.raises(AnnieError, match="rejected DEEPGRAM_API_KEY"):
+        await talk.talk(
+            annie.settings, [path], out=None, as_json=False, user="default", resume=None
+        )
