@@ -67,6 +67,14 @@ async def prepare(connection: "Connection", home: Path | None) -> str:
             "come back from the journals, notes and memories can be imported from the dumps, and "
             "tokens have to be made again."
         )
+    # A restore adds them last. Erasing relies on their cascades, and would silently leave rows.
+    if applied and not await connection.fetchval(
+        "SELECT 1 FROM pg_constraint WHERE connamespace = 'annie'::regnamespace AND contype = 'f'"
+    ):
+        raise UnfitStoreError(
+            "The database has no foreign keys, so its restore is unfinished or has failed. "
+            "Restore it as docs/operations.md says."
+        )
     exempt = await connection.fetchval(
         "SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = session_user"
     )

@@ -1,7 +1,10 @@
 """The shape of the database, row-level security, and which databases a home will use."""
 
+import asyncio
 import json
+import os
 import re
+import subprocess
 import uuid
 from contextlib import AsyncExitStack
 
@@ -10,6 +13,8 @@ import pytest
 
 from context_engine import schema
 from context_engine.database import EVERYONE, sql
+from context_engine.embedded.postgres import POSTGRES
+from context_engine.embedded.programs import install
 from context_engine.errors import MemoryUnavailableError
 from context_engine.schema import UnfitStoreError
 from tests.fixtures.engine import query
@@ -68,6 +73,37 @@ async def login(request, database_url):
     await admin.execute(f"CREATE ROLE {role} LOGIN; GRANT CREATE ON DATABASE {name} TO {role}")
     await admin.close()
     return database_url.replace("//annie@", f"//{role}@")
+
+
+async def test_only_a_whole_restore_is_used(open_engine, login, journal):
+    async def run(program, *arguments, **options):
+        return await asyncio.to_thread(
+            subprocess.run,
+            [programs / program, "--dbname", login, *arguments],
+            capture_output=True,
+            env=os.environ | {"PGOPTIONS": "-c annie.user=*"},
+            **options,
+        )
+
+    async def restore(*arguments):
+        await run("psql", "-c", "DROP SCHEMA annie CASCADE", check=True)
+        flags = ["--enable-row-security", "--single-transaction", "--no-owner", "--no-privileges"]
+        await run("pg_restore", *flags, *arguments, input=backup.stdout, check=True)
+
+    path = journal("s", "I keep bees")
+    async with open_engine(ANNIE_DATABASE_URL=login) as engine:
+        programs = await install(POSTGRES, engine.settings.cache)
+        await engine.ingest()
+    path.unlink()
+    flags = ["--enable-row-security", "--schema=annie", "--format=custom"]
+    backup = await run("pg_dump", *flags, check=True)
+    await restore("--section=pre-data", "--section=data")
+    with pytest.raises(schema.UnfitStoreError, match="no foreign keys"):
+        async with open_engine(ANNIE_DATABASE_URL=login):
+            pass
+    await restore()
+    async with open_engine(ANNIE_DATABASE_URL=login) as engine:
+        assert await engine.search("default", "bees")
 
 
 async def test_a_query_that_forgets_its_filter_reaches_nobody_else(open_engine, login, journal):
