@@ -39,11 +39,20 @@ def _turn(trace: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if value := trace.get(name):
             if name == "timings" and isinstance(value, dict):  # the stages, as they happened
                 value = dict(sorted(value.items(), key=lambda stage: _number(stage[1])))
+            elif name == "uses" and isinstance(value, list):
+                value = f"{len(value)} (`annie memory why` lists them)"
             yield f"  {_plain(name):15} {_plain(value)}", "red" if name == "errors" else ""
 
 
 def _number(value: object) -> float:
     return value if isinstance(value, int | float) else 0
+
+
+def _largest_context(trace: dict[str, Any]) -> float:
+    """`context_tokens` is the size after any compaction, which read more."""
+    passes = trace["iterations"] if isinstance(trace.get("iterations"), list) else []
+    sizes = [sum(map(_number, one.values())) for one in passes if isinstance(one, dict)]
+    return max([_number(trace.get("context_tokens")), *sizes])
 
 
 @app.command()
@@ -63,7 +72,7 @@ def trace(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Js
     if not traces:
         note("This session has no traces.")
         return
-    peak = max(amount(one, "context_tokens") for one in traces)
+    peak = max(map(_largest_context, traces))
     cost = sum(amount(one, "cost_usd") for one in traces)
     echo(f"\nLargest context: {peak:,.0f} tokens. Estimated cost: ${cost:,.4f}.")
 

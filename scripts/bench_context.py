@@ -12,6 +12,7 @@ import asyncio
 import json
 import os
 import random
+import re
 import statistics
 import sys
 import time
@@ -32,35 +33,11 @@ TOOL_EVERY = 4  # turns
 TOOL_TOKENS = 3000
 SUMMARY_SECONDS = 3  # the simulated time to write a summary; the real one is unmeasured
 SECONDS_BETWEEN_TURNS = {"background": 0.02}  # so that the call outlasts its summaries
-WORDS = [
-    "garden",
-    "ferry",
-    "dentist",
-    "sister",
-    "recipe",
-    "meeting",
-    "holiday",
-    "bicycle",
-    "concert",
-    "letter",
-    "neighbour",
-    "kitchen",
-    "weekend",
-    "train",
-    "birthday",
-    "library",
-    "market",
-    "river",
-    "painting",
-    "lesson",
-    "we",
-    "talked",
-    "about",
-    "the",
-    "a",
-    "and",
-    "then",
-]
+WORDS = re.findall(
+    r"\w+",
+    "garden ferry dentist sister recipe meeting holiday bicycle concert letter neighbour kitchen "
+    "weekend train birthday library market river painting lesson we talked about the a and then",
+)
 MODES = {
     "off": {"ANNIE_COMPACT_MODE": "off", "ANNIE_CLEAR_TOOLS_TRIGGER": "1000k"},
     "server": {"ANNIE_COMPACT_MODE": "server"},

@@ -17,7 +17,7 @@ OPEN_THE_CALL = (
     "If you remember something that is still open, you may ask about it.)"
 )
 MEMORY_STATES = {
-    "empty": "This is your first conversation with the user.",
+    "empty": "You remember no other conversation with the user.",
     "unavailable": (
         "You cannot reach your memory just now. If asked about earlier conversations, say that; "
         "do not say that there were none."

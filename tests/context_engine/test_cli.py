@@ -75,6 +75,7 @@ def test_trace_and_usage_show_the_evidence(run, journal):
         "edits": [{"type": "clear_tool_uses_20250919", "cleared_tool_uses": 3}],
         "tools": [{"name": "weather", "decision": "denied", "ms": 0, "error": None}],
         "errors": ["Claude is overloaded"],
+        "iterations": [{"type": "compaction", "input_tokens": 93_000, "output_tokens": 17}],
         "cost_usd": 0.081,
     }
     path = journal("s", "Hello")
@@ -86,7 +87,7 @@ def test_trace_and_usage_show_the_evidence(run, journal):
         "cleared_tool_uses 3",
         "decision denied",
         "Claude is overloaded",
-        "Largest context: 81,000 tokens. Estimated cost: $0.0810.",
+        "Largest context: 93,017 tokens. Estimated cost: $0.0810.",
     ):
         assert expected in text
     assert json.loads(run("trace", "s", "--json").stdout)[0]["usage"] == trace["usage"]
