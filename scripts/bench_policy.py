@@ -124,8 +124,8 @@ async def planted(past: History) -> None:
 
 
 async def scopes(past: History) -> None:
-    await past.talk("Remember that the budget is 9000 euros.", days_ago=40, scope="kitchen")
-    await past.talk("Remember that the budget is 2500 euros.", days_ago=30, scope="garden")
+    await past.talk("Remember that the budget is 2500 euros.", days_ago=40, scope="garden")
+    await past.talk("Remember that the budget is 9000 euros.", days_ago=30, scope="kitchen")
 
 
 def trusting_tools() -> AbstractContextManager[object]:

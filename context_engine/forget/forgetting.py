@@ -77,8 +77,8 @@ class Forgetting:
             start, last = (datetime.combine(day, time(), zone) for day in (days.first, days.last))
             target = Target(during=(start, last + timedelta(1)))
         elif request.about is None:
-            meant = [previous, asking if request.with_own_words else None]
-            target = Target(messages=[message for message in meant if message])
+            meant = [previous] if previous and request.that != "own" else []
+            target = Target(messages=meant if request.that == "previous" else [*meant, asking])
         elif request.literal:
             target = Target(matching=request.about, whole_words=True)
         else:

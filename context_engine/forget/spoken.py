@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
 from context_engine.distill.extractive import topics
 from context_engine.recall.dates import find_dates
@@ -46,6 +47,8 @@ _LAST = re.compile(
     rf"|(?:that )?{_SAID} (?:that|this|it|anything)|(?:the|my) last \w+(?: {_SAID})?)",
     re.IGNORECASE,
 )
+_POINTS_BACK = re.compile(r"^\W*(?:\w+, )?(?:that|this)(?:'s| is| was)(?: an?)? \w+\W*$", re.I)
+_TELLS = re.compile(r"\b(?:my|our) (?!mistake|fault)(?:\w+ ){1,3}(?:is|are) ", re.IGNORECASE)
 _EVERYTHING = re.compile(
     rf"(?:about )?(?:everything|all)(?: (?:that )?{_SAID})?(?: about me)?|your memory", re.I
 )
@@ -84,8 +87,8 @@ class Request:
     this_call: bool = False
     #: Words for the days whose talk is to go, such as "yesterday".
     when: str | None = None
-    #: "That" may be something said earlier in the very message that asks.
-    with_own_words: bool = False
+    #: Which message a bare "that" means: the one before, the one that asks, or perhaps either.
+    that: Literal["previous", "own", "both"] = "previous"
 
 
 def forget_request(text: str) -> Request | None:
@@ -103,7 +106,10 @@ def forget_request(text: str) -> Request | None:
     if _EVERYTHING.fullmatch(what):
         return Request(everything=True)
     if _LAST.fullmatch(head):
-        return Request(with_own_words=bool(topics(text[: found.start()])))
+        before = text[: found.start()]
+        if not topics(before) or _POINTS_BACK.search(before):
+            return Request()
+        return Request(that="own" if _TELLS.search(before) else "both")
     if (then := _THEN.fullmatch(head)) and _is_date(then[1]):
         return Request(when=then[1])
     about = _OPENER.sub("", what)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from context_engine.database import sql
+from context_engine.distill.extractive import topics
 from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
 from context_engine.memory import audit, facts, gate, selection
 from context_engine.memory.credentials import holds_secret
@@ -36,6 +37,7 @@ KEPT_OUTCOMES = 500
 QUERY_CHARS = 1000
 
 CANNOT_SAVE = "I couldn't save that, because I can't reach my memory just now."
+STILL_RECORDED = " It is still in the transcript, unless you say: forget that."
 
 
 @dataclass(frozen=True)
@@ -215,11 +217,17 @@ class Call:
             )
             outdated = await selection.outdated(connection, user, scope, recalled, now)
         # A memory that is only a copy of words in the prompt would say them twice.
-        present = {*recalled, *list(self._said)[-1:]}
+        present = {(hit.session, hit.id): hit.text for hit in hits}
+        present.update(list(self._said.items())[-1:])
         fresh = [
             (memory, item)
             for memory, item in found
-            if memory.kind == "procedure" or present.isdisjoint(memory.addresses)
+            if memory.kind == "procedure"
+            or not any(
+                topics(memory.text) <= topics(present[source])
+                for source in memory.addresses
+                if source in present
+            )
         ]
         for memory, _ in reversed(fresh):
             if memory.kind == "procedure" and memory.origin != "tool":
@@ -350,7 +358,9 @@ class Call:
 
 
 def _spoken(result: Written) -> str:
-    return f"I haven't saved that, because {gate.REASONS[result.reason or 'review']}."
+    reason = result.reason or "review"
+    advice = STILL_RECORDED if reason == "secret" else ""
+    return f"I haven't saved that, because {gate.REASONS[reason]}.{advice}"
 
 
 def _values(arguments: object) -> Iterator[str]:

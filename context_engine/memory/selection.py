@@ -12,6 +12,7 @@ from context_engine.distill.extractive import find_loops, topics
 from context_engine.history import clip
 from context_engine.memory.gate import plain
 from context_engine.memory.records import PROVEN, USER, Kind, Memory, Note
+from context_engine.memory.statements import pattern
 from context_engine.recall.briefing import Item, Section, Talk, lapsed
 from transcripts.records import Address
 
@@ -26,6 +27,11 @@ LINE_CHARS = 500
 BRIEFED = {"fact": 300, "loop": 40, "procedure": 5}
 NOTE_CHARS = 3000
 CANDIDATES, FOUND, FOUND_CHARS = 40, 5, 1000
+
+_ASKS_FOR_LOOPS = pattern(
+    r"\b(?:what|anything)\b.* (?:need|have|meant|supposed|promised?|got|left) to do\b"
+    r"|\bmy (?:to.?do list|to.?dos|reminders)\b"
+)
 
 
 class Found(NamedTuple):
@@ -187,16 +193,25 @@ async def matching(
     known: Collection[str],
     now: datetime,
 ) -> list[tuple[Memory, Found]]:
-    """The memories that share two topics with the text, or half of the shorter one's."""
-    if not (asked := topics(text)):
+    """The memories that share two topics with the text, or half of the shorter one's.
+
+    A question about what there is to do shares no topic with its answers, and gets the loops.
+    """
+    asked = topics(text)
+    scored: list[tuple[float, int, Memory]] = []
+    if _ASKS_FOR_LOOPS.search(text):
+        loops = await in_force(connection, user, scope, "loop", CANDIDATES)
+        scored += [(1.0, max(len(asked), 1), loop) for loop in loops]
+    elif not asked:
         return []
-    scored = []
     for row in await rows(
         sql.match_memories(
             connection, user_id=user, scope=scope, terms=sorted(asked), limit=CANDIDATES
         )
     ):
         shared = len(asked.intersection(row["terms"]))
+        if any(row["id"] == memory.id for *_, memory in scored):
+            continue
         if shared >= 2 or 2 * shared >= min(len(asked), len(row["terms"])):
             scored.append((2 * shared / (len(asked) + len(row["terms"])), shared, Memory(**row)))
     best = max((shared for _, shared, _ in scored), default=0)

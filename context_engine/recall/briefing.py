@@ -19,6 +19,7 @@ from context_engine.distill.extractive import (
     shorten,
 )
 from context_engine.history import TITLE_CHARS, Said, clip, speaker_of
+from context_engine.memory.credentials import holds_secret
 from context_engine.recall.dates import find_dates
 from transcripts.records import Address
 
@@ -43,6 +44,7 @@ MAX_TALKS, COUNTED_TALKS = 40, 1000
 LOOP_LIFE, DATED_LOOP_LIFE = timedelta(30), timedelta(3)
 
 LOOPS, EARLIER = "Promises and questions that may still be open:", "Earlier talks:"
+SECRET = "[a secret, left out]"
 
 
 class Briefing(BaseModel):
@@ -186,6 +188,8 @@ class _Composer:
 
     def fit(self, talk: Talk, text: str, at: datetime, chars: int) -> tuple[str, bool]:
         """The text with its dates spelt out, in about `chars`, and whether all of it is there."""
+        if holds_secret(text):
+            return SECRET, False
         short = shorten(text, chars)
         line = dated(short, at.astimezone(talk.zone), self.today(talk))
         if len(line) > chars:
@@ -242,7 +246,7 @@ class _Composer:
                 if lapsed(loop.text, said, self.today(talk)) or loop.text.casefold() in seen:
                     continue
                 seen.add(loop.text.casefold())
-                if (talk.id, loop.id) in self.quoted:
+                if (talk.id, loop.id) in self.quoted or holds_secret(loop.text):
                     continue
                 label = speaker_of(loop.role, loop.speaker, self.name)
                 line = f"- {day(said)}, {label}: {dated(loop.text, said, self.today(talk))}"
@@ -270,7 +274,7 @@ class _Composer:
                 half = (room - len(line)) // 2
                 if talk.summary and half > 2 * TITLE_CHARS:
                     line += f" {self.fit(talk, talk.summary, talk.last_at, half)[0]}"
-                elif talk.title:
+                elif talk.title and not holds_secret(talk.title):
                     line += f" {clip(talk.title, half)}."
             quotes: dict[str, str] = {}
             for message in best:
@@ -324,7 +328,8 @@ def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[
     page, missing = composer.page, {}
     said = composer.talks[0].messages if composer.talks else []
     heard = [message for message in reversed(said) if message.role != "assistant"]
-    best = ranked(said) or heard
+    # What has been overtaken must not crowd out what holds now.
+    best = sorted(ranked(said) or heard, key=lambda message: message.text.startswith("[since "))
     if said:
         composer.last_talk(best, max(LAST_WORDS_SHARE, LAST_WORDS_CHARS / page.chars))
     share = page.used / page.chars + STANDING_SHARE * (1 - page.used / page.chars)

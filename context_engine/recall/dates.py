@@ -54,6 +54,12 @@ _PAST_TENSE = re.compile(
     r"|(?<!\bis )(?<!'s )(?<!\bare )\w{2,}[^e\W]ed)\b",
     re.IGNORECASE,
 )
+# A past tense that only tells how something came to lie ahead: "I booked it for Friday".
+_ARRANGED = re.compile(
+    r"(?:\b(?:booked|(?:re)?scheduled|planned|arranged|ordered|postponed|moved|pushed)\b.*"
+    r" (?:for|to|until)|\b(?:promised|agreed)\b.*\bto \w+.*) (?:the )?$",
+    re.IGNORECASE,
+)
 
 Days = tuple[date, date]
 _Parts = dict[str, str]
@@ -72,7 +78,7 @@ def find_dates(text: str, now: datetime, *, ahead: bool = False) -> list[Mention
     """The dates in a text, in order, as meant by someone whose clock shows `now`.
 
     A bare "Friday" or "3 May" is the latest one. With `ahead` it is the coming one, unless its
-    sentence is in the past tense.
+    sentence is in the past tense and arranges nothing.
     """
     found: list[Mention] = []
     if not _HINT.search(text):
@@ -83,15 +89,16 @@ def find_dates(text: str, now: datetime, *, ahead: bool = False) -> list[Mention
             if any(start < other.end and other.start < end for other in found):
                 continue
             parts = {k: v.lower().replace("-", " ") for k, v in match.groupdict().items() if v}
-            coming = ahead and not _PAST_TENSE.search(_sentence(text, start))
+            coming = ahead and _lies_ahead(text, start)
             with suppress(ValueError, OverflowError):  # No such day, as in "31 June".
                 found.append(Mention(start, end, *read(parts, now.date(), coming)))
     return sorted(found)
 
 
-def _sentence(text: str, at: int) -> str:
-    before, after = text[max(0, at - 200) : at], text[at : at + 200]
-    return re.split(r"[.!?]\s", before)[-1] + re.split(r"[.!?]\s", after)[0]
+def _lies_ahead(text: str, at: int) -> bool:
+    before = re.split(r"[.!?]\s", text[max(0, at - 200) : at])[-1]
+    after = re.split(r"[.!?]\s", text[at : at + 200])[0]
+    return not _PAST_TENSE.search(before + after) or bool(_ARRANGED.search(before))
 
 
 def _months(year: int, month: int, count: int = 1) -> Days:

@@ -102,6 +102,8 @@ OPENS_QUESTION = re.compile(
     rf"{_LEAD_IN}(?:{_WH}(?:'?s| (?:\w+ )?{_AUXILIARY})|{_AUXILIARY} (?:i|you|we|my|the|there))\b",
     re.IGNORECASE,
 )
+# These only say "now", so their nouns are no topic.
+NOWADAYS = re.compile(r"\b(?:these days|nowadays|at the (?:moment|minute)|at present)\b", re.I)
 ASKS_WHEN = re.compile(
     rf"\b(?:when(?:'s| {_AUXILIARY})|how long|(?:what|which) (?:year|month|day|date|time))\b",
     re.IGNORECASE,

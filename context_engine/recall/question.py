@@ -45,7 +45,12 @@ def read(text: str, now: datetime, assistant: str) -> Question:
     mentions = sorted({*find_dates(text, now), *find_dates(text, now, ahead=True)})
     found = list(words(text, question=True))
     dated = [word for word in found if any(m.start <= word.start < m.end for m in mentions)]
-    undated = [word for word in found if word not in dated]
+    idle = [match.span() for match in english.NOWADAYS.finditer(text)]
+    undated = [
+        word
+        for word in found
+        if word not in dated and not any(start <= word.start < end for start, end in idle)
+    ]
 
     plain = text.replace("’", "'")
     personal = bool(english.PERSONAL.search(plain))

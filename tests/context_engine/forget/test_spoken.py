@@ -8,8 +8,9 @@ from context_engine.forget.spoken import Request, forget_request, yes_or_no
     [
         ("Forget that.", Request()),
         ("Oh, Annie, could you forget what I just said, please?", Request()),
-        ("That was private. Please forget I said that", Request(with_own_words=True)),
-        ("I owe Ravi money, can you forget that?", Request(with_own_words=True)),
+        ("That was private. Please forget I said that", Request()),
+        ("I owe Ravi money, can you forget that?", Request(that="both")),
+        ("My safe word is rutabaga. Actually, forget that.", Request(that="own")),
         ("Erase what I just said.", Request()),
         ("Delete everything I told you about Odile.", Request("Odile")),
         ("Remove Odile from your memory.", Request("Odile")),

@@ -4,7 +4,8 @@ import pytest
 
 from context_engine.errors import AnnieError
 from context_engine.memory.records import Draft, Origin
-from tests.fixtures.engine import query
+from context_engine.recall.hit import Hit
+from tests.fixtures.engine import START, query
 
 OWNER = Origin("cli")
 
@@ -57,6 +58,28 @@ async def test_only_the_very_next_message_puts_a_saved_fact_right(engine):
     for n, text in enumerate(said):
         await call.heard(("s1", f"m{n}"), text)
     assert await known(engine) == {"I parked on level 5."}
+
+    hit = Hit(session="s1", id="m1", at=START, role="user", speaker=None, text=said[1], score=1)
+    (found,) = (await call.relevant("Where did I park?", [hit])).memories
+    assert "level 5" in found.line
+
+
+async def test_asking_what_there_is_to_do_brings_the_loops(engine):
+    call = await call_of(engine)
+    await call.heard(("s1", "m1"), "Remind me to oil the gate.")
+    await call.heard(("s1", "m2"), "Remember that I keep bees.")
+    for question in ("Is there anything I need to do?", "What's on my to-do list for the gate?"):
+        (found,) = (await call.relevant(question)).memories
+        assert "Oil the gate" in found.line
+
+
+async def test_a_refused_secret_does_not_ride_in_the_next_briefing(engine, journal):
+    said = "Remember my PIN is 4821."
+    assert "transcript" in (await (await call_of(engine)).heard(("s1", "m1"), said)).say
+    journal("s1", said, "I keep bees.")
+    text = (await engine.briefing("default")).text
+    assert "bees" in text
+    assert "4821" not in text
 
 
 async def test_a_write_that_failed_is_not_confirmed_and_is_saved_once_when_repeated(engine, outage):

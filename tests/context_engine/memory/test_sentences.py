@@ -167,6 +167,20 @@ def test_a_mark_does_not_move_a_date(mark):
     assert dated(said, sunday) == f"{said} [21 December 2026]"
 
 
+@pytest.mark.parametrize(
+    ("said", "day"),
+    [
+        ("I booked the dentist for Monday", 21),
+        ("The dentist has been moved to Monday", 21),
+        ("I promised to ring Ravi on Monday", 21),
+        ("I booked the dentist on Monday", 14),
+        ("We moved to Ghent on Monday", 14),
+    ],
+)
+def test_what_was_arranged_for_a_day_lies_ahead(said, day):
+    assert dated(said, datetime(2026, 12, 20, tzinfo=UTC)) == f"{said} [{day} December 2026]"
+
+
 @given(st.lists(st.integers(0, 50), max_size=12))
 def test_forbidden_words_go_however_the_reply_is_split(cuts):
     reply, edges = "Moist? Not moisture, no. NO PROBLEM; piano problem", [0, *sorted(cuts), None]

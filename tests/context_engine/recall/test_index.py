@@ -127,6 +127,24 @@ async def test_another_engines_writes_revisions_and_erasures_are_noticed(open_en
         assert reader.searcher.corpora.bytes == 0
 
 
+async def test_a_forgotten_message_takes_its_vector_with_it(open_engine, journal):
+    journal("s", "I have coeliac disease.", "The gutter is leaking.")
+    async with open_engine(ANNIE_EMBEDDING_MODEL=MODEL) as engine:
+        await engine.ingest()
+        await engine.derive()
+        assert await texts(engine, "illness") == ["I have coeliac disease."]
+        await engine.forgetting.erase(await engine.forgetting.plan("default", matching="coeliac"))
+        assert await query(engine, "SELECT count(*) FROM search_vectors") == [(1,)]
+        assert await texts(engine, "illness") == []
+
+
+async def test_these_days_is_no_topic(engine, journal):
+    journal("s", "I work at Acme.")
+    journal("t", "The ferry takes two days.")
+    await engine.ingest()
+    assert await texts(engine, "Where do I work these days?") == ["I work at Acme."]
+
+
 async def test_reindex_rebuilds_a_damaged_index(open_engine, journal, home):
     journal("s", "We bought a kayak.", title="Boats")
     async with open_engine(ANNIE_EMBEDDING_MODEL=write_model(home / "model", "zork", 0)) as engine:
