@@ -37,6 +37,7 @@ async def step(*arguments, **keywords):
 
 async def main():
     async with Engine.open(Settings.load()) as engine:
+        engine.database.analyse = lambda: asyncio.sleep(0)  # its commit is no batch's
         setattr(owner, sys.argv[1], step)
         await engine.ingest()
 
