@@ -151,7 +151,7 @@ def _entries(folder: Path, user: str, *, top: bool = True) -> Iterator[tuple[str
 def _write(drop: _Drop, report: Report, now: datetime) -> None:
     verdict = "Imported" if report.ok else "Not imported, or only in part,"
     lines = [
-        f"{verdict} at {now:%Y-%m-%d %H:%M %Z}: {drop.path.name}",
+        f"{verdict} at {now:%Y-%m-%d %H:%M %Z} for {drop.user}: {drop.path.name}",
         report.summary(),
         *report.remarks(),
         "",

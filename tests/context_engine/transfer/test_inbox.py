@@ -64,7 +64,8 @@ async def test_a_copy_that_stalls_and_resumes_is_completed(engine, folder, whole
         append(folder / "slow", whole[start : start + size])
         await inbox.sweep(engine)
     assert await texts(engine) == ["A", "B", "C", "D"]
-    assert (folder / "_reports/slow.txt").read_text().startswith("Imported at")
+    report = (folder / "_reports/slow.txt").read_text()
+    assert report.startswith("Imported at") and " for default: slow\n" in report
 
 
 async def test_an_unknown_file_is_reported_once_and_kept(engine, folder):
