@@ -64,3 +64,10 @@ async def test_a_link_signs_in_once_and_a_read_only_token_offers_no_changes(
                 page.get_by_role("main").get_by_text(shown).locator("visible=true")
             ).not_to_have_count(0)
             assert await page.get_by_role("main").get_by_role("button").count() == 0
+
+
+async def test_no_view_takes_input_before_the_user_is_known(visit, own_site):
+    async with own_site() as (url, _):
+        page = await visit(url=url, before="fetch = () => new Promise(() => {});")
+        await expect(page.get_by_role("banner")).to_be_visible()
+        await expect(page.get_by_role("textbox")).to_have_count(0)
