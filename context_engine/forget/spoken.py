@@ -44,6 +44,7 @@ _THIS_CALL = re.compile(
 _THEN = re.compile(rf"{_ALL_SAID}(?:(?<=talked) about)?(?: on)? (.+)", re.IGNORECASE)
 _LAST = re.compile(
     rf"(?:about )?(?:(?:all )?(?:that|this)(?: last)?(?: one| bit| part| thing)?|what {_SAID}"
+    r"(?: earlier| before| just now| a (?:moment|minute) ago)?"
     rf"|(?:that )?{_SAID} (?:that|this|it|anything)|(?:the|my) last \w+(?: {_SAID})?)",
     re.IGNORECASE,
 )
@@ -125,6 +126,7 @@ def _is_date(words: str) -> bool:
 def yes_or_no(text: str) -> bool | None:
     """The answer to "shall I erase it?". Only a plain yes is one; None is any other talk."""
     words = " ".join(re.findall(r"[\w']+", text[:MAX_CHARS].lower().replace("’", "'")))
+    words = re.sub(r"\bno (?:problem|worries)\b", "ok", words)
     if _NO.search(words):
         return False
     return True if _AGREES.fullmatch(words) and "?" not in text else None

@@ -49,12 +49,12 @@ _RULE = pattern(
     rf"|(?:only |don['’]?t |do not )?{_VERBS}.* {_FROM_NOW}\W*$"
     r"|(?:don['’]?t|do not) (?:say|use|call|mention)\b.* (?:again|any ?more)\W*$"
     rf"|{_FROM_NOW},? (?:no more|I(?: want|['’]d like) (?:all |your )*(?:answers|replies)) "
-    r"|keep (?:all )?your (?:answers|replies) |stop (?:saying|calling me|apologi[sz]ing)\b"
+    r"|keep (?:all )?your (?:answers|replies) |stop (?:saying|using|calling me|apologi[sz]ing)\b"
     rf"|(?:don['’]?t|do not) call me {_FORM_OF_ADDRESS}"
     rf"|(?:you can )?call me (?=(?-i:[A-Z])){_FORM_OF_ADDRESS}).*)"
 )
 _IDIOM = pattern(
-    r"never say (?:never|die)\b|(?:say|saying|mention) (?:that|this|it)(?: again)?\W*$"
+    r"never say (?:never|die)\b|(?:say|saying|using|mention) (?:that|this|it)(?: again)?\W*$"
 )
 _LIFT = pattern(
     rf"{LEAD_IN}(?:you (?:can|may) (?:now )?(.+) (?:again|now|after all)"

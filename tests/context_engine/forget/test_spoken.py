@@ -12,6 +12,7 @@ from context_engine.forget.spoken import Request, forget_request, yes_or_no
         ("I owe Ravi money, can you forget that?", Request(that="both")),
         ("My safe word is rutabaga. Actually, forget that.", Request(that="own")),
         ("Erase what I just said.", Request()),
+        ("Forget what I said earlier.", Request()),
         ("Delete everything I told you about Odile.", Request("Odile")),
         ("Remove Odile from your memory.", Request("Odile")),
         ("Wipe your memory.", Request(everything=True)),
@@ -47,6 +48,7 @@ def test_only_an_order_to_forget_is_a_request(text, request_):
     ("text", "answer"),
     [
         ("Yes.", True),
+        ("Yes, no problem.", True),
         ("Um, yes please, erase it.", True),
         ("Go ahead", True),
         ("Yeah, get rid of it.", True),

@@ -39,6 +39,7 @@ from context_engine.memory.statements import keyed, outdates, own_claims
         ("Remind me tomorrow to call Ravi.", "loop", "Call Ravi tomorrow"),
         ("Make sure you always use metric.", "rule", "Always use metric."),
         ("Please don't call me sir.", "rule", "Don't call me sir."),
+        ("Stop using emojis.", "rule", "Stop using emojis."),
     ],
 )
 def test_a_request_is_found(said, kind, text):
