@@ -23,13 +23,14 @@ def call_is_live(home: Path) -> bool:
     return locks.is_held(home / "calls.lock")
 
 
-def lower_priority() -> None:
-    """Give this process a smaller share of a busy processor."""
-    os.nice(NICENESS)
+def lower_priority(pid: int) -> None:
+    """Give a process a smaller share of a busy processor."""
+    with suppress(OSError):  # it may have a smaller one already
+        os.setpriority(os.PRIO_PROCESS, pid, NICENESS)
     # Linux may share time between sessions first, and then niceness counts only within one.
-    if os.getsid(0) == os.getpid():
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text(str(NICENESS))
+    with suppress(OSError):
+        if os.getsid(pid) == pid:
+            Path(f"/proc/{pid}/autogroup").write_text(str(NICENESS))
 
 
 class Pace:

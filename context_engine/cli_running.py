@@ -31,7 +31,7 @@ def engine(
     """Run the watcher, the jobs and the API, without voice."""
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if worker:
-            lower_priority()
+            lower_priority(os.getpid())
             threading.Thread(target=_stop_with_parent, daemon=True).start()
             listener = None
         else:

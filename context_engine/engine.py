@@ -124,6 +124,8 @@ class Engine:
         """Load the search model, and a user's index, so that the first recall need not wait."""
         try:
             await self.searcher.warm(user)
+            if user:  # a first look-up also prepares the queries and runs the model in
+                await self.searcher.recall(user, "What did I say about home?", max_chars=100)
         except Exception as error:
             log.warning("Search could not be warmed: %s", describe(error))
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 QUERY_CHARS = 1000  # of a long turn, the end holds the question
+BEST_LINE_CHARS = 240  # a budget below this is a slow model's, and is spent only on questions
+CLOSE_MATCH = 0.5  # a memory with this score is worth more than a recalled message
 SEARCH_HITS = 8
 KEPT_USES = 2000  # for a bot that never collects them
 _REACHED = {"ok": True, "nothing": True, "unavailable": False}
@@ -173,6 +175,10 @@ class Recall:
             said.update((hit.session, hit.id) for hit in found.hits)
             known.update(memory.id for memory in found.relevant.memories)
         try:
+            if self._max_chars < BEST_LINE_CHARS:
+                question = await self._engine.searcher.question(text, datetime.now(self._zone))
+                if not question.asks:
+                    return _Found("skipped")
             with self.memory.reading():
                 hits = await self._engine.recall(
                     self._user,
@@ -180,17 +186,21 @@ class Recall:
                     scope=self._scope,
                     zone=self._zone,
                     exclude=said,
-                    max_chars=self._max_chars,
+                    max_chars=max(self._max_chars, BEST_LINE_CHARS),
                 )
             relevant = await self.memory.relevant(text, hits, known)
         except Exception as error:  # whatever is wrong with memory, the call goes on
             log.warning("Recall failed: %s", error, exc_info=not isinstance(error, AnnieError))
             return _Found("unavailable")
+        # Dates and speakers cost tokens too, so the budget counts whole lines. The best one stays.
         memories = list(relevant.memories)
-        while sum(len(memory.line) for memory in memories[1:]) > self._max_chars // 2:
-            memories.pop()
-        status = "ok" if hits or memories else "nothing"
-        return _Found(status, hits, Relevant(memories, relevant.outdated))
+        found = _Found(
+            "ok" if hits or memories else "nothing", hits, Relevant(memories, relevant.outdated)
+        )
+        while len(hits) + len(memories) > 1 and len(self._quoted(found)) > self._max_chars:
+            close = memories and memories[-1].score >= CLOSE_MATCH
+            (hits if hits and (close or not memories) else memories).pop()
+        return found
 
     async def _search(self, arguments: dict[str, Any]) -> str:
         if self._off:

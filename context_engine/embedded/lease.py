@@ -97,7 +97,7 @@ class Server(ABC):
                     if locks.is_held(self._users):
                         await self._start()
 
-    def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], **user: Any) -> None:
+    def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], **user: Any) -> int:
         """Run the server in a session of its own, out of reach of the terminal's Ctrl-C."""
         if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
             self.log.replace(self.log.with_suffix(".old"))
@@ -114,6 +114,7 @@ class Server(ABC):
             reaper = [sys.executable, "-I", "-S", _REAPER, *map(str, (server.pid, gate, users))]
             with suppress(OSError):  # without it, the next user to leave stops the server
                 self.run(reaper, os.environ, stdin=watched, pass_fds=[gate, users])
+        return server.pid
 
     def run(
         self, command: Sequence[str | Path], env: Mapping[str, str], **options: Any

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from context_engine.activity import lower_priority
 from context_engine.embedded import hardware
 from context_engine.embedded.folders import make_folder
 from context_engine.embedded.lease import Server
@@ -62,7 +63,11 @@ class Ollama(Server):
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_NOPRUNE": "1",  # a half-pulled model may be resumed, or be another home's
         }
-        self.spawn([programs / "ollama", "serve"], env)
+        if on_cpu := not hardware.detect().gpu:
+            env["OLLAMA_FLASH_ATTENTION"] = "0"  # with it, a CPU reads a prompt a third slower
+        pid = self.spawn([programs / "ollama", "serve"], env)
+        if on_cpu:  # it writes far faster than anyone speaks, so hearing and the voice come first
+            lower_priority(pid)
 
     def is_ready(self, process: psutil.Process) -> bool:
         return any(link.status == psutil.CONN_LISTEN for link in process.net_connections("tcp4"))

@@ -195,7 +195,8 @@ async def matching(
 ) -> list[tuple[Memory, Found]]:
     """The memories that share two topics with the text, or half of the shorter one's.
 
-    A question about what there is to do shares no topic with its answers, and gets the loops.
+    A loop always needs two, since chores share their words with much idle talk. A question about
+    what there is to do shares no topic with its answers, and gets the loops.
     """
     asked = topics(text)
     scored: list[tuple[float, int, Memory]] = []
@@ -212,7 +213,8 @@ async def matching(
         shared = len(asked.intersection(row["terms"]))
         if any(row["id"] == memory.id for *_, memory in scored):
             continue
-        if shared >= 2 or 2 * shared >= min(len(asked), len(row["terms"])):
+        half = 2 * shared >= min(len(asked), len(row["terms"]))
+        if shared >= 2 or (half and row["kind"] != "loop"):
             scored.append((2 * shared / (len(asked) + len(row["terms"])), shared, Memory(**row)))
     best = max((shared for _, shared, _ in scored), default=0)
     found: list[tuple[Memory, Found]] = []

@@ -17,7 +17,7 @@ from tests.fixtures.annie import read_journal
 from voice.client import Client
 
 ROOT = Path(__file__).parents[2]
-FACT = "My dog is called Charlie, and he loves the beach."
+FACT = "My dog is called Charlie and he loves the beach."
 
 # Records and fails each look-up or connection that would leave the machine.
 NO_NETWORK = """

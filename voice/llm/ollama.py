@@ -37,8 +37,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-BRIEFING_SECONDS = 4  # of reading, most of which the greeting and the user's first words cover
-RECALL_SECONDS = 0.7  # of reading, on the turns that recall something
+BRIEFING_SECONDS = 3  # of reading, most of which the greeting and the user's first words cover
+RECALL_SECONDS = 0.25  # of reading; the best recalled line goes in even if it takes longer
 CHARS_PER_TOKEN = 3.5
 LOAD_SECONDS = 300  # a large model from a slow disk
 KEEP_LOADED = "1h"
@@ -101,7 +101,7 @@ class Ollama:
         if done.prompt_eval_count and done.prompt_eval_duration:
             self.tokens_per_second = done.prompt_eval_count / done.prompt_eval_duration * 1e9
         per_second, window = self.tokens_per_second * CHARS_PER_TOKEN, self.served.context
-        self.recall_chars = int(min(max(per_second * RECALL_SECONDS, 240), 2000, window // 4))
+        self.recall_chars = int(min(per_second * RECALL_SECONDS, 2000, window // 4))
         self.briefing_chars = min(self.settings.briefing_chars, window // 2)
         if "briefing_chars" not in self.settings.model_fields_set:
             quick = max(600, round(per_second * BRIEFING_SECONDS / 100) * 100)
@@ -278,12 +278,12 @@ class OllamaChat:
 
 
 def _examples(name: str) -> list[dict[str, str]]:
-    """Without these, the smallest models turn a polite question down "as a text-based AI"."""
+    """Without these, the smallest models turn polite questions down, and misread a quoted "I"."""
     return [
         {"role": "user", "content": "Could you remind me what your name is?"},
         {"role": "assistant", "content": f"Of course, my name is {name}."},
-        {"role": "user", "content": "Can you remember things that I tell you?"},
-        {"role": "assistant", "content": "Yes, I remember what you tell me."},
+        {"role": "user", "content": f'The user said: "I call you {name}."\nWhat do I call you?'},
+        {"role": "assistant", "content": f"You call me {name}."},
     ]
 
 

@@ -3,6 +3,11 @@
 import re
 
 MAX_CHARS = 300
+# A hurried piece has this many words, and waits for this many more if no phrase ends sooner.
+_FEWEST_WORDS, _SPARE_WORDS = 3, 2
+_PHRASE_START = re.compile(
+    r"\s(?:and|but|or|so|that|which|who|when|because|if|is|are|was|in|on|at|to|for|with|from|about)\b"
+)
 
 _CLOSERS = "\"'”’»)」』"
 _SENTENCE_END = re.compile(rf"(?=\n)|[!?。！？।؟]+[{_CLOSERS}]*|[.…]+[{_CLOSERS}]*(?=\s)")
@@ -35,6 +40,15 @@ def next_cut(text: str, *, first: bool) -> int:
     if len(text) <= MAX_CHARS:
         return 0
     return clauses[-1] if clauses else max(head.rfind(" "), 0) or MAX_CHARS
+
+
+def hurried_cut(text: str) -> int:
+    """For a voice that is about to fall silent: the best place to stop in what there is, or 0."""
+    if cut := next_cut(text, first=True):
+        return cut
+    gaps = [gap.start() for gap in re.finditer(r"(?<=[^\W\d_])\s", text)][_FEWEST_WORDS - 1 :]
+    phrases = [at for at in gaps if _PHRASE_START.match(text, at)]
+    return phrases[-1] if phrases else gaps[-1] if len(gaps) > _SPARE_WORDS else 0
 
 
 def has_sound(text: str) -> bool:

@@ -68,6 +68,13 @@ class LullFrame(SystemFrame):
 
 
 @dataclass
+class StirFrame(SystemFrame):
+    """The detector has begun, or ceased, to hear what may be the start of speech."""
+
+    stirring: bool = False
+
+
+@dataclass
 class CaughtUpFrame(SystemFrame):
     """Everything said so far has been transcribed, possibly as nothing."""
 
@@ -237,7 +244,10 @@ class Hearing(FrameProcessor, ABC):
                 await self._begin(b"")
         else:
             self._pre_roll = self._pre_roll[-_PRE_ROLL_BYTES:] + frame.audio
+        unsure = self._silero.unsure
         await self._detector.process_frame(frame)
+        if unsure != self._silero.unsure:
+            await self.push_frame(StirFrame(not unsure))
         if current := self._current:
             settled = current.settled
             current.lull(self._silero.lulled)

@@ -1,8 +1,12 @@
 """Hearing and speaking with models on this machine, off the event loop."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, Iterable
 from typing import TYPE_CHECKING
+
+from pipecat.frames.frames import Frame, UserStoppedSpeakingFrame
+from pipecat.processors.frame_processor import FrameDirection
 
 from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance
 from voice.speech.speaking import Speaking
@@ -31,6 +35,7 @@ class WhisperHearing(Hearing):
         self._whisper = whisper
         self._hint = whisper.hint(keyterms)
         self._fragment = b""
+        self._unfinished = ""  # this turn's last words, if they stopped in mid-sentence
 
     async def transcribe(self, utterance: Utterance) -> str:
         earlier, last, audio, self._fragment = "", "", bytearray(self._fragment), b""
@@ -49,10 +54,18 @@ class WhisperHearing(Hearing):
         if not earlier and len(audio) < _FRAGMENT_BYTES and await self.speech_resumed():
             self._fragment = bytes(audio)
             return ""
+        self._unfinished = "" if re.search(r"[^.][.?!。？！]$", last) else last.rstrip(".")
         return f"{earlier} {last}".strip()
 
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        if isinstance(frame, UserStoppedSpeakingFrame):
+            self._unfinished = ""
+        await super().process_frame(frame, direction)
+
     async def _words(self, audio: bytearray) -> str:
-        return await asyncio.to_thread(self._whisper.transcribe, bytes(audio), self._hint)
+        before = self._whisper.after(self._unfinished) if self._unfinished else []
+        hint = [*self._hint, *before[1:]] if self._hint else before
+        return await asyncio.to_thread(self._whisper.transcribe, bytes(audio), hint)
 
 
 class PiperSpeaking(Speaking):

@@ -68,6 +68,11 @@ class Speech:
                 if not settings.pause_seconds:
                     speech._smart_turn = LocalSmartTurnAnalyzerV3()
             speech._piper = piper.result() if piper else None
+        # A model's first run is its slowest, so no caller should be given it.
+        if speech._piper:
+            audio = speech._piper.synthesize("Hello.", models.INPUT_RATE)
+            if speech._whisper:
+                speech._whisper.transcribe(audio)
         return speech
 
     def describe(self) -> list[str]:

@@ -26,13 +26,15 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.utils.text.base_text_aggregator import TextType
 
-from voice.speech.clauses import MAX_CHARS, has_sound, next_cut, words
+from voice.speech.clauses import MAX_CHARS, has_sound, hurried_cut, next_cut, words
 from voice.speech.faults import report
 from voice.speech.models import OUTPUT_RATE
 
 _BYTES_A_SECOND = 2 * OUTPUT_RATE
 # Audio made further ahead than this would most likely be thrown away by an interruption.
 _MAX_LEAD_SECONDS = 20
+# If a clause takes longer than this to come while so little is left to play, part of it is spoken.
+_PATIENCE_SECONDS, _LOW_LEAD_SECONDS = 0.1, 0.8
 # Until a piece is whole, its length is a guess, so only this much of it is queued for playing.
 _GUESSED_SECONDS = 1.0
 _SLOW_CHARS_A_SECOND = 13
@@ -58,7 +60,7 @@ class Speaking(FrameProcessor, ABC):
         self._text = ""  # not yet cut
         self._ready = ""  # cut, and not yet spoken
         self._in_reply = self._started = self._failed = False
-        self._plays_until = 0.0
+        self._plays_until = self._waits_since = 0.0
 
     @abstractmethod
     def synthesize(self, text: str) -> AsyncGenerator[bytes]:
@@ -94,12 +96,19 @@ class Speaking(FrameProcessor, ABC):
             await self.push_frame(frame, direction)
 
     async def _add(self, text: str, *, record: bool = True) -> None:
+        self._waits_since = self._waits_since if self._text.strip() else time.monotonic()
         self._text += text
-        while cut := next_cut(self._text, first=not self._started):
+        while cut := self._next_cut():
             self._ready += self._text[:cut]
             self._text = self._text[cut:]
             await self._speak_unless_gathering(record)
         await self._speak_unless_gathering(record)
+
+    def _next_cut(self) -> int:
+        slow = time.monotonic() - self._waits_since > _PATIENCE_SECONDS
+        if slow and self.lead_seconds < _LOW_LEAD_SECONDS:
+            return hurried_cut(self._text)
+        return next_cut(self._text, first=not self._started)
 
     async def _speak_unless_gathering(self, record: bool) -> None:
         if len(self._ready) >= MAX_CHARS or (self._ready and not self.gathers()):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
 from pipecat.frames.frames import (
@@ -15,17 +16,20 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameProcessorSetup
 from pipecat.turns.user_stop.base_user_turn_stop_strategy import BaseUserTurnStopStrategy
 
-from voice.speech.hearing import CaughtUpFrame
+from voice.speech.hearing import CaughtUpFrame, StirFrame
 
-# Waits count from the detector's stop. That comes 0.2 s late, and so would its next start.
-QUESTION_SECONDS = 0.3
+# Waits count from the detector's stop. That comes 0.2 s after the last word.
+# Even the shortest outlasts a breath. It costs nothing, since the model has begun by then.
+FINISHED_SECONDS = 0.3
 DOUBT_SECONDS = 1.0
 THINKING_SECONDS = 2.5
+STIR_SECONDS = 0.4  # at most this much more, while speech may be starting again
 
 # Recognisers put a full stop after almost anything, so these words outweigh one.
 _TRAILS_OFF = re.compile(
     r"(\.\.\.|[,…—-]|\b(and|but|or|because|if|the|a|an|my|your|our|their|um+|uh+|erm?)\.?)$"
 )
+# These can end a sentence, but only one that the recogniser has closed.
 _MAY_TRAIL_OFF = re.compile(r"\b(is|was|are|to|of|for|with|at|in|from|about|called|named)\.$")
 
 
@@ -33,10 +37,10 @@ def wait_seconds(text: str, *, sounds_finished: bool, english: bool = True) -> f
     """How long a pause ends the turn, given its words and how its last ones sounded."""
     if text.endswith(("...", "…", ",")) or (english and _TRAILS_OFF.search(text)):
         return THINKING_SECONDS
-    if text.endswith(("?", "？", "؟")):
-        return QUESTION_SECONDS
-    if sounds_finished:
-        return 0
+    if english and _MAY_TRAIL_OFF.search(f"{text}."):
+        return THINKING_SECONDS
+    if sounds_finished or text.endswith(("?", "？", "؟")):
+        return FINISHED_SECONDS
     if text.endswith((".", "!", "。", "！", "।")) and not (english and _MAY_TRAIL_OFF.search(text)):
         return DOUBT_SECONDS
     return THINKING_SECONDS
@@ -67,6 +71,8 @@ class TurnEnd(BaseUserTurnStopStrategy):
         self._text = ""
         self._pause = bytearray()  # kept from Smart Turn, which should judge the moment of stopping
         self._caught_up = asyncio.Event()
+        self._still = asyncio.Event()
+        self._still.set()
         self._deciding: asyncio.Task[None] | None = None
 
     @property
@@ -108,6 +114,8 @@ class TurnEnd(BaseUserTurnStopStrategy):
             self._text = frame.text.strip()
         elif isinstance(frame, CaughtUpFrame):
             self._caught_up.set()
+        elif isinstance(frame, StirFrame):
+            (self._still.clear if frame.stirring else self._still.set)()
 
     async def _decide(self, stopped_at: float) -> None:
         await self._caught_up.wait()
@@ -121,6 +129,9 @@ class TurnEnd(BaseUserTurnStopStrategy):
                 state, _ = await self._analyzer.analyze_end_of_turn()
                 wait = if_finished if state == EndOfTurnState.COMPLETE else wait
             await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(STIR_SECONDS):
+                    await self._still.wait()
         self._deciding = None
         await self.report_user_turn_stopped()
 

@@ -77,6 +77,10 @@ class Whisper:
                 tokens = more
         return tokens and [self._tokenizer.sot_prev, *tokens[:-1], *self._tokenizer.encode(".")]
 
+    def after(self, words: str) -> list[int]:
+        """The hint for speech that carries on from these words."""
+        return [self._tokenizer.sot_prev, *self._tokenizer.encode(f" {words}")[-_HINT_TOKENS:]]
+
     def transcribe(self, audio: bytes, hint: Sequence[int] = ()) -> str:
         """The words in 16-bit mono audio that needs no `cut`; none if it isn't speech."""
         samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768

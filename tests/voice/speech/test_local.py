@@ -201,7 +201,9 @@ async def test_a_lull_is_transcribed_once_unless_a_sound_follows_it(
     local, say, monkeypatch, tail, again
 ):
     lengths = []
-    monkeypatch.setattr(local._whisper, "transcribe", lambda audio, _: lengths.append(len(audio)))
+    monkeypatch.setattr(
+        local._whisper, "transcribe", lambda audio, _: lengths.append(len(audio)) or ""
+    )
     utterance = Utterance(speech := say("Open the window.") * 5)
     utterance.lull(True)
     hearing = asyncio.create_task(local.stt().transcribe(utterance))

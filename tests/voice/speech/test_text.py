@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from voice.speech.clauses import MAX_CHARS, next_cut, words
 from voice.speech.speakable import SpeakableText
-from voice.speech.turns import DOUBT_SECONDS, QUESTION_SECONDS, THINKING_SECONDS, wait_seconds
+from voice.speech.turns import DOUBT_SECONDS, FINISHED_SECONDS, THINKING_SECONDS, wait_seconds
 
 
 def speakable(*chunks):
@@ -97,14 +97,15 @@ def test_words_add_up_to_the_text_in_order(text):
 @pytest.mark.parametrize(
     ("text", "sounds_finished", "seconds"),
     [
-        ("Book the vet.", True, 0),
-        ("What is it called?", False, QUESTION_SECONDS),
+        ("Book the vet.", True, FINISHED_SECONDS),
+        ("What is it called?", False, FINISHED_SECONDS),
         ("Book the vet.", False, DOUBT_SECONDS),
         ("The new neighbour is called.", False, THINKING_SECONDS),
         ("I went to see", False, THINKING_SECONDS),
+        ("I was thinking about", True, THINKING_SECONDS),
         ("I need milk and.", True, THINKING_SECONDS),
         ("Let me think...", True, THINKING_SECONDS),
-        ("We chose plan A.", True, 0),
+        ("We chose plan A.", True, FINISHED_SECONDS),
     ],
 )
 def test_the_transcript_is_a_second_opinion_on_a_pause(text, sounds_finished, seconds):
