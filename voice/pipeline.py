@@ -66,6 +66,7 @@ class Call:
             transport.input(),
             self._stt,
             self._user,
+            _NoAudio(enable_direct_mode=True),
             session.recall.processor(),
             self._responder,
             self._tts,
@@ -267,6 +268,15 @@ class Call:
                 return self._session.outbox.put_nowait(Say(SLEPT, then_end="sleep"))
             if time.monotonic() - self._active_at > limit and not self._session.turn:
                 return self._session.outbox.put_nowait(Say(IDLE, then_end="idle"))
+
+
+class _NoAudio(FrameProcessor):
+    """Nothing further on needs the user's audio, whose frames are most of a call's work."""
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if not isinstance(frame, InputAudioRawFrame):
+            await self.push_frame(frame, direction)
 
 
 class _Tail(FrameProcessor):

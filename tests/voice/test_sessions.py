@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 
+import asyncpg
 import psutil
 import pytest
 
@@ -223,7 +224,13 @@ async def test_calls_clean_up_after_themselves(serve, claude, monkeypatch):
     def in_use():
         gc.collect()
         sessions = sum(type(thing).__name__ in ("Session", "Call") for thing in gc.get_objects())
-        return len(asyncio.all_tasks()), psutil.Process().num_fds(), sessions
+        # The pool's connections come and go, up to its limit.
+        pooled = sum(
+            type(thing) is asyncpg.Connection and not thing.is_closed()
+            for thing in gc.get_objects()
+        )
+        assert pooled <= 10
+        return len(asyncio.all_tasks()), psutil.Process().num_fds() - pooled, sessions
 
     await calls(4)
     before = in_use()

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import logging
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 BYTES_A_SECOND = 2 * INPUT_RATE
 # The detector needs 0.2 s of clear speech, and a soft first word comes before that.
 _PRE_ROLL_BYTES = BYTES_A_SECOND
+_STEP_BYTES = BYTES_A_SECOND // 10  # the recogniser is woken for no less, until a lull
 _MIN_AMPLITUDE = 0.002  # -54 dBFS; anything fainter is talk in another room
 _MAX_UTTERANCE_BYTES = 120 * BYTES_A_SECOND
 _MAX_BACKLOG_BYTES = 600 * BYTES_A_SECOND
@@ -99,13 +101,26 @@ class SharedSilero(SileroVADAnalyzer):
         stopping = self._vad_state == VADState.STOPPING
         return stopping and self._vad_stopping_count >= _LULL_WINDOWS
 
+    async def analyze_audio(self, buffer: bytes) -> VADState:
+        # A window takes the network less time than handing it to a thread would.
+        return self._run_analyzer(buffer)
+
+    def voice_confidence(self, buffer: bytes) -> float:
+        # The network is a call's largest cost, and sound this faint is ignored whatever it says.
+        if self._vad_state == VADState.QUIET and _loudness(buffer) < _MIN_AMPLITUDE / 4:
+            return 0.0
+        return super().voice_confidence(buffer)
+
     def _get_smoothed_volume(self, audio: bytes) -> float:
         # Pipecat's meter takes so long to rise that it misses a lone "No" and delays barge-in.
         return _loudness(audio)
 
 
 def _loudness(audio: bytes | bytearray) -> float:
-    return float(np.frombuffer(audio, np.int16).std()) / 32768 if audio else 0.0
+    samples = np.frombuffer(audio, np.int16).astype(np.float64)
+    count = len(samples) or 1
+    variance = np.square(samples).sum() / count - (samples.sum() / count) ** 2
+    return math.sqrt(max(0, variance)) / 32768
 
 
 class Utterance:
@@ -124,12 +139,15 @@ class Utterance:
         return self._lull_at is not None and self._lull_at == self._told_at
 
     def add(self, audio: bytes) -> None:
+        steps = len(self.audio) // _STEP_BYTES
         self.audio += audio
-        self._changed.set()
+        if len(self.audio) // _STEP_BYTES > steps:
+            self._changed.set()
 
     def lull(self, quiet: bool) -> None:
-        self._lull_at = (self._lull_at or len(self.audio)) if quiet else None
-        self._changed.set()
+        if quiet != (self._lull_at is not None):
+            self._lull_at = len(self.audio) if quiet else None
+            self._changed.set()
 
     def end(self) -> None:
         if _loudness(self.audio[self._lull_at :]) > _FAINT * _loudness(self.audio):

@@ -39,9 +39,11 @@ def wait_seconds(text: str, *, sounds_finished: bool, english: bool = True) -> f
         return THINKING_SECONDS
     if english and _MAY_TRAIL_OFF.search(f"{text}."):
         return THINKING_SECONDS
+    if english and _MAY_TRAIL_OFF.search(text):
+        return DOUBT_SECONDS if sounds_finished else THINKING_SECONDS
     if sounds_finished or text.endswith(("?", "？", "؟")):
         return FINISHED_SECONDS
-    if text.endswith((".", "!", "。", "！", "।")) and not (english and _MAY_TRAIL_OFF.search(text)):
+    if text.endswith((".", "!", "。", "！", "।")):
         return DOUBT_SECONDS
     return THINKING_SECONDS
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from faster_whisper import WhisperModel
+from faster_whisper.audio import pad_or_trim
 from faster_whisper.tokenizer import Tokenizer
 from numpy.typing import NDArray
 
@@ -18,6 +19,8 @@ FULL_WINDOW_SECONDS = 30
 # Whisper learnt on the full window. Much below this, it repeats itself.
 SHORT_WINDOW_SECONDS = 10
 _MARGIN_SECONDS = 3
+_TAIL_SAMPLES = INPUT_RATE // 5  # of silence, since the audio may end on the last word
+_SURE = -0.6  # a greedy transcript with a lower mean score is redone with a beam, as is usual
 _PIECE_SAMPLES = 20 * INPUT_RATE
 _HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
@@ -94,18 +97,26 @@ class Whisper:
         return _LOOP.sub(lambda run: run[1] if len(run[0]) > 60 else run[0], text).strip()
 
     def _decode(self, samples: NDArray[Any], window_seconds: int, hint: Sequence[int]) -> str:
-        padded = np.pad(samples, (0, window_seconds * INPUT_RATE - len(samples)))
-        encoded = self._whisper.encode(self._whisper.feature_extractor(padded, padding=0))
-        prompt = [*hint, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]
-        [result] = self._whisper.model.generate(
-            encoded,
-            [prompt],
-            beam_size=1,
-            # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
-            max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
-            return_scores=True,
-            return_no_speech_prob=True,
-        )
+        features = self._whisper.feature_extractor(np.pad(samples, (0, _TAIL_SAMPLES)))
+        frames = window_seconds * self._whisper.frames_per_second
+        # Zeros in the spectrogram cost fewer words than a spectrogram of silence does.
+        encoded = self._whisper.encode(pad_or_trim(features, frames))
+
+        def generate(beams: int, *mode: int) -> Any:
+            return self._whisper.model.generate(
+                encoded,
+                [[*hint, *self._tokenizer.sot_sequence, *mode]],
+                beam_size=beams,
+                # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
+                max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
+                return_scores=True,
+                return_no_speech_prob=True,
+            )[0]
+
+        result = generate(1, self._tokenizer.no_timestamps)
+        if not is_speech(result.no_speech_prob, result.scores[0]):
+            return ""
+        if result.scores[0] < _SURE:
+            result = generate(5)
         text = _SOUND_EFFECT.sub("", self._tokenizer.decode(result.sequences_ids[0]))
-        spoken = is_speech(result.no_speech_prob, result.scores[0]) and re.search(r"\w", text)
-        return " ".join(text.split()) if spoken else ""
+        return " ".join(text.split()) if re.search(r"\w", text) else ""

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voice.speech.clauses import MAX_CHARS, next_cut, words
+from voice.speech.clauses import MAX_CHARS, hurried_cut, next_cut, words
 from voice.speech.speakable import SpeakableText
 from voice.speech.turns import DOUBT_SECONDS, FINISHED_SECONDS, THINKING_SECONDS, wait_seconds
 
@@ -103,6 +103,7 @@ def test_words_add_up_to_the_text_in_order(text):
         ("The new neighbour is called.", False, THINKING_SECONDS),
         ("I went to see", False, THINKING_SECONDS),
         ("I was thinking about", True, THINKING_SECONDS),
+        ("Remind me of.", True, DOUBT_SECONDS),
         ("I need milk and.", True, THINKING_SECONDS),
         ("Let me think...", True, THINKING_SECONDS),
         ("We chose plan A.", True, FINISHED_SECONDS),
@@ -110,3 +111,17 @@ def test_words_add_up_to_the_text_in_order(text):
 )
 def test_the_transcript_is_a_second_opinion_on_a_pause(text, sounds_finished, seconds):
     assert wait_seconds(text, sounds_finished=sounds_finished) == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "piece"),
+    [
+        ("The moon is", ""),
+        ("The moon is a rock that", "The moon is a rock"),
+        ("Big red double decker buses never stop", "Big red double decker buses never"),
+        ("It costs about 1 000 000 or 2 000", ""),
+        ("Well, it is a rock that", "Well,"),
+    ],
+)
+def test_a_slow_clause_is_cut_between_phrases_and_never_inside_a_number(text, piece):
+    assert text[: hurried_cut(text)] == piece
