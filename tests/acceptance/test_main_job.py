@@ -19,6 +19,7 @@ from voice.client import Client
 ROOT = Path(__file__).parents[2]
 FACT = "My dog is called Charlie and he loves the beach."
 
+PATIENT = {"ANNIE_PAUSE_SECONDS": "2", "ANNIE_STALL_SECONDS": "120"}  # for a busy machine
 # Records and fails each look-up or connection that would leave the machine.
 NO_NETWORK = """
 import os, sys
@@ -49,7 +50,7 @@ def recording(say, tmp_path):
 def prompts(real_ollama, configure):
     """The chat requests that reach real Ollama, seen by a relay in front of it."""
     with relay(real_ollama.host) as (host, seen):
-        configure(OLLAMA_HOST=host, ANNIE_OLLAMA_MODEL="smollm2:135m")
+        configure(OLLAMA_HOST=host, ANNIE_OLLAMA_MODEL="smollm2:135m", **PATIENT)
         yield seen
 
 
@@ -85,6 +86,7 @@ async def test_once_cached_everything_works_with_no_network(
         DEEPGRAM_API_KEY="unused",
         ANNIE_RECALL_MS="5000",
         ANNIE_BRIEFING_CHARS="200",
+        **PATIENT,
     )
     start_annie().stop()
     (tmp_path / "sitecustomize.py").write_text(NO_NETWORK)
@@ -95,7 +97,8 @@ async def test_once_cached_everything_works_with_no_network(
     assert b"<html" in urllib.request.urlopen(annie.url).read()
     async with Client.call(annie.url, greet=False) as call:
         turn = await call.speak(say(FACT))
-    assert turn.audio and turn.traces[0]["recall"]["status"] == "nothing"
+        asked = await call.type("Which submarine is mine?")
+    assert turn.audio and asked.traces[-1]["recall"]["status"] == "nothing"
     assert "Charlie" in run_annie("search", "the name of my dog").stdout
     assert annie.stop() == 0
     assert not attempts.exists()

@@ -42,6 +42,19 @@ async def test_a_turn_recalls_a_dated_line_once_and_small_talk_none(serve, ollam
     assert "number 417" not in json.dumps(await annie.journal(call))
 
 
+async def test_a_slow_model_gets_only_the_best_line_and_only_when_asked(serve, ollama):
+    ollama.prompt_speed = 100
+    async with (await serve(**PATIENT)).call() as call:
+        await call.type("Remind me to oil the garage gate.")
+        told = await call.type("I sorted a shelf in the garage.")
+        asked = await call.type("Which shelf did I sort in the garage?")
+    assert told.traces[0]["recall"]["status"] == "skipped"
+    assert (
+        len(asked.traces[0]["recall"]["ids"]) == ollama.streamed[-1].last_text.count("said:") == 1
+    )
+    assert "oil" not in ollama.streamed[-1].last_text
+
+
 async def test_the_prefix_is_stable_and_the_clock_is_live(serve, claude, monkeypatch):
     class Clock(datetime):
         minute_now = 0

@@ -44,7 +44,7 @@ async def test_the_prompt_is_warmed_before_the_first_turn(serve, ollama):
     assert (warm_up.messages, warm_up.body["tools"]) == (turn.messages[:-1], turn.body["tools"])
 
 
-@pytest.mark.parametrize(("speed", "chars"), [(100, "1,400"), (5000, "4,096")])
+@pytest.mark.parametrize(("speed", "chars"), [(120, "1,300"), (5000, "4,096")])
 async def test_the_briefing_is_sized_to_the_reading_speed(serve, ollama, speed, chars):
     ollama.prompt_speed = speed
     assert any(f"up to {chars} characters" in line for line in (await serve()).lines)
