@@ -146,6 +146,7 @@ async def measure(home: Path, options: argparse.Namespace) -> dict[str, Figures]
         k: v for k, v in os.environ.items() if k == "ANNIE_CACHE" or not k.startswith(ours)
     }
     environment |= {"ANNIE_HOME": str(home), "ANNIE_DISTILL": "off"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile Annie afresh
     settings, results = EngineSettings.load(environment), {}
     runs = max(2, options.rounds // 4)
 
