@@ -1,17 +1,21 @@
-"""Whether any call is live in a home, so that background work can give way to it."""
+"""Whether any call is live in a home, or any turn open, so that background work can give way."""
 
+import asyncio
 import os
 import time
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from context_engine import locks
 
-__all__ = ["Pace", "call_is_live", "live_call", "lower_priority"]
+__all__ = ["Pace", "call_is_live", "live_call", "lower_priority", "open_turn"]
 
 NICENESS = 5  # any lower, and a busy machine would starve ingest
 #: Beside a call, bulk work rests this many times as long as it has worked, within these bounds.
 REST_RATIO, REST_SECONDS = 9, (0.2, 3)
+#: It then waits this long at most for a moment when nobody is speaking or awaiting an answer.
+TURN_SECONDS, POLL_SECONDS = 10, 0.05
 
 
 def live_call(home: Path) -> AbstractContextManager[object]:
@@ -21,6 +25,11 @@ def live_call(home: Path) -> AbstractContextManager[object]:
 
 def call_is_live(home: Path) -> bool:
     return locks.is_held(home / "calls.lock")
+
+
+def open_turn(home: Path) -> AbstractContextManager[object]:
+    """Mark the time from a caller's first word to the start of the answer."""
+    return locks.shared(home / "turns.lock")
 
 
 def lower_priority(pid: int) -> None:
@@ -39,11 +48,19 @@ class Pace:
     def __init__(self, home: Path) -> None:
         self._home, self._since = home, time.monotonic()
 
-    def rest_seconds(self) -> float:
-        """How long to sleep before the next step."""
-        now, (least, most) = time.monotonic(), REST_SECONDS
-        if (rest := min((now - self._since) * REST_RATIO, most)) < least:
-            return 0
-        rest = rest if call_is_live(self._home) else 0
-        self._since = now + rest
-        return rest
+    def rests(self) -> Iterator[float]:
+        """The seconds to sleep before the next step, one sleep after another."""
+        least, most = REST_SECONDS
+        if (rest := min((time.monotonic() - self._since) * REST_RATIO, most)) < least:
+            return
+        if call_is_live(self._home):
+            yield rest
+            for _ in range(round(TURN_SECONDS / POLL_SECONDS)):
+                if not locks.is_held(self._home / "turns.lock"):
+                    break
+                yield POLL_SECONDS
+        self._since = time.monotonic()
+
+    async def rest(self) -> None:
+        for seconds in self.rests():
+            await asyncio.sleep(seconds)

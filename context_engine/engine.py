@@ -24,6 +24,7 @@ from context_engine.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
 from context_engine.memory.influence import Influence
+from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
 from context_engine.people.tokens import People
 from context_engine.recall import index
@@ -31,7 +32,7 @@ from context_engine.recall.briefing import Briefing, compose, recent_talks
 from context_engine.recall.hit import Hit
 from context_engine.retry import describe
 from context_engine.settings import EngineSettings
-from transcripts.records import USER_NAME, Address
+from transcripts.records import Address
 
 if TYPE_CHECKING:
     from context_engine.recall.search import Searcher
@@ -45,7 +46,6 @@ CATCH_UP_SECONDS = 2.0
 BRIEFING_SECONDS = 3.0
 EMBEDDINGS_A_STEP = 32
 MAX_HITS = 1000
-MAX_SCOPE_CHARS = 200
 
 
 class Engine:
@@ -93,12 +93,13 @@ class Engine:
         total, pace = Ingested(), Pace(self.settings.home)
         async with self.database.connection():  # an outage is an error even with nothing to read
             pass
-        for name in self.ingester.users() if user is None else [_checked(user)]:
+        for name in self.ingester.users() if user is None else [checked(user)]:
             paths = await self.ingester.stale(name)
             while paths:
                 ingested, paths = await self.ingester.batch(name, paths)
                 total += ingested
-                await asyncio.sleep(pace.rest_seconds() if paths else 0)
+                if paths:
+                    await pace.rest()
         await self.forgetting.expire(user)
         return total
 
@@ -106,14 +107,14 @@ class Engine:
         """Do now what the worker does without a language model: extract summaries, and embed."""
         pace = Pace(self.settings.home)
         while await extract_batch(self.settings, self.database, user):
-            await asyncio.sleep(pace.rest_seconds())
+            await pace.rest()
         while await self.searcher.embed(user, limit=EMBEDDINGS_A_STEP):
-            await asyncio.sleep(pace.rest_seconds())
+            await pace.rest()
 
     async def reindex(self, user: str) -> Ingested:
         """Read the user's journals again from the start, and rebuild the search index."""
         async with self.database.transaction(user) as connection:
-            await sql.lock_user(connection, user_id=_checked(user))
+            await sql.lock_user(connection, user_id=checked(user))
             await sql.rewind_cursors(connection, user_id=user)
         ingested = await self.ingest(user)
         await index.rebuild(self.database, user)
@@ -170,7 +171,7 @@ class Engine:
         """The best messages for a question, from `since` up to but not including `until`."""
         if not 1 <= limit <= MAX_HITS:
             raise SettingError(f"limit should be from 1 to {MAX_HITS:,}.")
-        await self._catch_up(_checked(user, scope))
+        await self._catch_up(checked(user, scope))
         zone = zone or self.settings.zone()
         hits = await self.searcher.search(
             user, query, limit=limit, since=since, until=until, scope=scope, zone=zone
@@ -190,7 +191,7 @@ class Engine:
     ) -> list[Hit]:
         """Only the lines that bear on what was just said. For speed, it reads no journal first."""
         hits = await self.searcher.recall(
-            _checked(user, scope),
+            checked(user, scope),
             text,
             scope=scope,
             zone=zone or self.settings.zone(),
@@ -217,7 +218,7 @@ class Engine:
         It returns within `BRIEFING_SECONDS`, and any failure of memory is a status. A call leaves
         the `rules` out, since it has them in its instructions.
         """
-        _checked(user, scope)
+        checked(user, scope)
         if self.settings.memory == "off":
             return Briefing(status="off")
         zone, chars = zone or self.settings.zone(), max_chars or self.settings.briefing_chars
@@ -272,14 +273,6 @@ class Engine:
         """Read the user's latest journals, and return whether there was time for them all."""
         with suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_SECONDS):
-                await self.ingester.catch_up(_checked(user), glance=True)
+                await self.ingester.catch_up(checked(user), glance=True)
                 return True
         return False
-
-
-def _checked(user: str, scope: str | None = None) -> str:
-    if not isinstance(user, str) or not USER_NAME.fullmatch(user):
-        raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
-    if scope and (len(scope) > MAX_SCOPE_CHARS or not scope.isprintable()):
-        raise SettingError(f"A scope is a label of at most {MAX_SCOPE_CHARS} printable characters.")
-    return user

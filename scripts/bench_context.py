@@ -33,6 +33,7 @@ TOOL_EVERY = 4  # turns
 TOOL_TOKENS = 3000
 SUMMARY_SECONDS = 3  # the simulated time to write a summary; the real one is unmeasured
 SECONDS_BETWEEN_TURNS = {"background": 0.02}  # so that the call outlasts its summaries
+SNAPSHOT_PAIRS, SECONDS_TO_SETTLE = 40, 0.1
 WORDS = re.findall(
     r"\w+",
     "garden ferry dentist sister recipe meeting holiday bicycle concert letter neighbour kitchen "
@@ -77,7 +78,19 @@ async def simulate(mode: str, turns: int) -> dict[str, float]:
 async def converse(
     annie: Any, claude: FakeClaude, chance: random.Random, turns: int, mode: str
 ) -> dict[str, float]:
-    traces, waits, silences, snapshots, resident = [], [], [], [], []
+    async def take_turn(call: Client, number: int) -> Any:
+        if number % TOOL_EVERY == 0:
+            claude.say(Reply(tools=[("records__look_up", {"topic": chance.choice(WORDS)})]))
+        turn = await call.type(prose(chance, 25))
+        assert turn.replies and not turn.notices, turn
+        return turn
+
+    async def snapshot_ms(call: Client, number: int) -> float:
+        await asyncio.sleep(SECONDS_TO_SETTLE)
+        turn = await take_turn(call, number)
+        return next(trace["timings"]["snapshot_ms"] for trace in turn.traces if trace["reply"])
+
+    traces, waits, silences, resident, early = [], [], [], [], turns // 10
     async with Client.call(annie.url, greet=False) as call:
         sounds: list[float] = []
 
@@ -88,24 +101,27 @@ async def converse(
 
         call.on_message = note
         for number in range(turns):
-            if number % TOOL_EVERY == 0:
-                claude.say(Reply(tools=[("records__look_up", {"topic": chance.choice(WORDS)})]))
             sounds.clear()
-            turn = await call.type(prose(chance, 25))
-            assert turn.replies and not turn.notices, turn
+            turn = await take_turn(call, number)
             waits.append(turn.latency_ms / 1000)
             times = [turn.input_ended_at, *sounds]
             silences.append(max(b - a for a, b in zip(times, sounds, strict=False)))
-            snapshots += [
-                trace["timings"]["snapshot_ms"] for trace in turn.traces if trace["reply"]
-            ]
             resident.append(psutil.Process(annie.pid).memory_info().rss / 2**20)
             await asyncio.sleep(SECONDS_BETWEEN_TURNS.get(mode, 0))
+        call.on_message = lambda _: None
+        # A snapshot is mostly an fsync, whose time drifts, so a young call alternates with this.
+        async with Client.call(annie.url, greet=False) as young:
+            for number in range(early):
+                await take_turn(young, number)
+            pairs = [
+                (await snapshot_ms(young, number), await snapshot_ms(call, number))
+                for number in range(SNAPSHOT_PAIRS)
+            ]
+    young_ms, old_ms = map(statistics.median, zip(*pairs, strict=True))
     passes = [one for trace in traces for one in trace.get("iterations", ())]
     inputs = [
         one["input_tokens"] + one["cache_read_tokens"] + one["cache_write_tokens"] for one in passes
     ]
-    early, half = turns // 10, max(1, turns // 40)
     return {
         "input tokens, total": sum(inputs),
         "input tokens, peak": max(inputs),
@@ -114,10 +130,8 @@ async def converse(
         "compactions": sum(one["type"] == "compaction" for one in passes),
         "longest wait for an answer, s": max(waits),
         "longest silence, s": max(silences),
-        f"snapshot near turn {early}, ms": statistics.median(
-            snapshots[early - half : early + half]
-        ),
-        f"snapshot near turn {turns}, ms": statistics.median(snapshots[-2 * half :]),
+        f"snapshot after turn {early}, ms": young_ms,
+        f"snapshot after turn {turns}, ms": old_ms,
         f"resident at turn {early}, MB": resident[early - 1],
         f"resident at turn {turns}, MB": resident[-1],
     }

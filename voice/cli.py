@@ -190,6 +190,8 @@ def main() -> None:
 
 
 def _run() -> None:
+    # After a spectrogram, NumPy's threads would spin on the cores that Whisper needs next.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainLog("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

@@ -1,11 +1,90 @@
-"""A reply that is begun during the user's pause, before the turn is known to be over."""
+"""The model's work before a turn is known to be over: reading ahead, and guessing the reply."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from typing import TYPE_CHECKING
 
 from voice.llm.chat import Chat, Delay, Entry, Response, ToolCalls
+from voice.speech.turns import may_be_finished
 from voice.turn import Turn
+
+if TYPE_CHECKING:
+    from voice.session import Session
+
+# Fewer new characters than this take a CPU less time to read than a request of their own does.
+READ_AHEAD_CHARS = 30
+
+
+class HeadStart:
+    """Follows what the user has said so far in one session's open turn."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session, self._settings = session, session.services.settings
+        self._local = self._settings.backend == "ollama"
+        self._guess: Guess | None = None
+        self._reading: asyncio.Task[None] | None = None
+        self._read_chars = 0
+
+    def begun(self, *, spoken: bool) -> None:
+        """The user has begun. While they speak, the model can read what precedes their words."""
+        self.guess(None)
+        self.stop_reading()
+        self._session.wake()
+        if spoken:
+            self._read("")
+
+    def heard(self, text: str) -> None:
+        """These are the words so far, and more may follow."""
+        if len(text) - self._read_chars >= READ_AHEAD_CHARS and not self._guess:
+            self._read(text)
+
+    def guess(self, text: str | None) -> None:
+        """Begin the reply, in case the turn ends with these words. None says that it does not."""
+        session, settings = self._session, self._settings
+        if self._guess and self._guess.text != text:
+            self._guess.drop(billed=not self._local)
+            self._guess = None
+        if not text or self._guess or not session.idle:
+            return
+        if settings.speculate and may_be_finished(text, english=settings.base_language == "en"):
+            self.stop_reading()
+            self._guess = Guess(text, session.chat, session.recorder.context.messages)
+            session.start(self._try(self._guess))
+        else:
+            self.heard(text)
+
+    def take(self, turn: Turn) -> "Guess | None":
+        """The reply that is under way, if it answers the context as it now stands."""
+        guess = self._guess if self._guess and self._guess.keep(self._session.chat, turn) else None
+        self._guess = None if guess else self._guess
+        self.guess(None)
+        return guess
+
+    def stop_reading(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+        self._reading = None
+
+    def _read(self, text: str) -> None:
+        async def read() -> None:
+            words = text or self._session.recall.opening
+            await self._session.chat.warm([*await self._notes(text), _said(words)])
+
+        busy = self._reading and not self._reading.done()
+        if self._local and self._session.idle and not busy:
+            self._read_chars, self._reading = len(text), self._session.start(read())
+
+    async def _notes(self, text: str) -> list[Entry]:
+        await self._session.warmed()
+        return await self._session.recall.preview(text, self._session.recorder.context.messages)
+
+    async def _try(self, guess: "Guess") -> None:
+        try:
+            await guess.run(lambda: self._notes(guess.text))
+        finally:
+            if guess.turn.guess == "discarded" and guess.turn.usage:
+                self._session.trace(guess.turn)
 
 
 class Guess:
@@ -26,7 +105,7 @@ class Guess:
         It returns, or is cancelled, once the guess is known to be kept or discarded.
         """
         self._task = asyncio.current_task()
-        ahead = [*await notes(), {"role": "user", "content": self.text}]
+        ahead = [*await notes(), _said(self.text)]
         if self._dropped or not self._chat.has_room(ahead):
             return
         self._asked = [*self._context, *ahead]
@@ -69,3 +148,7 @@ class Guess:
         self._dropped = True
         if self._task and not (billed and self._asked and self._output.empty()):
             self._task.cancel()
+
+
+def _said(text: str) -> Entry:
+    return {"role": "user", "content": text}

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from pipecat.frames.frames import (
@@ -32,12 +32,13 @@ from pipecat.transports.base_input import BaseInputTransport
 from pipecat.transports.base_transport import BaseTransport
 from pipecat.workers.runner import WorkerRunner
 
+from context_engine.activity import open_turn
 from voice import prompt
 from voice.llm.chat import role_of
 from voice.protocol import ClientMessages
 from voice.responder import Played, Responder
 from voice.session import Say, Session
-from voice.speech.hearing import CaughtUpFrame, LullFrame
+from voice.speech.hearing import CaughtUpFrame, HearingFrame, LullFrame
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.turn import Turn
 
@@ -87,6 +88,7 @@ class Call:
         self._counted: dict[str, float] = {}
         self._floor_is_free = asyncio.Event()
         self._floor_is_free.set()
+        self._open_turn = ExitStack()
         self._started = asyncio.Event()
         self._markers: dict[int, asyncio.Event] = {}
         self._tasks = asyncio.TaskGroup()
@@ -110,6 +112,7 @@ class Call:
                 await runner.run()
             finally:
                 self.leaving = True
+                self._open_turn.close()
                 for chore in self._chores:
                     chore.cancel()
         if unbilled := self._speech_used():
@@ -197,9 +200,11 @@ class Call:
             return
         elif isinstance(frame, LullFrame):
             said = self._user.aggregation_string()
-            self._session.guess(frame.text and f"{said} {frame.text}".strip())
+            self._session.ahead.guess(frame.text and f"{said} {frame.text}".strip())
+        elif isinstance(frame, HearingFrame):
+            self._session.ahead.heard(f"{self._user.aggregation_string()} {frame.text}".strip())
         elif isinstance(frame, CaughtUpFrame):
-            self._session.guess(self._user.aggregation_string())
+            self._session.ahead.guess(self._user.aggregation_string())
 
     async def _user_stopped(self, _: object, __: object, message: UserTurnStoppedMessage) -> None:
         # A cough that cut a reply short before its first word must not leave the question open.
@@ -207,6 +212,8 @@ class Call:
         unanswered = entries and role_of(entries[-1]) in ("user", "tool") and not self._session.turn
         if unanswered and not message.content:
             await self._user.queue_frame(LLMRunFrame())
+        elif not message.content:
+            self._open_turn.close()
         self._floor_is_free.set()
 
     def _reached_end(self, frame: Frame) -> None:
@@ -216,15 +223,19 @@ class Call:
         if isinstance(frame, BotStartedSpeakingFrame) and turn and "first_token_ms" in turn.timings:
             turn.mark("first_audio")
         finished = isinstance(frame, Played) and frame.ends_turn
+        if finished or isinstance(frame, BotStartedSpeakingFrame | InterruptionFrame):
+            self._open_turn.close()
         if finished or isinstance(frame, InterruptionFrame | CancelFrame | EndFrame):
             if turn:
                 turn.mark("done" if finished else "interrupted")
                 turn.usage.update(self._speech_used())
             session.finish(rest=finished)
         if isinstance(frame, VADUserStartedSpeakingFrame):
-            session.guess(None)
+            session.ahead.guess(None)
         elif isinstance(frame, InterruptionFrame) and not self.leaving:
-            session.expect_words(spoken=not self._floor_is_free.is_set())
+            session.ahead.begun(spoken=not self._floor_is_free.is_set())
+            with suppress(OSError):  # a full disk is the recorder's to report
+                self._open_turn.enter_context(open_turn(session.services.settings.home))
         if isinstance(frame, Played):
             frame.arrived.set()
 

@@ -1,7 +1,7 @@
 """The words that Annie's model is given, apart from what was said."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from transcripts.records import Address
@@ -16,6 +16,8 @@ OPEN_THE_CALL = (
     "(The call has just begun. Greet the user in one short sentence. "
     "If you remember something that is still open, you may ask about it.)"
 )
+SPEAKERS = {"user": "the user", "assistant": "you", "other": "someone else"}
+BRIEF_OPENING = "The user said"  # how most brief lines begin
 MEMORY_STATES = {
     "empty": "You remember no other conversation with the user.",
     "unavailable": (
@@ -56,12 +58,27 @@ def clock(now: datetime, last: datetime) -> str:
     return f"(It is now {now:%H:%M}.)" if f"{now:%H:%M}" != f"{last:%H:%M}" else ""
 
 
-def quoted(hits: Sequence["Hit"], zone: tzinfo, outdated: Mapping[Address, str]) -> str:
-    """Earlier lines, dated and attributed, one to a line, each marked if it no longer holds."""
-    who = {"user": "the user", "assistant": "you", "other": "someone else"}
-    return "\n".join(
-        f"On {(at := hit.at.astimezone(zone)).day} {at:%B %Y}, "
-        f'{hit.speaker or who[hit.role]} said: "{" ".join(hit.text.split())}"'
-        + (f" ({remark})" if (remark := outdated.get((hit.session, hit.id))) else "")
-        for hit in hits
-    )
+def quoted(
+    hits: Sequence["Hit"], now: datetime, outdated: Mapping[Address, str], *, brief: bool
+) -> str:
+    """Earlier lines, dated and attributed, one to a line, each marked if it no longer holds.
+
+    A full date takes a small model ten tokens, so a `brief` line has a rough one.
+    """
+    lines = []
+    for hit in hits:
+        at, who = hit.at.astimezone(now.tzinfo), hit.speaker or SPEAKERS[hit.role]
+        said = f"On {at.day} {at:%B %Y}, {who} said"
+        if brief and at <= now:
+            said = f"{who[0].upper()}{who[1:]} said {_roughly(at.date(), now.date())}"
+        remark = outdated.get((hit.session, hit.id))
+        lines.append(f'{said}: "{" ".join(hit.text.split())}"' + (f" ({remark})" if remark else ""))
+    return "\n".join(lines)
+
+
+def _roughly(day: date, today: date) -> str:
+    if (days := (today - day).days) < 7:
+        return {0: "today", 1: "yesterday"}.get(days, f"on {day:%A}")
+    if days < 330:
+        return f"in {day:%B}"
+    return {0: "this year", 1: "last year"}.get(today.year - day.year, f"in {day.year}")

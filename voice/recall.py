@@ -48,6 +48,7 @@ class _Found:
     status: str
     hits: "list[Hit]" = field(default_factory=list)
     relevant: Relevant = field(default_factory=Relevant)
+    brief: bool = False
 
 
 class Recall:
@@ -82,6 +83,8 @@ class Recall:
         self.briefed(briefing or Briefing(status="empty"))
         self._deadline_ms, self._max_chars = deadline_ms, max_chars
         self._off = engine.settings.memory == "off"
+        self.opening = "." if self._off else prompt.BRIEF_OPENING
+        """The likeliest start of a slow model's next message, which it may read in advance."""
         self._told_at = datetime.now(self._zone)
         self._notes: list[tuple[Entry, _Found]] = []
         self._answered: Entry = None
@@ -146,7 +149,8 @@ class Recall:
         return [{"role": "developer", "content": text}] if text else []
 
     def _quoted(self, found: _Found) -> str:
-        said = prompt.quoted(found.hits, self._zone, found.relevant.outdated)
+        now = datetime.now(self._zone)
+        said = prompt.quoted(found.hits, now, found.relevant.outdated, brief=found.brief)
         return "\n".join(filter(None, [said, *(one.line for one in found.relevant.memories)]))
 
     async def _recall(self, text: str, entries: list[Entry]) -> _Found:
@@ -175,10 +179,11 @@ class Recall:
             said.update((hit.session, hit.id) for hit in found.hits)
             known.update(memory.id for memory in found.relevant.memories)
         try:
-            if self._max_chars < BEST_LINE_CHARS:
+            if brief := self._max_chars < BEST_LINE_CHARS:
                 question = await self._engine.searcher.question(text, datetime.now(self._zone))
                 if not question.asks:
                     return _Found("skipped")
+                brief = not (question.asks_when or question.periods)
             with self.memory.reading():
                 hits = await self._engine.recall(
                     self._user,
@@ -194,9 +199,8 @@ class Recall:
             return _Found("unavailable")
         # Dates and speakers cost tokens too, so the budget counts whole lines. The best one stays.
         memories = list(relevant.memories)
-        found = _Found(
-            "ok" if hits or memories else "nothing", hits, Relevant(memories, relevant.outdated)
-        )
+        status = "ok" if hits or memories else "nothing"
+        found = _Found(status, hits, Relevant(memories, relevant.outdated), brief)
         while len(hits) + len(memories) > 1 and len(self._quoted(found)) > self._max_chars:
             close = memories and memories[-1].score >= CLOSE_MATCH
             (hits if hits and (close or not memories) else memories).pop()

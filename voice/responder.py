@@ -123,7 +123,7 @@ class Responder(FrameProcessor):
                 turn.mark("first_token")
                 await self._speak(f"{heard.say} ")
         if whole := bool(results and results[-1].say):
-            session.guess(None)
+            session.ahead.guess(None)
             await self._end_response()
         return whole
 
@@ -146,7 +146,7 @@ class Responder(FrameProcessor):
     async def _stream(self, turn: Turn, *, retry: bool = True) -> ToolCalls | None:
         session = self._session
         wanted, speakable, allowed = None, SpeakableText(), session.memory.word_filter()
-        guess = session.take_guess(turn)
+        guess = session.ahead.take(turn)
         try:
             async with aclosing(guess.response() if guess else session.chat.reply(turn)) as reply:
                 async for item in reply:

@@ -19,13 +19,12 @@ from transcripts.ledger import Erased, Ledger
 from transcripts.records import USER_NAME, Message
 from voice import budget, prompt
 from voice.curator import Curator
-from voice.guess import Guess
+from voice.guess import HeadStart
 from voice.purge import purge
 from voice.recall import Recall
 from voice.recorder import Recorder
 from voice.resume import Earlier, read_back
 from voice.services import Services
-from voice.speech.turns import may_be_finished
 from voice.tools import Outcome, Tool, Toolbox
 from voice.turn import Turn
 
@@ -110,7 +109,7 @@ class Session:
         memory.tainted = bool(earlier and earlier.tools - {tool.name for tool in own})
         self._ledger = Ledger(settings.transcripts, options.user)
         self._read: set[str] = set()  # the ids of all that the model has been given
-        self._guess: Guess | None = None
+        self.ahead = HeadStart(self)
         self._purging: asyncio.Task[None] | None = None
         self.turn: Turn | None = None
         self._reply: str | None = None
@@ -161,9 +160,9 @@ class Session:
             standing = f"{standing}\n\n{NOTES_PROMPT}".strip()
         system = prompt.system_prompt(settings, standing, briefing, datetime.now(self.zone))
         self.chat = backend.chat(self.recorder, system, tools, self.trace)
-        self._warming = self._start(self.chat.warm())
+        self._warming = self.start(self.chat.warm())
         if settings.memory != "off":
-            self._start(engine.warm(user))
+            self.start(engine.warm(user))
 
     async def aclose(self) -> None:
         self.recorder.snapshot()
@@ -182,7 +181,7 @@ class Session:
         if self._purging:  # a barge-in ends only the waiting for it
             await asyncio.wait([self._purging])
         if erased := self._ledger.news():
-            self._purging = self._start(self._purge(erased))
+            self._purging = self.start(self._purge(erased))
             await asyncio.wait([self._purging])
         self._purging = None
 
@@ -194,35 +193,10 @@ class Session:
         purge(self.recorder, erased, [*self._continues, self.id], read)
         await self._brief()
 
-    def expect_words(self, *, spoken: bool) -> None:
-        """The user has begun. While they speak, the model can read what precedes their words."""
-
-        async def warm() -> None:
-            notes = await self.recall.preview("", [])
-            await self.chat.warm([*notes, {"role": "user", "content": "."}])
-
-        self.guess(None)
-        self._wake()
-        if spoken and self._warming.done():
-            self._resting = self._start(warm())
-
-    def guess(self, text: str | None) -> None:
-        """Begin the reply, in case the turn ends with these words. None says that it does not."""
-        settings = self.services.settings
-        if self._guess and self._guess.text != text:
-            self._guess.drop(billed=settings.backend == "claude")
-            self._guess = None
-        idle = not (self._guess or self.turn or self._purging or self.budget.spent_out)
-        if text and idle and settings.speculate and may_be_finished(text, settings.language):
-            self._guess = Guess(text, self.chat, self.recorder.context.messages)
-            self._start(self._try(self._guess))
-
-    def take_guess(self, turn: Turn) -> Guess | None:
-        """The reply that is under way, if it answers the context as it now stands."""
-        guess = self._guess if self._guess and self._guess.keep(self.chat, turn) else None
-        self._guess = None if guess else self._guess
-        self.guess(None)
-        return guess
+    @property
+    def idle(self) -> bool:
+        """Whether the model may be given work ahead of the next turn."""
+        return not (self.turn or self._purging or self.budget.spent_out)
 
     async def run_tool(self, name: str, arguments: object) -> Outcome:
         """Call a tool through the gate, and remember how an outside one did."""
@@ -230,11 +204,12 @@ class Session:
         outside = any(tool.outside and tool.name == name for tool in self._toolbox.tools)
         if outside and outcome.decision == "allowed":
             self.memory.tainted = True
-            self._start(self.memory.tool_ran(name, arguments, not outcome.error, outside))
+            self.start(self.memory.tool_ran(name, arguments, not outcome.error, outside))
         return outcome
 
     def begin(self, turn: Turn) -> None:
-        self._wake()
+        self.wake()
+        self.ahead.stop_reading()
         self.recorder.snapshot()
         self.turn, self._reply = turn, None
 
@@ -252,10 +227,10 @@ class Session:
             self.trace(turn, reply=self._reply)
             self.check_budget()
         if rest:
-            self._wake()
-            self._resting = self._start(self._rest())
+            self.wake()
+            self._resting = self.start(self._rest())
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         """The pause is over."""
         if self._resting:
             self._resting.cancel()
@@ -288,23 +263,14 @@ class Session:
             self.curator.hear(message)
         self.tell("message", **message.model_dump(include={"id", "role", "text", "interrupted"}))
 
-    async def _try(self, guess: Guess) -> None:
-        async def notes() -> list[Any]:
-            await self.warmed()
-            return await self.recall.preview(guess.text, self.recorder.context.messages)
-
-        try:
-            await guess.run(notes)
-        finally:
-            if guess.turn.guess == "discarded" and guess.turn.usage:
-                self.trace(guess.turn)
-
     async def _rest(self) -> None:
         if not self.budget.spent_out:
             await self.chat.rest()
             await self.budget.refresh()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run work beside the call, until the session ends."""
+
         def done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):

@@ -79,6 +79,11 @@ class Settings(EngineSettings):
         return self
 
     @property
+    def base_language(self) -> str:
+        """The language without its region."""
+        return self.language.partition("-")[0]
+
+    @property
     def hearing(self) -> Literal["deepgram", "local"]:
         """The speech recognition in effect."""
         return self.stt or self._default_speech

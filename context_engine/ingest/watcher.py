@@ -103,7 +103,7 @@ class Watcher:
                 for reject in ingested.rejects:
                     log.warning("Set aside: %r", str(reject))
             if paths and len(self._reading) < READERS:  # a backlog, and a reader free for others
-                await asyncio.sleep(pace.rest_seconds())
+                await pace.rest()
             self._reading.remove(user)
             self._queue(user, paths, urgent=False)
 

@@ -14,11 +14,11 @@ from pydantic import BaseModel
 
 from context_engine import locks
 from context_engine.database import EVERYONE, Connection, Database, rows, sql
-from context_engine.errors import AnnieError, NotFoundError, SettingError
+from context_engine.errors import AnnieError, NotFoundError
+from context_engine.memory.records import checked
 from context_engine.people.grant import Grant
 from context_engine.retry import Backoff
 from context_engine.schema import replace_file
-from transcripts.records import USER_NAME
 
 __all__ = ["People", "Token"]
 
@@ -196,8 +196,7 @@ class People:
 
     @asynccontextmanager
     async def _changing(self, user: str) -> AsyncIterator[Connection]:
-        if not USER_NAME.fullmatch(user):
-            raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
+        checked(user)
         async with self._database.transaction(EVERYONE) as connection:
             await sql.renew_tokens_version(connection)
             yield connection

@@ -35,7 +35,7 @@ async def import_paths(
     cancelled, pace = threading.Event(), Pace(engine.settings.home)
 
     def step(size: int) -> None:
-        if cancelled.wait(pace.rest_seconds()):
+        if cancelled.is_set() or any(map(cancelled.wait, pace.rests())):
             raise asyncio.CancelledError
         progress(size)
 

@@ -13,12 +13,21 @@ def test_bulk_work_rests_only_beside_a_call_and_never_for_long(home, monkeypatch
 
     def rest_after(seconds):
         now[0] += seconds
-        now[0] += (rest := pace.rest_seconds())
+        rest = 0
+        for sleep in pace.rests():
+            now[0] += sleep
+            rest += sleep
         return round(rest, 2)
 
     assert rest_after(0.1) == 0
     with activity.live_call(home):
         assert [rest_after(seconds) for seconds in (0.01, 0.09, 0.1, 60)] == [0, 0.9, 0.9, 3]
+        with activity.open_turn(home):
+            assert rest_after(0.1) == 10.9
+            now[0] += 0.1
+            rests = pace.rests()
+            assert [round(next(rests), 2) for _ in range(3)] == [0.9, 0.05, 0.05]
+        assert list(rests) == []
 
 
 def test_the_worker_lowers_its_session_too_where_linux_shares_time_by_session():

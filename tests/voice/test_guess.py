@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from context_engine import locks
 from tests.fakes.serving import Reply
 from tests.waiting import until
 
@@ -76,3 +77,31 @@ async def test_words_typed_during_the_pause_follow_the_spoken_ones(
         await call.type("Actually the barber.")
     said = [message["text"] for message in await annie.journal(call, "message")]
     assert said == ["Book the vet.", "Actually the barber.", "I heard you."]
+
+
+async def test_a_local_model_reads_long_speech_before_it_ends(listening, deepgram, say, ollama):
+    start = "I went down to the harbour this morning and"
+    deepgram.hear(start)
+    annie = await listening(ANNIE_PAUSE_SECONDS="3")
+    async with annie.call() as call:
+        await call.stream(say("Book the vet.") + QUIET)
+        await until(lambda: any(request.last_text.endswith(start) for request in ollama.requests))
+        assert not ollama.streamed
+        deepgram.hear("bought some fish.")
+        await call.speak(say("On Friday."))
+    assert [request.last_text.splitlines()[-1] for request in ollama.streamed] == [
+        f"{start} bought some fish."
+    ]
+
+
+@pytest.mark.parametrize("words", ["Book the vet.", ""])
+async def test_bulk_work_is_held_only_until_the_answer(
+    listening, deepgram, say, claude, home, words
+):
+    deepgram.hear(words)
+    async with (await listening()).call() as call:
+        await call.stream(say("Book the vet."))
+        await until(lambda: locks.is_held(home / "turns.lock"))
+        await call.stream(QUIET)
+        await until(lambda: not locks.is_held(home / "turns.lock"))
+        assert bool(claude.streamed) == bool(words)

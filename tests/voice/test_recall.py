@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from context_engine.engine import Engine
 from tests.fakes.serving import Reply
 from transcripts.records import End, Message, Session
 from transcripts.writer import JournalWriter
+from voice.prompt import quoted
 
 PATIENT = {"ANNIE_RECALL_MS": "5000", "ANNIE_BRIEFING_CHARS": "300", "ANNIE_TIMEZONE": "UTC"}
 FACTS = ["My locker at the gym is number 417.", "My sister Odile keeps bees in Ghent."]
@@ -48,11 +50,31 @@ async def test_a_slow_model_gets_only_the_best_line_and_only_when_asked(serve, o
         await call.type("Remind me to oil the garage gate.")
         told = await call.type("I sorted a shelf in the garage.")
         asked = await call.type("Which shelf did I sort in the garage?")
+        await call.type("When did I mention my locker at the gym?")
     assert told.traces[0]["recall"]["status"] == "skipped"
-    assert (
-        len(asked.traces[0]["recall"]["ids"]) == ollama.streamed[-1].last_text.count("said:") == 1
+    note = ollama.streamed[-2].last_text
+    assert len(asked.traces[0]["recall"]["ids"]) == note.count("The user said ") == 1
+    assert "oil" not in note
+    assert "On 4 March 2025, the user said" in ollama.streamed[-1].last_text
+
+
+@pytest.mark.parametrize(
+    ("days", "when"),
+    [
+        (0, "today"),
+        (1, "yesterday"),
+        (6, "on Thursday"),
+        (7, "in March"),
+        (340, "last year"),
+        (500, "in 2024"),
+    ],
+)
+def test_a_brief_line_has_a_rough_date(days, when):
+    now = datetime(2026, 3, 11, 9, tzinfo=UTC)
+    hit = SimpleNamespace(
+        session="s", id="m", at=now - timedelta(days), speaker=None, role="user", text="Hello."
     )
-    assert "oil" not in ollama.streamed[-1].last_text
+    assert quoted([hit], now, {}, brief=True) == f'The user said {when}: "Hello."'
 
 
 async def test_the_prefix_is_stable_and_the_clock_is_live(serve, claude, monkeypatch):

@@ -38,7 +38,8 @@ async def _whisper(settings: Settings) -> str:
         return f"{name} ({size_mb} MB) will be downloaded at the next start"
     from voice.speech.whisper import Whisper
 
-    await asyncio.to_thread(lambda: Whisper(models.whisper_folder(settings), settings.language))
+    language = settings.base_language
+    await asyncio.to_thread(lambda: Whisper(models.whisper_folder(settings), language))
     return f"Whisper {models.stt_name(settings)} loads"
 
 

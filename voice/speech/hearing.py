@@ -131,6 +131,7 @@ class Utterance:
         self._ended = False
         self._lull_at: int | None = None
         self._told_at: int | None = None
+        self._read = 0
         self._changed = asyncio.Event()
 
     @property
@@ -149,11 +150,16 @@ class Utterance:
             self._lull_at = len(self.audio) if quiet else None
             self._changed.set()
 
-    def end(self) -> None:
+    def end(self) -> bytes:
+        """Returns the faint tail that is left unheard, which may be a soft word of the next one."""
         if _loudness(self.audio[self._lull_at :]) > _FAINT * _loudness(self.audio):
             self._lull_at = None
         self._ended = True
         self._changed.set()
+        if not self.settled:
+            return b""
+        tail, self.audio = self.audio[self._read :], self.audio[: self._read]
+        return bytes(tail)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """The audio from its start, at most a second at a time. An empty chunk marks a lull.
@@ -161,10 +167,11 @@ class Utterance:
         If the utterance ends in that lull, nothing follows: so recognition can finish during the
         0.2 s that it takes to be sure of a pause.
         """
-        at, self._told_at = 0, None
+        self._read, self._told_at = 0, None
         while True:
-            if not self.settled and (chunk := bytes(self.audio[at : at + BYTES_A_SECOND])):
-                at += len(chunk)
+            chunk = bytes(self.audio[self._read : self._read + BYTES_A_SECOND])
+            if chunk and not self.settled:
+                self._read += len(chunk)
                 yield chunk
             elif self._ended:
                 return
@@ -258,8 +265,7 @@ class Hearing(FrameProcessor, ABC):
         if self._current:
             self._current.add(frame.audio)
             if len(self._current.audio) >= _MAX_UTTERANCE_BYTES:
-                self._current.end()
-                await self._begin(b"")
+                await self._begin(self._current.end())
         else:
             self._pre_roll = self._pre_roll[-_PRE_ROLL_BYTES:] + frame.audio
         unsure = self._silero.unsure
@@ -298,7 +304,7 @@ class Hearing(FrameProcessor, ABC):
             VADUserStoppedSpeakingFrame, stop_secs=self._silero.params.stop_secs
         )
         if self._current:
-            self._current.end()
+            self._pre_roll = self._current.end()
         self._current = None
         if not self._waiting:
             await self.push_frame(CaughtUpFrame())

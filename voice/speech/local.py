@@ -2,21 +2,20 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncGenerator, Iterable
 from typing import TYPE_CHECKING
 
-from pipecat.frames.frames import Frame, UserStoppedSpeakingFrame
-from pipecat.processors.frame_processor import FrameDirection
-
 from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance
 from voice.speech.speaking import Speaking
+from voice.speech.turns import THINKING_SECONDS
 
 if TYPE_CHECKING:
     from voice.speech.piper import Piper
     from voice.speech.whisper import Whisper
 
 
-# Whisper makes a sentence of anything, so a few words before a breath are heard with what follows.
+# Whisper makes a sentence of anything, so a few words before a pause are heard with what follows.
 _FRAGMENT_BYTES = 4 * BYTES_A_SECOND
 
 
@@ -34,38 +33,53 @@ class WhisperHearing(Hearing):
         super().__init__(detector, loudspeaker=loudspeaker)
         self._whisper = whisper
         self._hint = whisper.hint(keyterms)
-        self._fragment = b""
-        self._unfinished = ""  # this turn's last words, if they stopped in mid-sentence
+        self._lead = b""  # the last short utterance
+        self._lead_words = ""  # its words, unless they were held back
+        self._lead_at = 0.0
 
     async def transcribe(self, utterance: Utterance) -> str:
-        earlier, last, audio, self._fragment = "", "", bytearray(self._fragment), b""
+        if self._lead_words and time.monotonic() - self._lead_at > THINKING_SECONDS:
+            self._lead, self._lead_words = b"", ""
+        earlier, last, audio = "", "", bytearray()
+        if not self._lead_words:
+            audio, self._lead = bytearray(self._lead), b""
         async for chunk in utterance.chunks():
             audio += chunk
             self.seconds += len(chunk) / BYTES_A_SECOND
             if not chunk:
                 last = await self._words(audio)
-                await self.foretell(utterance, f"{earlier} {last}".strip())
+                if text := f"{earlier} {last}".strip():
+                    await (
+                        self.foretell(utterance, text) if utterance.settled else self.caption(text)
+                    )
             elif cut := self._whisper.cut(audio):
                 earlier = f"{earlier} {await self._words(audio[:cut])}".strip()
                 del audio[:cut]
                 await self.caption(earlier)
         if not utterance.settled:
             last = await self._words(audio)
-        if not earlier and len(audio) < _FRAGMENT_BYTES and await self.speech_resumed():
-            self._fragment = bytes(audio)
-            return ""
-        self._unfinished = "" if re.search(r"[^.][.?!。？！]$", last) else last.rstrip(".")
+        self._lead, self._lead_words = b"", ""
+        if not earlier and len(audio) < _FRAGMENT_BYTES:
+            if await self.speech_resumed():
+                self._lead = bytes(audio)
+                return ""
+            if last:
+                self._lead, self._lead_words, self._lead_at = bytes(audio), last, time.monotonic()
         return f"{earlier} {last}".strip()
 
-    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
-        if isinstance(frame, UserStoppedSpeakingFrame):
-            self._unfinished = ""
-        await super().process_frame(frame, direction)
-
     async def _words(self, audio: bytearray) -> str:
-        before = self._whisper.after(self._unfinished) if self._unfinished else []
-        hint = [*self._hint, *before[1:]] if self._hint else before
-        return await asyncio.to_thread(self._whisper.transcribe, bytes(audio), hint)
+        if self._lead and len(audio) < _FRAGMENT_BYTES:
+            both = await asyncio.to_thread(self._whisper.transcribe, self._lead + audio, self._hint)
+            if rest := after(self._lead_words, both):
+                return rest
+        return await asyncio.to_thread(self._whisper.transcribe, bytes(audio), self._hint)
+
+
+def after(start: str, text: str) -> str:
+    """What follows `start` in the text, whatever their case and punctuation; else nothing."""
+    words = r"\W+".join(re.findall(r"\w+", start))
+    found = re.fullmatch(rf"\W*{words}\W*?\s(.*\w.*)", text, re.IGNORECASE)
+    return found[1] if found else ""
 
 
 class PiperSpeaking(Speaking):

@@ -70,7 +70,7 @@ def voice_name(settings: Settings) -> str:
             "ANNIE_VOICE names a Piper voice, but Deepgram is speaking. "
             f"Set ANNIE_TTS=local, or choose an Aura voice such as {voices['en']}."
         )
-    if name := settings.voice or voices.get(settings.language.split("-")[0]):
+    if name := settings.voice or voices.get(settings.base_language):
         return name
     raise SettingError(
         f"There is no default voice for ANNIE_LANGUAGE={settings.language}. "

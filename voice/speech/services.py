@@ -57,7 +57,7 @@ class Speech:
             if folder:
                 from voice.speech.whisper import Whisper
 
-                speech._whisper = Whisper(folder, settings.language)
+                speech._whisper = Whisper(folder, settings.base_language)
             if settings.speaking == "deepgram" or (hearing and not folder):
                 from voice.speech.link import sdk_client
 
@@ -117,7 +117,7 @@ class Speech:
         # A shallow copy shares the network, and clearing gives it an audio buffer of its own.
         if analyzer := copy.copy(self._smart_turn):
             analyzer.clear()
-        english = self.settings.language.split("-")[0] == "en"
+        english = self.settings.base_language == "en"
         return LLMUserAggregatorParams(
             user_turn_strategies=UserTurnStrategies(
                 start=[VADUserTurnStartStrategy()],

@@ -48,9 +48,8 @@ def wait_seconds(text: str, *, sounds_finished: bool, english: bool = True) -> f
     return THINKING_SECONDS
 
 
-def may_be_finished(text: str, language: str) -> bool:
+def may_be_finished(text: str, *, english: bool) -> bool:
     """Whether the words alone make it likely that the turn ends here."""
-    english = language.split("-")[0] == "en"
     return wait_seconds(text, sounds_finished=False, english=english) < THINKING_SECONDS
 
 

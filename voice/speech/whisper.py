@@ -20,7 +20,7 @@ FULL_WINDOW_SECONDS = 30
 SHORT_WINDOW_SECONDS = 10
 _MARGIN_SECONDS = 3
 _TAIL_SAMPLES = INPUT_RATE // 5  # of silence, since the audio may end on the last word
-_SURE = -0.6  # a greedy transcript with a lower mean score is redone with a beam, as is usual
+_SURE = -0.25  # a greedy transcript with a lower mean score is redone with a beam
 _PIECE_SAMPLES = 20 * INPUT_RATE
 _HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
@@ -49,14 +49,13 @@ class Whisper:
                 f"The Whisper model in {folder} does not load ({error}). "
                 "Replace that folder, or change ANNIE_STT_MODEL."
             ) from error
-        code = language.split("-")[0]
-        if code not in self._whisper.supported_languages:
+        if language not in self._whisper.supported_languages:
             raise SettingError(
                 f"ANNIE_LANGUAGE is {language}, which this Whisper model does not know. "
                 "Change it, or ANNIE_STT_MODEL."
             )
         self._tokenizer = Tokenizer(
-            self._whisper.hf_tokenizer, self._whisper.model.is_multilingual, "transcribe", code
+            self._whisper.hf_tokenizer, self._whisper.model.is_multilingual, "transcribe", language
         )
         # The tiny model repeats itself in any short window, and is fast enough without one.
         tiny = (folder / "model.bin").stat().st_size < 60e6
@@ -80,10 +79,6 @@ class Whisper:
                 tokens = more
         return tokens and [self._tokenizer.sot_prev, *tokens[:-1], *self._tokenizer.encode(".")]
 
-    def after(self, words: str) -> list[int]:
-        """The hint for speech that carries on from these words."""
-        return [self._tokenizer.sot_prev, *self._tokenizer.encode(f" {words}")[-_HINT_TOKENS:]]
-
     def transcribe(self, audio: bytes, hint: Sequence[int] = ()) -> str:
         """The words in 16-bit mono audio that needs no `cut`; none if it isn't speech."""
         samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
@@ -102,10 +97,10 @@ class Whisper:
         # Zeros in the spectrogram cost fewer words than a spectrogram of silence does.
         encoded = self._whisper.encode(pad_or_trim(features, frames))
 
-        def generate(beams: int, *mode: int) -> Any:
+        def generate(beams: int) -> Any:
             return self._whisper.model.generate(
                 encoded,
-                [[*hint, *self._tokenizer.sot_sequence, *mode]],
+                [[*hint, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]],
                 beam_size=beams,
                 # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
                 max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
@@ -113,7 +108,7 @@ class Whisper:
                 return_no_speech_prob=True,
             )[0]
 
-        result = generate(1, self._tokenizer.no_timestamps)
+        result = generate(1)
         if not is_speech(result.no_speech_prob, result.scores[0]):
             return ""
         if result.scores[0] < _SURE:

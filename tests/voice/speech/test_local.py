@@ -15,6 +15,7 @@ from pipecat.frames.frames import (
 
 from tests.waiting import until
 from voice.speech.hearing import Utterance
+from voice.speech.local import after
 from voice.speech.whisper import is_speech
 
 
@@ -212,3 +213,48 @@ async def test_a_lull_is_transcribed_once_unless_a_sound_follows_it(
     utterance.end()
     await hearing
     assert lengths == [len(speech), len(speech) + 32_000][: 1 + again]
+
+
+async def test_a_faint_tail_that_is_left_unheard_is_handed_on():
+    speech, tail = room_noise(1, 3000), room_noise(1, 100)
+    utterance = Utterance(speech)
+    utterance.lull(True)
+    chunks = utterance.chunks()
+    assert [await anext(chunks), await anext(chunks)] == [speech, b""]
+    utterance.add(tail)
+    assert utterance.end() == tail
+    assert [chunk async for chunk in chunks] == []
+    assert b"".join([chunk async for chunk in utterance.chunks()]) == speech
+
+
+async def test_words_after_a_pause_are_heard_with_those_before_it_and_given_once(
+    local, say, monkeypatch
+):
+    hearing, lengths, transcribe = local.stt(), [], local._whisper.transcribe
+    hearing._silero.set_sample_rate(16_000)
+    monkeypatch.setattr("voice.speech.local.THINKING_SECONDS", 600)
+    monkeypatch.setattr(
+        local._whisper,
+        "transcribe",
+        lambda audio, hint: lengths.append(len(audio)) or transcribe(audio, hint),
+    )
+    parts, heard = [say("I would like to learn,"), bytes(16_000) + say("a new song.")], []
+    for part in parts:
+        (utterance := Utterance(part)).end()
+        heard.append(plain(await hearing.transcribe(utterance)))
+    assert heard == ["i would like to learn", "a new song"]
+    assert lengths == [len(parts[0]), len(b"".join(parts))]
+
+
+@pytest.mark.parametrize(
+    ("start", "text", "rest"),
+    [
+        ("Could you tell me?", "Could you tell me how far it is?", "how far it is?"),
+        ("It's at...", "It's at, -5 degrees.", "-5 degrees."),
+        ("Remind me too.", "Remind me to call.", ""),
+        ("I can.", "I can't go.", ""),
+        ("No.", "No.", ""),
+    ],
+)
+def test_only_words_beyond_the_earlier_ones_are_new(start, text, rest):
+    assert after(start, text) == rest
