@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # Fewer new characters than this take a CPU less time to read than a request of their own does.
 READ_AHEAD_CHARS = 30
 
+Output = str | ToolCalls | Delay | Exception | None  # None ends it
+
 
 class HeadStart:
     """Follows what the user has said so far in one session's open turn."""
@@ -54,6 +56,11 @@ class HeadStart:
         else:
             self.heard(text)
 
+    async def ready(self) -> None:
+        """Wait until the reply that is under way, if any, has something to say."""
+        if self._guess:
+            await self._guess.ready.wait()
+
     def take(self, turn: Turn) -> "Guess | None":
         """The reply that is under way, if it answers the context as it now stands."""
         guess = self._guess if self._guess and self._guess.keep(self._session.chat, turn) else None
@@ -83,6 +90,7 @@ class HeadStart:
         try:
             await guess.run(lambda: self._notes(guess.text))
         finally:
+            guess.ready.set()
             if guess.turn.guess == "discarded" and guess.turn.usage:
                 self._session.trace(guess.turn)
 
@@ -92,9 +100,10 @@ class Guess:
 
     def __init__(self, text: str, chat: Chat, context: list[Entry]) -> None:
         self.text, self.turn = text, Turn(guess="discarded")
+        self.ready = asyncio.Event()
         self._chat, self._context = chat, context
         self._asked: list[Entry] | None = None
-        self._output: asyncio.Queue[str | ToolCalls | Delay | Exception | None] = asyncio.Queue()
+        self._output: asyncio.Queue[Output] = asyncio.Queue()
         self._kept = asyncio.Event()
         self._dropped = False
         self._task: asyncio.Task[object] | None = None
@@ -109,25 +118,36 @@ class Guess:
         if self._dropped or not self._chat.has_room(ahead):
             return
         self._asked = [*self._context, *ahead]
+        self.turn.mark("recalled")
         try:
             async with aclosing(self._chat.reply(self.turn, ahead)) as response:
                 async for item in response:
                     if self._dropped:
                         return
-                    self._output.put_nowait(item)
+                    if isinstance(item, str):
+                        self.turn.mark("first_token")
+                    self._put(item)
                     if isinstance(item, Delay):  # a summary follows, which must hold no guess
                         await self._kept.wait()
         except Exception as error:  # it is the turn's to report, if the guess is kept
-            self._output.put_nowait(error)
-        self._output.put_nowait(None)
+            self._put(error)
+        self._put(None)
         if not self._dropped:
             await self._kept.wait()
+
+    def _put(self, item: Output) -> None:
+        self._output.put_nowait(item)
+        self.ready.set()
 
     def keep(self, chat: Chat, turn: Turn) -> bool:
         """Become the turn's reply, if the model was asked exactly what it would be asked now."""
         if kept := chat is self._chat and self._asked == self._context:
             self._turn = turn
             self.turn.guess = turn.guess = "kept"
+            turn.mark("confirmed")
+            late_ms = round((self.turn.began - turn.began) * 1000)
+            for stage, ms in ({"heard_ms": 0} | self.turn.timings).items():
+                turn.timings[stage] = max(0, late_ms + ms)
             self._kept.set()
         return kept
 

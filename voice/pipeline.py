@@ -60,7 +60,8 @@ class Call:
         self._stt, self._tts = speech.stt(session.memory.keyterms), speech.tts()
         self._responder = Responder(session)
         self._client = ClientMessages()
-        aggregators = LLMContextAggregatorPair(session.recorder.context, user_params=speech.turns())
+        turns = speech.turns(session.ahead.ready)
+        aggregators = LLMContextAggregatorPair(session.recorder.context, user_params=turns)
         session.recorder.watch(aggregators)
         self._user = aggregators.user()
         stages = [

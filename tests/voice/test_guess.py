@@ -28,6 +28,9 @@ async def test_a_right_guess_is_the_reply(listening, deepgram, say, request, bac
     [trace] = turn.traces
     assert (turn.heard, turn.reply, len(model.streamed)) == (["Is it raining?"], "I heard you.", 1)
     assert trace.get("guess") == ("kept" if speculate == "on" else None)
+    if speculate == "on":
+        stages = [trace["timings"][f"{stage}_ms"] for stage in ("heard", "recalled", "confirmed")]
+        assert stages == sorted(stages)
     assert len(trace["iterations"]) == 1 and trace["usage"]["output_tokens"]
 
 
@@ -105,3 +108,18 @@ async def test_bulk_work_is_held_only_until_the_answer(
         await call.stream(QUIET)
         await until(lambda: not locks.is_held(home / "turns.lock"))
         assert bool(claude.streamed) == bool(words)
+
+
+async def test_the_turn_stays_open_while_the_reply_has_nothing_to_say(
+    listening, deepgram, say, claude, monkeypatch
+):
+    monkeypatch.setattr("voice.speech.turns.DOUBT_SECONDS", 30)
+    claude.turns.default = Reply("I heard you.", delay=3)
+    deepgram.hear("Could you tell me?")
+    async with (await listening()).call() as call:
+        await call.stream(say("Book the vet.") + QUIET)
+        await until(lambda: claude.streamed)
+        await call.stream(QUIET * 2)
+        deepgram.hear("Is it raining?")
+        turn = await call.speak(say("Is it raining?"))
+    assert (turn.heard, turn.reply) == (["Could you tell me? Is it raining?"], "I heard you.")

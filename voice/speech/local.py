@@ -49,9 +49,8 @@ class WhisperHearing(Hearing):
             if not chunk:
                 last = await self._words(audio)
                 if text := f"{earlier} {last}".strip():
-                    await (
-                        self.foretell(utterance, text) if utterance.settled else self.caption(text)
-                    )
+                    await self.foretell(utterance, text)
+                    await self.caption(text)
             elif cut := self._whisper.cut(audio):
                 earlier = f"{earlier} {await self._words(audio[:cut])}".strip()
                 del audio[:cut]

@@ -1,7 +1,7 @@
 """The speech models of one process, and the processors that each call makes from them."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -112,7 +112,9 @@ class Speech:
 
         return AuraSpeaking(self.settings)
 
-    def turns(self) -> LLMUserAggregatorParams:
+    def turns(
+        self, ready: Callable[[], Awaitable[object]] | None = None
+    ) -> LLMUserAggregatorParams:
         """A call's turn-taking. It follows the voice detector inside `stt()`."""
         # A shallow copy shares the network, and clearing gives it an audio buffer of its own.
         if analyzer := copy.copy(self._smart_turn):
@@ -121,7 +123,7 @@ class Speech:
         return LLMUserAggregatorParams(
             user_turn_strategies=UserTurnStrategies(
                 start=[VADUserTurnStartStrategy()],
-                stop=[TurnEnd(analyzer, self.settings.pause_seconds, english=english)],
+                stop=[TurnEnd(analyzer, self.settings.pause_seconds, ready, english=english)],
             ),
             empty_user_turn=None,
         )

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
@@ -57,16 +58,23 @@ class TurnEnd(BaseUserTurnStopStrategy):
     """Ends a turn once all of it is transcribed and the pause is long enough.
 
     That is `pause_seconds` if given. Otherwise the words decide, and Smart Turn is asked only if
-    their sound could change that. No timer stands in for the recogniser, so a slow one splits no
-    turn.
+    their sound could change that; and since it costs nothing, the floor stays the user's a little
+    longer until the reply is `ready`. No timer stands in for the recogniser, so a slow one splits
+    no turn.
     """
 
     def __init__(
-        self, analyzer: BaseTurnAnalyzer | None, pause_seconds: float | None, *, english: bool
+        self,
+        analyzer: BaseTurnAnalyzer | None,
+        pause_seconds: float | None,
+        ready: Callable[[], Awaitable[object]] | None,
+        *,
+        english: bool,
     ) -> None:
         super().__init__()
         self._analyzer = analyzer
         self._pause_seconds = pause_seconds
+        self._ready = None if pause_seconds else ready
         self._english = english
         self._speaking = False
         self._text = ""
@@ -130,6 +138,10 @@ class TurnEnd(BaseUserTurnStopStrategy):
                 state, _ = await self._analyzer.analyze_end_of_turn()
                 wait = if_finished if state == EndOfTurnState.COMPLETE else wait
             await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))
+            if self._ready:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(stopped_at + DOUBT_SECONDS - time.monotonic()):
+                        await self._ready()
             with suppress(TimeoutError):
                 async with asyncio.timeout(STIR_SECONDS):
                     await self._still.wait()
