@@ -166,13 +166,19 @@ class Exchange(BaseHTTPRequestHandler):
 
     def read_body(self):
         if self.headers.get("transfer-encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
+            return self.read(int(self.headers.get("content-length", 0)))
         parts = []
-        while size := int(self.rfile.readline(), 16):
-            parts.append(self.rfile.read(size))
+        while size := int(self.read(1) + self.rfile.readline(), 16):
+            parts.append(self.read(size))
             self.rfile.readline()
         self.rfile.readline()
         return b"".join(parts)
+
+    def read(self, size):
+        """A client that leaves in mid-request, as at a barge-in, has asked nothing."""
+        if len(data := self.rfile.read(size)) < size:
+            raise ConnectionResetError
+        return data
 
     def log_message(self, *_):
         pass
