@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from context_engine import locks
@@ -27,9 +27,13 @@ def call_is_live(home: Path) -> bool:
     return locks.is_held(home / "calls.lock")
 
 
-def open_turn(home: Path) -> AbstractContextManager[object]:
-    """Mark the time from a caller's first word to the start of the answer."""
-    return locks.shared(home / "turns.lock")
+@contextmanager
+def open_turn(home: Path) -> Iterator[None]:
+    """Mark the time from a caller's first word until the answer is written and has begun."""
+    with ExitStack() as held:
+        with suppress(OSError):  # a full disk is the recorder's to report
+            held.enter_context(locks.shared(home / "turns.lock"))
+        yield
 
 
 def lower_priority(pid: int) -> None:

@@ -235,8 +235,7 @@ class Call:
             session.ahead.guess(None)
         elif isinstance(frame, InterruptionFrame) and not self.leaving:
             session.ahead.begun(spoken=not self._floor_is_free.is_set())
-            with suppress(OSError):  # a full disk is the recorder's to report
-                self._open_turn.enter_context(open_turn(session.services.settings.home))
+            self._open_turn.enter_context(open_turn(session.services.settings.home))
         if isinstance(frame, Played):
             frame.arrived.set()
 

@@ -24,6 +24,7 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.processors.frameworks.rtvi.models import ServerMessage
 
+from context_engine.activity import open_turn
 from voice.llm.chat import Delay, ModelError, RefusalError, ToolCalls, role_of
 from voice.session import Say, Session
 from voice.speech.speakable import SpeakableText
@@ -132,7 +133,8 @@ class Responder(FrameProcessor):
         for _ in range(MAX_TOOL_ROUNDS):
             with self._holding():
                 await self._session.warmed()
-                wanted = await self._stream(turn)
+                with open_turn(self._session.services.settings.home):
+                    wanted = await self._stream(turn)
                 spoke = self._in_response
                 await self._end_response()
                 if not wanted:

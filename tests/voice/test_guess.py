@@ -110,6 +110,15 @@ async def test_bulk_work_is_held_only_until_the_answer(
         assert bool(claude.streamed) == bool(words)
 
 
+async def test_bulk_work_is_held_while_the_model_writes(serve, deepgram, claude, home):
+    claude.say(Reply("Well, " + "it goes on and on. " * 200, gap=0.1))
+    async with (await serve(ANNIE_TTS="deepgram")).call() as call:
+        await call.send("send-text", {"content": "Tell me a story."})
+        await until(lambda: len(call.exchange.audio) > 24_000)
+        assert locks.is_held(home / "turns.lock")
+    await until(lambda: not locks.is_held(home / "turns.lock"))
+
+
 async def test_the_turn_stays_open_while_the_reply_has_nothing_to_say(
     listening, deepgram, say, claude, monkeypatch
 ):
