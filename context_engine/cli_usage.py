@@ -37,11 +37,29 @@ def _turn(trace: dict[str, Any]) -> Iterator[tuple[str, str]]:
     others = trace.keys() - {*known, *last, "type", "id", "rev", "at", "reply", "backend"}
     for name in (*known, *sorted(others), *last):
         if value := trace.get(name):
-            if name == "timings" and isinstance(value, dict):  # the stages, as they happened
-                value = dict(sorted(value.items(), key=lambda stage: _number(stage[1])))
+            if name == "timings" and isinstance(value, dict):
+                value = dict(sorted(value.items(), key=_order))
             elif name == "uses" and isinstance(value, list):
                 value = f"{len(value)} (`annie memory why` lists them)"
             yield f"  {_plain(name):15} {_plain(value)}", "red" if name == "errors" else ""
+
+
+def _outcome(trace: dict[str, Any]) -> str:
+    timings = trace["timings"] if isinstance(trace.get("timings"), dict) else {}
+    if trace.get("reply"):
+        return f"reply {_plain(trace['reply'])}"
+    if trace.get("guess") == "discarded":
+        return "discarded guess"
+    if "backend" in trace and "snapshot_ms" not in timings:
+        return "between turns"
+    if trace.get("errors"):
+        return "no reply: failed"
+    return "no reply: interrupted" if "interrupted_ms" in timings else "no reply"
+
+
+def _order(stage: tuple[str, object]) -> tuple[bool, float]:
+    """The stages as they happened, and then the durations."""
+    return stage[0] in ("snapshot_ms", "summary_ms"), _number(stage[1])
 
 
 def _number(value: object) -> float:
@@ -65,8 +83,7 @@ def trace(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Js
         print_json(traces)
         return
     for one in traces:
-        what = f"reply {_plain(one['reply'])}" if one.get("reply") else "no reply"
-        echo(f"{_plain(one['id'])}  {one['at'][:19].replace('T', ' ')}  {what}", "bold")
+        echo(f"{_plain(one['id'])}  {one['at'][:19].replace('T', ' ')}  {_outcome(one)}", "bold")
         for line, style in _turn(one):
             echo(line, style)
     if not traces:
@@ -74,7 +91,8 @@ def trace(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Js
         return
     peak = max(map(_largest_context, traces))
     cost = sum(amount(one, "cost_usd") for one in traces)
-    echo(f"\nLargest context: {peak:,.0f} tokens. Estimated cost: ${cost:,.4f}.")
+    largest = f"Largest context: {peak:,.0f} tokens. " if peak else ""
+    echo(f"\n{largest}Estimated cost: ${cost:,.4f}.")
 
 
 @app.command()

@@ -85,6 +85,5 @@ async def by_day(connection: Connection, user: str, zone: ZoneInfo, days: int | 
         if row["job"]:
             day.jobs += 1
             day.jobs_cost_usd += cost
-        else:
-            day.turns += 1
+        day.turns += row["turn"]
     return sorted(found.values(), key=lambda day: day.day, reverse=True)

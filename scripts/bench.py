@@ -10,7 +10,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))  # the fakes live in tests/
 
-from tests.fixtures.annie import AnnieProcess
+try:
+    from tests.fixtures.annie import AnnieProcess
+except ModuleNotFoundError as error:
+    sys.exit(f"{error}. Benchmarks need the test tools, which `scripts/test --version` installs.")
 
 OWN = ("ANTHROPIC_", "DEEPGRAM_", "OLLAMA_", "ANNIE_", "LLM_BACKEND")
 

@@ -92,6 +92,7 @@ class HeadStart:
         finally:
             guess.ready.set()
             if guess.turn.guess == "discarded" and guess.turn.usage:
+                guess.turn.timings.clear()  # they are no turn's
                 self._session.trace(guess.turn)
 
 
@@ -148,6 +149,8 @@ class Guess:
             late_ms = round((self.turn.began - turn.began) * 1000)
             for stage, ms in ({"heard_ms": 0} | self.turn.timings).items():
                 turn.timings[stage] = max(0, late_ms + ms)
+            if "ms" in turn.recall:  # the turn only picked up what the guess had found
+                turn.recall["ms"] = self.turn.timings["recalled_ms"]
             self._kept.set()
         return kept
 

@@ -151,6 +151,8 @@ class Call:
             speaking=bool(self._tts),
             context=session.chat.thresholds,
         )
+        if session.budget.spent_out and settings.speaking == "deepgram":
+            self._responder.voiceless = True  # or each refusal would cost more
         greeting = settings.greeting or f"Hi, it's {settings.name}."
         if not (session.greeted or session.budget.spent_out or greeting.lower() == "off"):
             if greeting.lower() == "auto":

@@ -62,7 +62,7 @@ class Responder(FrameProcessor):
         """Set once the client has gone: its last words are recorded, but not answered."""
         self._session = session
         self.voiceless = False
-        """Set once the voice has failed for good: replies go on as text."""
+        """Set once the voice has failed for good, or may not be paid for: replies go on as text."""
         self._skip_tts = False
         self._speech_ended: float | None = None
         self._in_response = self._held = False
@@ -153,7 +153,7 @@ class Responder(FrameProcessor):
             async with aclosing(guess.response() if guess else session.chat.reply(turn)) as reply:
                 async for item in reply:
                     if isinstance(item, Delay):
-                        await self._hold(0)
+                        await self._hold(0, item.notice)
                     elif isinstance(item, ToolCalls):
                         wanted = item
                     else:
@@ -221,15 +221,18 @@ class Responder(FrameProcessor):
         finally:
             task.cancel()
 
-    async def _hold(self, after_seconds: float) -> None:
+    async def _hold(self, after_seconds: float, notice: str | None = None) -> None:
         await asyncio.sleep(after_seconds)
-        if not (self._held or self._in_response):
+        if notice:
+            self._held = True
+            await self._notify(notice)
+        elif not (self._held or self._in_response):
             self._held = True
             await self._notify(HOLDING_PHRASE, "hold")
 
     async def _notify(self, text: str, type: str = "notice") -> None:
         await self.push_frame(client_message(type, text=text))
-        if not self._skip_tts:
+        if not (self._skip_tts or self.voiceless):
             await self.push_frame(TTSSpeakFrame(text, append_to_context=False))
 
     async def _speak(self, text: str) -> None:

@@ -9,6 +9,7 @@ Three lock files in its folder decide everything, so a killed process leaves not
 """
 
 import asyncio
+import logging
 import os
 import signal
 import subprocess
@@ -26,6 +27,8 @@ import psutil
 from context_engine import locks
 from context_engine.embedded.folders import disk_errors, make_folder
 from context_engine.errors import AnnieError
+
+log = logging.getLogger(__name__)
 
 __all__ = ["Server", "wait_until"]
 
@@ -89,13 +92,15 @@ class Server(ABC):
                     async with locks.acquire(self._gate):
                         await self._leave(share)
 
-    async def revive(self) -> None:
-        """Start the server if someone holds a lease and it is not running."""
+    async def revive(self) -> bool:
+        """Start the server if someone holds a lease and it is not running. Says whether it did."""
         if self._gate.exists():
             with disk_errors(self.folder):
                 async with locks.acquire(self._gate):
-                    if locks.is_held(self._users):
-                        await self._start()
+                    if locks.is_held(self._users) and await self._start():
+                        log.warning("%s had stopped, and was started again.", self.name)
+                        return True
+        return False
 
     def spawn(self, command: Sequence[str | Path], env: Mapping[str, str], **user: Any) -> int:
         """Run the server in a session of its own, out of reach of the terminal's Ctrl-C."""
@@ -147,15 +152,16 @@ class Server(ABC):
         tail = "".join(f"\n  {''.join(filter(str.isprintable, line))}" for line in lines)
         return AnnieError(f"The private {self.name} {what}. {self.log} ends with:{tail}")
 
-    async def _start(self) -> None:
+    async def _start(self) -> bool:
         if await self._comes_up(ADOPT_SECONDS):
-            return
+            return False
         await self._stop()
         await self.launch()
         await wait_until(lambda: self._pid() or not locks.is_held(self._running), START_SECONDS)
         if not await self._comes_up(START_SECONDS):
             await self._stop()
             raise self.failure("did not start")
+        return True
 
     async def _leave(self, share: ExitStack) -> None:
         share.close()

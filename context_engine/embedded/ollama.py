@@ -62,9 +62,9 @@ async def chat_model(settings: EngineSettings) -> AsyncIterator[ChatModel]:
         yield model
 
 
-async def revive(settings: EngineSettings) -> None:
-    """Inside `chat_model`: start the private server again if it has died."""
-    await Ollama(settings).revive()
+async def revive(settings: EngineSettings) -> bool:
+    """Inside `chat_model`: start the private server again if it has died. Says whether it did."""
+    return await Ollama(settings).revive()
 
 
 def for_hardware(machine: hardware.Hardware) -> str:

@@ -27,9 +27,12 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Add conversations from ChatGPT, Claude, meetings and more. Only what is new is added."""
+    from context_engine.activity import call_is_live
     from context_engine.transfer.importing import import_paths
 
     async def run(engine: "Engine") -> "Report":
+        if call_is_live(engine.settings.home):
+            note("A call is live. The import gives way to it, and so takes longer.")
         names = {path: str(path) for path in paths}
         with _bar(paths) as progress:
             report = await import_paths(

@@ -26,10 +26,14 @@ WHERE user_id = :user_id AND session_id = :session_id AND type = 'trace' ORDER B
 
 -- name: list_spending(user_id, since)
 -- What each turn and each job used, for one user.
-SELECT at, false AS job, body -> 'usage' AS usage, body -> 'cost_usd' AS cost_usd
+-- Annie also traces work between turns. Only a turn takes a snapshot.
+SELECT at, false AS job,
+    NOT body ? 'backend' OR body ->> 'reply' IS NOT NULL
+        OR body #> '{timings,snapshot_ms}' IS NOT NULL AS turn,
+    body -> 'usage' AS usage, body -> 'cost_usd' AS cost_usd
 FROM records WHERE user_id = :user_id AND type = 'trace' AND at >= :since
 UNION ALL
-SELECT at, true, usage, to_jsonb(cost_usd) FROM spending WHERE user_id = :user_id AND at >= :since;
+SELECT at, true, false, usage, to_jsonb(cost_usd) FROM spending WHERE user_id = :user_id AND at >= :since;
 
 -- name: total_spending(since, until)$
 -- The cost of all users together, since they share one bill. Any program may have written a trace.

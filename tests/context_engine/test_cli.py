@@ -95,6 +95,23 @@ def test_trace_and_usage_show_the_evidence(run, journal):
     assert row == ["2026-03-04", "2", "0", "81,000", "0", "0", "0", "1.5", "0.0", "$0.0810"]
 
 
+def test_work_between_turns_is_named_and_not_counted_as_turns(run, journal):
+    path = journal("s", "Hello")
+    traces = {
+        "reply m2": {"reply": "m2", "timings": {"snapshot_ms": 3, "heard_ms": 200}},
+        "no reply: interrupted": {"timings": {"snapshot_ms": 3, "interrupted_ms": 9}},
+        "no reply: failed": {"timings": {"snapshot_ms": 3}, "errors": ["Overloaded"]},
+        "discarded guess": {"guess": "discarded"},
+        "between turns": {"timings": {"summary_ms": 900}},
+    }
+    for number, trace in enumerate(traces.values()):
+        append(path, line(type="trace", id=f"r{number}", at=START, backend="claude", **trace))
+    text = run("trace", "s").stdout
+    assert [row.split("  ")[-1] for row in text.splitlines() if row[:1] == "r"] == list(traces)
+    assert "heard_ms 200, snapshot_ms 3" in text and "Largest" not in text
+    assert json.loads(run("usage", "--json").stdout)[0]["turns"] == 3
+
+
 def test_bad_arguments_are_refused(run):
     assert run("sessions", "--user", "../x").exit_code == 2
     assert run("search", "bees", "--limit", "0").exit_code == 2

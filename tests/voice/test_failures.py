@@ -2,6 +2,7 @@
 
 import errno
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -115,6 +116,23 @@ async def test_annie_says_when_she_is_not_recording(serve, claude, monkeypatch):
             patch.undo()
             await until(lambda: call.exchange.notices == [session.RECORDING_AGAIN])
     assert (await annie.journal(call, "message"))[0]["text"] == "Hold on to this."
+
+
+async def test_a_model_that_was_started_again_is_announced(serve, ollama, monkeypatch):
+    annie = await serve()
+    monkeypatch.setattr("voice.llm.ollama.revive", AsyncMock(return_value=True))
+    async with annie.call() as call:
+        turn = await call.type("Hello?")
+    assert "my model stopped" in turn.notices[0] and [*turn.replies.values()] == ["I heard you."]
+    assert turn.traces[0]["errors"] == ["Ollama had stopped, and was started again"]
+
+
+async def test_a_refusal_for_budget_costs_nothing(serve, claude, deepgram):
+    annie = await serve(ANNIE_DAILY_BUDGET="0", ANNIE_TTS="deepgram")
+    async with annie.call() as call:
+        await until(lambda: call.ended)
+    assert (call.ended, call.exchange.notices) == ("budget", [budget.SPENT])
+    assert not any(call.exchange.audio) and not await annie.journal(call, "trace")
 
 
 async def test_the_budget_warns_and_then_stops_spending(serve, claude):

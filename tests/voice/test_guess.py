@@ -31,6 +31,7 @@ async def test_a_right_guess_is_the_reply(listening, deepgram, say, request, bac
     if speculate == "on":
         stages = [trace["timings"][f"{stage}_ms"] for stage in ("heard", "recalled", "confirmed")]
         assert stages == sorted(stages)
+        assert trace["recall"]["ms"] >= stages[1] - stages[0]
     assert len(trace["iterations"]) == 1 and trace["usage"]["output_tokens"]
 
 
@@ -47,7 +48,7 @@ async def test_a_wrong_guess_is_paid_for_and_leaves_no_other_mark(listening, dee
     assert not await annie.journal(call, "tool")
     wasted, *_, kept = await annie.journal(call, "trace")
     assert (wasted["guess"], wasted.get("reply"), kept["guess"]) == ("discarded", None, "kept")
-    assert wasted["cost_usd"] > 0
+    assert wasted["cost_usd"] > 0 and "timings" not in wasted
 
 
 async def test_a_kept_guess_runs_its_tool_and_survives_a_failure(listening, deepgram, say, claude):

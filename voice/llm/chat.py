@@ -46,8 +46,11 @@ class ToolCalls:
         return {"role": "assistant", "tool_calls": calls, "thinking": self.thinking}
 
 
+@dataclass
 class Delay:
     """The answer is known to be some way off."""
+
+    notice: str | None = None  # what to say, if the holding phrase is not enough
 
 
 Response = AsyncGenerator[str | ToolCalls | Delay]

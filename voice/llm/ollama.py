@@ -18,6 +18,7 @@ from voice import prompt
 from voice.llm.chat import (
     BUSY,
     UNREACHABLE,
+    Delay,
     Entry,
     ModelError,
     Report,
@@ -208,7 +209,9 @@ class OllamaChat:
         calls: list[tuple[str, str, dict[str, Any]]] = []
         with _model_errors():
             with suppress(AnnieError):
-                await revive(self._settings)
+                if await revive(self._settings):
+                    turn.errors.append("Ollama had stopped, and was started again")
+                    yield Delay("Sorry, my model stopped. Give me a moment to load it again.")
             stream = await backend.request(
                 self._messages(entries), tools=self._tools, tokens=backend.reply_tokens, stream=True
             )

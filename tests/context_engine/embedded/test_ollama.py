@@ -166,7 +166,7 @@ async def test_the_imported_model_answers_and_tokenizes_like_its_makers(real_oll
 
 
 async def test_a_private_server_is_shared_revived_and_stopped_by_the_last(
-    configure, home, holder, real_ollama, is_gone
+    configure, home, holder, real_ollama, is_gone, caplog
 ):
     (home / "user").mkdir()
     settings = configure(ANNIE_OLLAMA_MODEL="135m", ANNIE_CACHE=configure().cache)
@@ -185,7 +185,8 @@ async def test_a_private_server_is_shared_revived_and_stopped_by_the_last(
 
         process.kill()
         await until(lambda: is_gone(process))
-        await revive(settings)
+        assert [await revive(settings), await revive(settings)] == [True, False]
+        assert "Ollama had stopped" in caplog.text
         await until(lambda: all(map(is_gone, runners)))
         assert (await client.chat(model.name, [])).done
         family = [server.process(), *server.process().children()]

@@ -11,6 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from context_engine.activity import live_call
 from context_engine.api import create_app, listen, serving
 from context_engine.errors import AnnieError
 from context_engine.memory.records import Draft, Origin
@@ -39,7 +40,9 @@ def test_the_commands_import_once_and_name_what_they_cannot_read(annie, open_eng
     assert [counts[name] for name in ("sessions", "messages", "rejected")] == [1, 2, 1]
     assert (first.returncode, first.stderr) == (0, "Skipped a.json: record 2: holds no messages.\n")
 
-    again = annie("import", "a.json", "[red]odd.csv")
+    with live_call(home):
+        again = annie("import", "a.json", "[red]odd.csv")
+    assert "A call is live" in again.stderr
     assert (again.returncode, "New messages: 0." in again.stdout) == (1, True)
     assert "Skipped [red]odd.csv: is in an unknown format" in again.stderr
     assert annie("import", "missing.json").returncode == 2
