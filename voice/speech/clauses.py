@@ -21,14 +21,15 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"\s*(?:[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+)")
 
 
-def next_cut(text: str, *, first: bool) -> int:
+def next_cut(text: str, *, first: bool, long: bool = False) -> int:
     """The length of the piece that can be spoken now, or 0 if there is none yet.
 
     A reply's first piece ends at a clause, to start sooner; later ones at a sentence, which
-    sounds better.
+    sounds better. A `long` clause lasts while a slow model writes more, as "Yes," does not.
     """
     head = text[: MAX_CHARS + 1]
     clauses = [mark.end() for mark in _CLAUSE_END.finditer(head)]
+    clauses = [end for end in clauses if not long or len(words(head[:end])) >= _FEWEST_WORDS]
     ends = [
         mark.end()
         for mark in _SENTENCE_END.finditer(head)
@@ -42,9 +43,9 @@ def next_cut(text: str, *, first: bool) -> int:
     return clauses[-1] if clauses else max(head.rfind(" "), 0) or MAX_CHARS
 
 
-def hurried_cut(text: str) -> int:
+def hurried_cut(text: str, *, long: bool = False) -> int:
     """For a voice that is about to fall silent: the best place to stop in what there is, or 0."""
-    if cut := next_cut(text, first=True):
+    if cut := next_cut(text, first=True, long=long):
         return cut
     gaps = [gap.start() for gap in re.finditer(r"(?<=[^\W\d_])\s", text)][_FEWEST_WORDS - 1 :]
     phrases = [at for at in gaps if _PHRASE_START.match(text, at)]

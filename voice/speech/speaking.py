@@ -35,6 +35,8 @@ _BYTES_A_SECOND = 2 * OUTPUT_RATE
 _MAX_LEAD_SECONDS = 20
 # If a clause takes longer than this to come while so little is left to play, part of it is spoken.
 _PATIENCE_SECONDS, _LOW_LEAD_SECONDS = 0.1, 0.8
+# A model that takes longer over an opening word or two could not follow them up in time.
+_BRISK_SECONDS = 0.05
 # Until a piece is whole, its length is a guess, so only this much of it is queued for playing.
 _GUESSED_SECONDS = 1.0
 _SLOW_CHARS_A_SECOND = 13
@@ -105,10 +107,11 @@ class Speaking(FrameProcessor, ABC):
         await self._speak_unless_gathering(record)
 
     def _next_cut(self) -> int:
-        slow = time.monotonic() - self._waits_since > _PATIENCE_SECONDS
-        if slow and self.lead_seconds < _LOW_LEAD_SECONDS:
-            return hurried_cut(self._text)
-        return next_cut(self._text, first=not self._started)
+        waited = time.monotonic() - self._waits_since
+        long = not self._started and waited > _BRISK_SECONDS
+        if waited > _PATIENCE_SECONDS and self.lead_seconds < _LOW_LEAD_SECONDS:
+            return hurried_cut(self._text, long=long)
+        return next_cut(self._text, first=not self._started, long=long)
 
     async def _speak_unless_gathering(self, record: bool) -> None:
         if len(self._ready) >= MAX_CHARS or (self._ready and not self.gathers()):

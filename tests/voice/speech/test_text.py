@@ -125,3 +125,16 @@ def test_the_transcript_is_a_second_opinion_on_a_pause(text, sounds_finished, se
 )
 def test_a_slow_clause_is_cut_between_phrases_and_never_inside_a_number(text, piece):
     assert text[: hurried_cut(text)] == piece
+
+
+@pytest.mark.parametrize(
+    ("text", "piece"),
+    [
+        ("Yes, I", ""),
+        ("Yes. I", "Yes."),
+        ("Well, it is a rock that", "Well, it is a rock"),
+        ("Yes, I do, since", "Yes, I do,"),
+    ],
+)
+def test_a_slow_models_opening_is_long_enough_to_leave_no_gap(text, piece):
+    assert text[: hurried_cut(text, long=True)] == piece
