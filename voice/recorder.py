@@ -290,12 +290,17 @@ class Recorder:
             await self._finish(self._writer)
 
     async def _write(self, writer: JournalWriter, records: list[Record]) -> None:
+        def append() -> None:
+            try:
+                writer.append(records)
+            finally:  # here, since the event loop may be busy with a request for long afterwards
+                self.write_seconds = time.monotonic() - began
+
         trouble, began = None, time.monotonic()
         try:
-            await asyncio.to_thread(writer.append, records)
+            await asyncio.to_thread(append)
         except OSError as error:
             trouble = error
-        self.write_seconds = time.monotonic() - began
         if self.failing != bool(trouble):
             self.failing = bool(trouble)
             if trouble:
