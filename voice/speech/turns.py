@@ -31,17 +31,19 @@ _TRAILS_OFF = re.compile(
     r"(\.\.\.|[,…—-]|\b(and|but|or|because|if|the|a|an|my|your|our|their|um+|uh+|erm?)\.?)$"
 )
 # These can end a sentence, but only one that the recogniser has closed.
-_MAY_TRAIL_OFF = re.compile(r"\b(is|was|are|to|of|for|with|at|in|from|about|called|named)\.$")
+_MAY_TRAIL_OFF = re.compile(
+    r"\b(?:is|was|are|to|of|for|with|at|in|from|about|called|named)([.?]?)$"
+)
 
 
 def wait_seconds(text: str, *, sounds_finished: bool, english: bool = True) -> float:
     """How long a pause ends the turn, given its words and how its last ones sounded."""
     if text.endswith(("...", "…", ",")) or (english and _TRAILS_OFF.search(text)):
         return THINKING_SECONDS
-    if english and _MAY_TRAIL_OFF.search(f"{text}."):
-        return THINKING_SECONDS
-    if english and _MAY_TRAIL_OFF.search(text):
-        return DOUBT_SECONDS if sounds_finished else THINKING_SECONDS
+    if english and (last := _MAY_TRAIL_OFF.search(text)):
+        if last[1] == "?":  # which any fragment gets, if it begins like a question
+            return FINISHED_SECONDS if sounds_finished else DOUBT_SECONDS
+        return DOUBT_SECONDS if last[1] and sounds_finished else THINKING_SECONDS
     if sounds_finished or text.endswith(("?", "？", "؟")):
         return FINISHED_SECONDS
     if text.endswith((".", "!", "。", "！", "।")):

@@ -98,7 +98,9 @@ def test_words_add_up_to_the_text_in_order(text):
     ("text", "sounds_finished", "seconds"),
     [
         ("Book the vet.", True, FINISHED_SECONDS),
-        ("What is it called?", False, FINISHED_SECONDS),
+        ("Who rang?", False, FINISHED_SECONDS),
+        ("What is it called?", True, FINISHED_SECONDS),
+        ("Have you heard of?", False, DOUBT_SECONDS),
         ("Book the vet.", False, DOUBT_SECONDS),
         ("The new neighbour is called.", False, THINKING_SECONDS),
         ("I went to see", False, THINKING_SECONDS),
