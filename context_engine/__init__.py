@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from context_engine import aliases
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError, SettingError
 
 if TYPE_CHECKING:
     from context_engine.engine import Engine
 
 __all__ = ["AnnieError", "Engine", "MemoryUnavailableError", "NotFoundError", "SettingError"]
+
+aliases.install()
 
 
 def __getattr__(name: str) -> Any:

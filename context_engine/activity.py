@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from context_engine import locks
-
-__all__ = ["Pace", "call_is_live", "live_call", "lower_priority", "open_turn"]
+from transcripts import locks
 
 NICENESS = 5  # any lower, and a busy machine would starve ingest
 #: Beside a call, bulk work rests this many times as long as it has worked, within these bounds.

@@ -2,8 +2,6 @@
 
 from pydantic import BaseModel
 
-__all__ = ["Check"]
-
 
 class Check(BaseModel, frozen=True):
     name: str

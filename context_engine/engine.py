@@ -9,35 +9,34 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
-from context_engine import history, usage
 from context_engine.activity import Pace
+from context_engine.briefing import answer
+from context_engine.briefing.compose import Briefing, compose, recent_talks
 from context_engine.check import Check
-from context_engine.database import EVERYONE, Database, sql
-from context_engine.distill import answer
 from context_engine.distill.jobs import extract_batch
-from context_engine.distill.model import language_model
 from context_engine.embedded import postgres
 from context_engine.embedded.folders import make_folder
 from context_engine.errors import MemoryUnavailableError, SettingError
 from context_engine.forget.forgetting import Forgetting
-from context_engine.health import examine
+from context_engine.ingest.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
 from context_engine.memory.influence import Influence
 from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
+from context_engine.models.asking import language_model
 from context_engine.people.tokens import People
 from context_engine.recall import index
-from context_engine.recall.briefing import Briefing, compose, recent_talks
 from context_engine.recall.hit import Hit
 from context_engine.retry import describe
 from context_engine.settings import EngineSettings
+from context_engine.store import history, usage
+from context_engine.store.database import EVERYONE, Database, sql
 from transcripts.records import Address
 
 if TYPE_CHECKING:
     from context_engine.recall.search import Searcher
 
-__all__ = ["Briefing", "Check", "Engine", "Hit", "Ingested"]
 
 log = logging.getLogger(__name__)
 

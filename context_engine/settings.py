@@ -67,6 +67,7 @@ class EngineSettings(Environment):
     database_url: SecretStr | None = None
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
+    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[a-z0-9]{2,8})?$"), AnyCase] = "en"
     local_only: bool = False
     public_url: Annotated[str, AfterValidator(origins)] | None = None
     tls_cert: Folder | None = None
@@ -79,11 +80,18 @@ class EngineSettings(Environment):
     anthropic_base_url: Annotated[str, AfterValidator(_web_url)] = Field(
         "https://api.anthropic.com", alias="ANTHROPIC_BASE_URL"
     )
+    anthropic_workspace_id: str | None = Field(None, alias="ANTHROPIC_WORKSPACE_ID")
     claude_model: str = "claude-haiku-5-5"
     ollama_host: str | None = Field(None, alias="OLLAMA_HOST")
     ollama_private: bool = False
     ollama_model: str | None = None
     ollama_context: Count = Field(8192, ge=1024, le=1_048_576)
+    openai_base_url: Annotated[str, AfterValidator(_web_url)] = Field(
+        "https://api.openai.com/v1", alias="OPENAI_BASE_URL"
+    )
+    openai_api_key: Key | None = Field(None, alias="OPENAI_API_KEY")
+    openai_model: str | None = None
+    openai_context: Count | None = Field(None, ge=1024, le=10_000_000)
 
     memory: Annotated[Literal["on", "review", "read-only", "off"], AnyCase] = "on"
     encryption_key: SecretStr | None = Field(None, min_length=16)
@@ -133,6 +141,11 @@ class EngineSettings(Environment):
                 f"ANNIE_LOCAL_ONLY is on, but {names} would send data off this machine. "
                 "Unset one or the other."
             )
+
+    @property
+    def base_language(self) -> str:
+        """The language without its region."""
+        return self.language.partition("-")[0]
 
     @property
     def transcripts(self) -> Path:

@@ -26,7 +26,7 @@ from context_engine.embedded.ollama import chat_model
 from tests.fakes.anthropic import FakeClaude
 from tests.fakes.relay import relay
 from tests.fakes.serving import Reply
-from voice.client import Client
+from voice.clients.rtvi.client import Client
 from voice.settings import Settings
 
 TOOL_EVERY = 4  # turns

@@ -20,14 +20,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import AsyncMock, patch
 
-from context_engine.database import sql
 from context_engine.distill import summary
-from context_engine.distill.model import BadAnswerError, language_model, tokens
 from context_engine.engine import Engine
 from context_engine.memory import gate
 from context_engine.memory.call import Call
 from context_engine.memory.selection import OUTDATED
+from context_engine.models.asking import BadAnswerError, language_model, tokens
 from context_engine.settings import EngineSettings
+from context_engine.store.database import sql
 from transcripts.records import End, Message, Session, encode
 from transcripts.writer import journal_path
 

@@ -26,13 +26,13 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from context_engine.database import EVERYONE, Database, sql
 from context_engine.embedded.postgres import Postgres
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.ingest import ingester, tailer
+from context_engine.jobs import work
 from context_engine.settings import EngineSettings
-from context_engine.worker import work
+from context_engine.store.database import EVERYONE, Database, sql
 from transcripts.records import Message, Session
 from transcripts.writer import JournalWriter
 
@@ -52,7 +52,7 @@ FROM journals FULL JOIN sessions USING (user_id, session_id)
 
 # A fork of a process that has done the imports starts in milliseconds.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["context_engine.worker", "context_engine.recall.search"])
+processes.set_forkserver_preload(["context_engine.jobs", "context_engine.recall.search"])
 
 
 def write(folder, user, id, saved):

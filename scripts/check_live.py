@@ -19,11 +19,11 @@ import numpy as np
 import soxr
 from pydantic import SecretStr
 
-from context_engine.api import listen
+from context_engine.cli.terminal import echo
 from context_engine.errors import AnnieError
-from context_engine.terminal import echo
+from context_engine.http.listening import listen
 from voice import server
-from voice.client import Client, Exchange
+from voice.clients.rtvi.client import Client, Exchange
 from voice.settings import Settings
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 

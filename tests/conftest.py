@@ -11,7 +11,10 @@ from hypothesis import settings as hypothesis_settings
 from voice.settings import Settings
 
 for name in list(os.environ):
-    if name.startswith(("ANTHROPIC_", "DEEPGRAM_", "OLLAMA_", "ANNIE_")) or name == "LLM_BACKEND":
+    if (
+        name.startswith(("ANTHROPIC_", "OPENAI_", "DEEPGRAM_", "OLLAMA_", "ANNIE_"))
+        or name == "LLM_BACKEND"
+    ):
         del os.environ[name]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -13,8 +13,6 @@ from transcripts.ledger import Erased
 from transcripts.reader import BadHeaderError, BadLineError, Line, lines, parse
 from transcripts.records import Record, Session, encode
 
-__all__ = ["HEADER_KEPT", "Place", "is_live", "journals", "overwrite", "walk"]
-
 #: What stays of a header that loses its title. Other programs' keys may hold anything, so they go.
 HEADER_KEPT = Session.model_fields.keys() - {"title"}
 

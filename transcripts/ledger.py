@@ -21,8 +21,6 @@ from transcripts.phrases import Phrase, legible, plain, salted, wording
 from transcripts.records import Address, End, Forgotten, Message, Record, Session, Summary
 from transcripts.writer import journal_path
 
-__all__ = ["Erased", "Erasure", "Ledger", "message_print"]
-
 FILE_NAME = "forgotten.ledger"
 #: A reply or a summary that was under way at the erasure may be dated this much later.
 GRACE = timedelta(minutes=2)

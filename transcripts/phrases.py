@@ -8,8 +8,6 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-__all__ = ["Phrase", "contains", "fold", "legible", "plain", "salted", "wording"]
-
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 _PLAIN_LETTERS = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ı": "i", "ħ": "h", "æ": "ae", "œ": "oe", "þ": "th"}

@@ -24,16 +24,6 @@ from transcripts.records import (
     Trace,
 )
 
-__all__ = [
-    "MAX_DEPTH",
-    "MAX_LINE_BYTES",
-    "BadHeaderError",
-    "BadLineError",
-    "Line",
-    "lines",
-    "parse",
-]
-
 MAX_LINE_BYTES = 8 * 2**20
 MAX_DEPTH = 64
 OVERSIZE_PREFIX_BYTES = 200

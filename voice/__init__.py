@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import context_engine  # noqa: F401 (which keeps the released module paths importable)
+
 if TYPE_CHECKING:
     from voice.llm.compaction import add_compaction
     from voice.recall import Recall

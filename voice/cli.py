@@ -16,9 +16,9 @@ import typer
 from typer.core import TyperCommand
 
 from context_engine import cli as engine_cli
+from context_engine.cli.terminal import Json, User, echo, note, print_json, print_table, safe
 from context_engine.embedded.downloads import work_left_running
 from context_engine.errors import AnnieError, SettingError
-from context_engine.terminal import Json, User, echo, note, print_json, print_table, safe
 from voice.settings import Settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -47,7 +47,7 @@ def serve(
     user: User = "default",
 ) -> None:
     """Run everything: calls, the page, the API and the engine."""
-    from context_engine.api import listen
+    from context_engine.http.listening import listen
     from voice import server
 
     async def run() -> None:
@@ -81,7 +81,7 @@ def talk(
     as_json: Json = False,
 ) -> None:
     """Hold one session, with a turn for each input. With no input, chat by typing."""
-    from voice.talk import talk
+    from voice.clients.talk.session import talk
 
     if not all(message.strip() for message in text or ()):
         raise SettingError("--text is empty.")

@@ -8,7 +8,7 @@ from transcripts.records import Address
 from voice.settings import Settings
 
 if TYPE_CHECKING:
-    from context_engine.recall.briefing import Briefing
+    from context_engine.briefing.compose import Briefing
     from context_engine.recall.hit import Hit
 
 SUMMARY_HEADING = "Summary of this conversation so far:\n"

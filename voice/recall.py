@@ -12,12 +12,13 @@ from pipecat.frames.frames import Frame, LLMContextFrame
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
-from context_engine.engine import Briefing, Engine
+from context_engine.briefing.compose import Briefing
+from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
+from context_engine.language.period import period
 from context_engine.memory.selection import Relevant
-from context_engine.period import period
 from voice import prompt
-from voice.llm.chat import Entry, role_of, text_of
+from voice.context import Entry, role_of, text_of
 from voice.recorder import Recorder
 from voice.tools import Tool
 

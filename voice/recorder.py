@@ -27,6 +27,7 @@ from context_engine.embedded.folders import make_folder
 from context_engine.settings import EngineSettings
 from transcripts.records import Address, End, Message, Record, Session, Summary, Tool, Trace
 from transcripts.writer import JournalWriter, new_session_id
+from voice.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ class Recorder:
         snapshot_seconds: float = 5,
     ) -> None:
         self.context, self.incognito = context, incognito
+        self.editor = Context(context.messages, self)
         self.end_reason = "hangup"
         self.on_trouble: Callable[[OSError | None], None] = lambda error: None
         """Called with the error when writing starts to fail, and with None when it works again."""
@@ -175,10 +177,12 @@ class Recorder:
             if not unsettled:
                 self._settled.append(entry)
 
-    def adopt(self, address: Address, entry: Any) -> None:
-        """Put a message of an earlier session in the context, without recording it again."""
-        self.context.add_message(entry)
+    def _exempt(self, entry: Any, address: Address | None = None) -> None:
         self._seen[id(entry)] = _Seen(entry, address)
+
+    def _release(self, entries: Iterable[Any]) -> None:
+        for entry in entries:
+            self._seen.pop(id(entry), None)
 
     def addresses(self, entries: Iterable[Any]) -> list[Address]:
         """Where these entries of the context are recorded, for those that are messages."""
@@ -188,19 +192,14 @@ class Recorder:
         found = (self._seen.get(id(entry)) for entry in entries)
         return [seen.address for seen in found if seen and seen.address]
 
+    def adopt(self, address: Address, entry: Any) -> None:
+        self.editor.adopt(address, entry)
+
     def replace(self, old: Iterable[Any], new: Sequence[Any] = ()) -> None:
-        """Put `new` in the place of these entries, or at the head. The journal keeps them all."""
-        self._compare()
-        entries, leaving = self.context.messages, set(map(id, old))
-        at = next((index for index, entry in enumerate(entries) if id(entry) in leaving), 0)
-        entries[at:] = [*new, *(entry for entry in entries[at:] if id(entry) not in leaving)]
-        self._seen = {key: seen for key, seen in self._seen.items() if key not in leaving}
+        self.editor.replace(old, new)
 
     def stand_in(self, old: Any, new: Any) -> None:
-        """Swap an entry for one that only the model sees."""
-        self.snapshot()
-        self.context.set_messages([new if e is old else e for e in self.context.messages])
-        self._seen[id(new)] = _Seen(new)
+        self.editor.stand_in(old, new)
 
     def summarised(
         self, covered: Sequence[Address], text: str, origin: str, block: Any = None

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from context_engine.engine import Engine
-from context_engine.people.reach import Reach, find, published
+from context_engine.reach import Reach
+from context_engine.reach import find as find
+from context_engine.reach import published as published
 from voice.settings import Settings
-
-__all__ = ["Reach", "find", "published", "running"]
 
 
 @asynccontextmanager
@@ -25,7 +25,7 @@ async def running(
 
     With `drain`, calls first get ANNIE_DRAIN_SECONDS to end, unless the block was cancelled.
     """
-    from context_engine import listening
+    from context_engine.http import listening
     from voice.services import open_services
 
     # Both are refused before the slow start.
@@ -35,11 +35,11 @@ async def running(
             await listening.check_exposure(engine, listener)
 
     async with open_services(settings, say, hearing=hearing) as services:
-        from context_engine.api import create_app
+        from context_engine.http.app import create_app
         from voice import web
-        from voice.protocol import MAX_MESSAGE_BYTES
-        from voice.routes import CallRoutes
-        from voice.switchboard import Switchboard
+        from voice.call.protocol import MAX_MESSAGE_BYTES
+        from voice.call.switchboard import Switchboard
+        from voice.clients.rtvi.routes import CallRoutes
 
         switchboard = Switchboard(services)
         app = create_app(services.engine, user)

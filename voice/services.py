@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from context_engine import embedded
-from context_engine.embedded.downloads import announce, in_thread
+from context_engine.embedded.downloads import in_thread
 from context_engine.embedded.folders import disk_errors, make_folder
+from context_engine.embedded.progress import announce
 from context_engine.engine import Engine
 from context_engine.errors import MemoryUnavailableError
 from context_engine.recall import encoder
-from voice.budget import Budget
+from voice.conversation.budget import Budget
+from voice.conversation.metrics import CallMetrics
 from voice.llm.chat import Backend
-from voice.metrics import CallMetrics
 from voice.settings import Settings
 from voice.speech import models
 from voice.tools import Tool, outside_tools

@@ -21,12 +21,14 @@ class Settings(EngineSettings):
 
     persona: str = Field(PERSONA, max_length=8000)
     greeting: str | None = Field(None, max_length=500)
-    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[a-z0-9]{2,8})?$"), AnyCase] = "en"
 
     deepgram_api_key: Key | None = Field(None, alias="DEEPGRAM_API_KEY")
     deepgram_url: str = "wss://api.deepgram.com"
+    deepgram_training: bool = False
     stt: Annotated[Literal["deepgram", "local"], AnyCase] | None = None
     tts: Annotated[Literal["deepgram", "local", "off"], AnyCase] | None = None
+    stt_url: str | None = None
+    tts_url: str | None = None
     stt_model: str | None = None
     voice: str | None = None
     pause_seconds: float | None = Field(None, ge=0.2, le=30)
@@ -77,11 +79,6 @@ class Settings(EngineSettings):
             if chosen and not self.deepgram_api_key:
                 raise ValueError(f"{name}=deepgram needs DEEPGRAM_API_KEY.")
         return self
-
-    @property
-    def base_language(self) -> str:
-        """The language without its region."""
-        return self.language.partition("-")[0]
 
     @property
     def hearing(self) -> Literal["deepgram", "local"]:

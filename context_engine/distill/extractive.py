@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from context_engine.history import TITLE_CHARS, Said, clip
-from context_engine.recall.english import FRAMING_WORDS, SMALL_TALK_WORDS
-from context_engine.recall.words import fold, stem, words
+from context_engine.language.en.vocabulary import FRAMING_WORDS, SMALL_TALK_WORDS
+from context_engine.language.en.words import fold, stem, words
+from context_engine.store.history import TITLE_CHARS, Said, clip
 from transcripts.records import Role
 
 SUMMARY_CHARS = 600

@@ -15,18 +15,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from context_engine.activity import call_is_live
-from context_engine.database import EVERYONE, Database, Row, rows, sql
 from context_engine.distill import summary
-from context_engine.distill.dating import speakers_zone
+from context_engine.distill.extraction import Reading
 from context_engine.distill.extractive import Digest, extract, ranked
-from context_engine.distill.model import BadAnswerError, LanguageModel, language_model, over_budget
 from context_engine.errors import MemoryUnavailableError
-from context_engine.history import Said
-from context_engine.memory.extraction import Reading
+from context_engine.language.dating import speakers_zone
+from context_engine.models.asking import BadAnswerError, LanguageModel, language_model, over_budget
 from context_engine.recall.index import index_summary
 from context_engine.retry import describe
-from context_engine.schema import changing_schema
 from context_engine.settings import EngineSettings
+from context_engine.store.database import EVERYONE, Database, Row, rows, sql
+from context_engine.store.history import Said
+from context_engine.store.schema import changing_schema
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

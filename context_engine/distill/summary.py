@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from context_engine.distill.dating import dated, day
 from context_engine.distill.extractive import (
     MAX_LOOPS,
     Digest,
@@ -17,9 +16,10 @@ from context_engine.distill.extractive import (
     sentences,
     topics,
 )
-from context_engine.distill.model import tokens
-from context_engine.history import TITLE_CHARS, Said, clip, speaker_of
-from context_engine.recall.words import stem, words
+from context_engine.language.dating import dated, day
+from context_engine.language.en.words import stem, words
+from context_engine.models.asking import tokens
+from context_engine.store.history import TITLE_CHARS, Said, clip, speaker_of
 
 SUMMARY_CHARS = 1200
 MOOD_CHARS = 60

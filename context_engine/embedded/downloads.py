@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
 
-from context_engine import locks
 from context_engine.embedded.folders import building, disk_errors, make_folder
-from context_engine.embedded.progress import announce, bar, say
+from context_engine.embedded.progress import announce as announce
+from context_engine.embedded.progress import bar, say
 from context_engine.errors import AnnieError
+from transcripts import locks
 
 if TYPE_CHECKING:
     import httpx
 
-__all__ = ["Model", "announce", "ensure", "in_thread", "is_cached", "work_left_running"]
 
 T = TypeVar("T")
 _CONTENTS = ".contents"

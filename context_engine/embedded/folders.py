@@ -8,8 +8,6 @@ from pathlib import Path
 
 from context_engine.errors import AnnieError
 
-__all__ = ["building", "disk_errors", "make_folder"]
-
 
 def make_folder(path: Path) -> Path:
     """Create a folder and its parents, private but for letting PostgreSQL's user pass as root."""

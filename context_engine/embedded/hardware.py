@@ -10,8 +10,6 @@ from typing import Literal
 
 import psutil
 
-__all__ = ["Hardware", "detect"]
-
 
 @dataclass(frozen=True)
 class Hardware:

@@ -24,13 +24,12 @@ from typing import Any
 
 import psutil
 
-from context_engine import locks
 from context_engine.embedded.folders import disk_errors, make_folder
 from context_engine.errors import AnnieError
+from transcripts import locks
 
 log = logging.getLogger(__name__)
 
-__all__ = ["Server", "wait_until"]
 
 START_SECONDS = 300  # recovery after a crash can be long on a slow disk
 ADOPT_SECONDS = 30

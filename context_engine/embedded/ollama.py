@@ -8,18 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from context_engine import locks
 from context_engine.embedded import downloads, hardware, smollm
 from context_engine.embedded.folders import disk_errors, make_folder
 from context_engine.embedded.ollama_server import Ollama, store
 from context_engine.embedded.progress import bar, say
 from context_engine.errors import AnnieError, SettingError
 from context_engine.settings import EngineSettings, is_local
+from transcripts import locks
 
 if TYPE_CHECKING:
     from ollama import AsyncClient
 
-__all__ = ["ChatModel", "chat_model", "find_server", "has_model", "revive", "shown", "wanted"]
 
 DEFAULT_HOST = "http://127.0.0.1:11434"
 LARGE, LARGE_MB = "qwen3.5:4b", 3400

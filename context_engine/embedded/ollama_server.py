@@ -14,8 +14,6 @@ from context_engine.embedded.lease import Server
 from context_engine.embedded.programs import Program, install
 from context_engine.settings import EngineSettings
 
-__all__ = ["Ollama", "program", "store"]
-
 # The server gets what it needs to find a GPU and to pull models, and none of Annie's keys.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "TMPDIR", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_", "CUDA_")
 

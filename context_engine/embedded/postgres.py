@@ -22,8 +22,6 @@ from context_engine.embedded.programs import Program, install
 from context_engine.errors import AnnieError, SettingError
 from context_engine.settings import EngineSettings
 
-__all__ = ["POSTGRES", "Postgres", "check_reachable", "database", "revive"]
-
 MAJOR = 18  # data files do not carry over to another major version
 POSTGRES = Program(
     f"PostgreSQL {MAJOR} with pgvector",

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from context_engine import locks
 from context_engine.embedded.folders import building, disk_errors, make_folder
 from context_engine.embedded.progress import bar, say
 from context_engine.errors import AnnieError
+from transcripts import locks
 
 if TYPE_CHECKING:
     from rattler.install import InstallerReporter
 
-__all__ = ["Program", "install", "is_installed"]
 
 CHANNEL = "conda-forge"
 

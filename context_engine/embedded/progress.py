@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-__all__ = ["announce", "bar", "say"]
 
 _drawing = threading.Lock()
 

@@ -12,8 +12,6 @@ from typing import Any
 
 from context_engine.embedded.downloads import Model
 
-__all__ = ["DIGEST", "SIZES", "STOPS", "TEMPLATE", "WEIGHTS", "find"]
-
 WEIGHTS = "model.gguf"
 DIGEST = "model.sha256"
 STOPS = ["<|im_start|>", "<|im_end|>"]

@@ -14,8 +14,6 @@ from context_engine.embedded.programs import Program, is_installed
 from context_engine.errors import AnnieError
 from context_engine.settings import EngineSettings
 
-__all__ = ["checks", "pending"]
-
 SPARE_MB = 500
 _FIRST_START = "Start Annie once with a network, and she downloads it."
 

@@ -4,22 +4,20 @@ import asyncio
 from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
 
-from context_engine.database import EVERYONE, rows, sql
 from context_engine.distill.extractive import topics
 from context_engine.errors import SettingError
 from context_engine.forget.account import account
 from context_engine.forget.holdings import Holdings
 from context_engine.forget.plan import Plan, Target
 from context_engine.forget.selection import Selection
-from context_engine.forget.spoken import Request
 from context_engine.ingest.ingester import Ingester
+from context_engine.language.en.dates import find_dates
+from context_engine.language.en.forgetting import Request
 from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
-from context_engine.recall.dates import find_dates
+from context_engine.store.database import EVERYONE, rows, sql
 from transcripts.phrases import plain
 from transcripts.records import Address
-
-__all__ = ["Forgetting", "Plan"]
 
 MAX_MATCHING_CHARS = 2000
 EXPIRED_A_ROUND = 1000

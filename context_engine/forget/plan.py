@@ -8,8 +8,6 @@ from pydantic import BaseModel, Field
 from transcripts.ledger import Erasure
 from transcripts.records import Address
 
-__all__ = ["Counts", "Item", "Plan", "Target"]
-
 _NOUNS = {
     "sessions": ("conversation", "conversations"),
     "messages": ("message", "messages"),

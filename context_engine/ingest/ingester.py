@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
 
-from context_engine.database import Database, rows, sql
-from context_engine.forget.keeper import Keeper, read_screened
 from context_engine.ingest import tailer
+from context_engine.ingest.keeper import Keeper, read_screened
 from context_engine.ingest.store import Ingested, store
 from context_engine.ingest.tailer import UnreadableFolderError
 from context_engine.settings import EngineSettings
+from context_engine.store.database import Database, rows, sql
 from transcripts.ledger import Erased
 from transcripts.records import USER_NAME
 

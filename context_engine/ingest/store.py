@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from context_engine.database import Connection, rows, sql
 from context_engine.ingest.tailer import Chunk, Entry, Reject, digest
 from context_engine.memory.influence_uses import record_uses
 from context_engine.recall.index import Indexable, index_messages, index_summary
+from context_engine.store.database import Connection, rows, sql
 from transcripts.records import Address, End, Forgotten, Message, Session, Summary, Tool, Trace
 
 MAX_REJECTS_SHOWN = 20

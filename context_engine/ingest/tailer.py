@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from context_engine import locks
 from context_engine.errors import AnnieError
+from transcripts import locks
 from transcripts.reader import BadHeaderError, BadLineError, Line, lines, parse
 from transcripts.records import End, Message, Record, Session
 

@@ -18,13 +18,11 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from context_engine.errors import AnnieError, SettingError
-from context_engine.mcp.graph import editing
-from context_engine.mcp.shapes import Deleted
 from context_engine.mcp.tools import TOOLS, Reach, Tool
-from context_engine.memory import audit
+from context_engine.memory.graph import editing
+from context_engine.memory.shapes import Deleted
 from context_engine.retry import describe
-
-__all__ = ["Reach", "answer_request", "serve_stdio"]
+from context_engine.store import audit
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,12 @@ from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, Field
 
+from context_engine.briefing.compose import Briefing
 from context_engine.engine import Engine
-from context_engine.mcp import graph
-from context_engine.mcp.graph import Edit, Fact
-from context_engine.mcp.shapes import (
+from context_engine.language.period import period
+from context_engine.memory import graph
+from context_engine.memory.graph import Edit, Fact
+from context_engine.memory.shapes import (
     Added,
     Addition,
     Deleted,
@@ -22,8 +24,6 @@ from context_engine.mcp.shapes import (
     Relations,
     Shape,
 )
-from context_engine.period import period
-from context_engine.recall.briefing import Briefing
 from context_engine.recall.hit import Hit
 from transcripts.phrases import plain
 

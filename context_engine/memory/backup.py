@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
 
-from context_engine.database import Connection, rows, sql
 from context_engine.errors import AnnieError
-from context_engine.memory import audit, gate
+from context_engine.memory import gate
 from context_engine.memory.commands import MAX_FILE_CHARS, ROOT, Command, normalised
 from context_engine.memory.records import MAX_LABEL_CHARS, MAX_TEXT_CHARS, Memory, Origin, Writer
-from context_engine.memory.sealing import Seal
 from context_engine.settings import EngineSettings
+from context_engine.store import audit
+from context_engine.store.database import Connection, rows, sql
+from context_engine.store.sealing import Seal
 
 Label = Annotated[str, Field(max_length=MAX_LABEL_CHARS)]
 

@@ -10,18 +10,19 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from context_engine.database import sql
 from context_engine.distill.extractive import topics
 from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
-from context_engine.memory import audit, facts, gate, selection
-from context_engine.memory.credentials import holds_secret
+from context_engine.language.en.credentials import holds_secret
+from context_engine.language.en.requests import Request, corrected, requests, verdict
+from context_engine.language.en.statements import names, own_claims
+from context_engine.memory import facts, gate, selection
 from context_engine.memory.records import USER, Draft, Origin, Writer, Written, storable
-from context_engine.memory.requests import Request, corrected, requests, verdict
 from context_engine.memory.rules import WordFilter, bans_tool, is_about
 from context_engine.memory.selection import Relevant
-from context_engine.memory.statements import names, own_claims
 from context_engine.recall.hit import Hit
 from context_engine.retry import describe
+from context_engine.store import audit
+from context_engine.store.database import sql
 from transcripts.records import Address
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from context_engine.errors import AnnieError
-from context_engine.memory.credentials import holds_secret
+from context_engine.language.en.credentials import holds_secret
+from context_engine.language.en.words import fold
 from context_engine.memory.records import Origin, Outcome, Written
-from context_engine.recall.words import fold
 from context_engine.settings import EngineSettings
 
 OWNER = ("cli", "api", "import")

@@ -6,14 +6,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from context_engine.database import EVERYONE, Connection, Row, rows, sql
 from context_engine.errors import NotFoundError, SettingError
-from context_engine.history import clip
 from context_engine.memory.influence_uses import Kind, Use
 from context_engine.memory.records import storable
 from context_engine.memory.store import MemoryStore
-
-__all__ = ["Chain", "Influence", "Link", "Ranked", "Window"]
+from context_engine.store.database import EVERYONE, Connection, Row, rows, sql
+from context_engine.store.history import clip
 
 Direction = Literal["why", "impact"]
 

@@ -4,22 +4,21 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from context_engine.database import EVERYONE, Connection, Database, Row, rows, sql
 from context_engine.errors import NotFoundError, SettingError
-from context_engine.memory import audit, gate
+from context_engine.memory import gate
+from context_engine.memory.commands import NOTES_DESCRIPTION as NOTES_DESCRIPTION
+from context_engine.memory.commands import NOTES_SCHEMA as NOTES_SCHEMA
 from context_engine.memory.commands import (
-    NOTES_DESCRIPTION,
-    NOTES_SCHEMA,
     ROOT,
     Command,
     Folder,
     normalised,
 )
 from context_engine.memory.records import Note, Origin, Written, checked, new_id
-from context_engine.memory.sealing import Seal
 from context_engine.settings import EngineSettings
-
-__all__ = ["NOTES_DESCRIPTION", "NOTES_PROMPT", "NOTES_SCHEMA", "Notes"]
+from context_engine.store import audit
+from context_engine.store.database import EVERYONE, Connection, Database, Row, rows, sql
+from context_engine.store.sealing import Seal
 
 MAX_STORE_CHARS, MAX_FILES = 5_000_000, 1000
 KEPT_VERSIONS = 100

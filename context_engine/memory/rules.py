@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 
 from context_engine.distill.extractive import topics
+from context_engine.language.en.statements import pattern
+from context_engine.language.en.words import fold, terms
 from context_engine.memory.gate import plain
-from context_engine.memory.statements import pattern
-from context_engine.recall.words import fold, terms
 
 _NEVER = r"\b(?:never(?: ever)?|(?:don['’]?t|do not|must not)(?: ever)?|stop)"
 _TAIL = r"(?:,? (?:again|any ?more|ever|to me|please|from now on|in (?:the )?future))*[\s.!]*$"

@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from context_engine.database import Connection, rows, sql
-from context_engine.distill.dating import dated, day, speakers_zone
+from context_engine.briefing.compose import Item, Section, Talk, lapsed
 from context_engine.distill.extractive import find_loops, topics
-from context_engine.history import clip
+from context_engine.language.dating import dated, day, speakers_zone
+from context_engine.language.en.statements import pattern
 from context_engine.memory.gate import plain
 from context_engine.memory.records import PROVEN, USER, Kind, Memory, Note
-from context_engine.memory.statements import pattern
-from context_engine.recall.briefing import Item, Section, Talk, lapsed
+from context_engine.store.database import Connection, rows, sql
+from context_engine.store.history import clip
 from transcripts.records import Address
 
 RULES = "The user's standing instructions, which you always follow:"

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from context_engine.database import Connection, Database, rows, sql
+from context_engine.briefing.compose import Section, Talk
 from context_engine.errors import NotFoundError, SettingError
-from context_engine.memory import audit, backup, facts, gate, selection
+from context_engine.memory import backup, facts, gate, selection
 from context_engine.memory.call import Call
 from context_engine.memory.commands import Command
 from context_engine.memory.notes import Notes
@@ -23,11 +23,10 @@ from context_engine.memory.records import (
     checked,
     storable,
 )
-from context_engine.memory.sealing import Seal
-from context_engine.recall.briefing import Section, Talk
 from context_engine.settings import EngineSettings
-
-__all__ = ["MemoryStore"]
+from context_engine.store import audit
+from context_engine.store.database import Connection, Database, rows, sql
+from context_engine.store.sealing import Seal
 
 
 class MemoryStore:

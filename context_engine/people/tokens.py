@@ -12,15 +12,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from context_engine import locks
-from context_engine.database import EVERYONE, Connection, Database, rows, sql
 from context_engine.errors import AnnieError, NotFoundError
 from context_engine.memory.records import checked
 from context_engine.people.grant import Grant
 from context_engine.retry import Backoff
-from context_engine.schema import replace_file
-
-__all__ = ["People", "Token"]
+from context_engine.store.database import EVERYONE, Connection, Database, rows, sql
+from context_engine.store.schema import replace_file
+from transcripts import locks
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ import logging
 import threading
 import time
 
-from context_engine.database import EVERYONE, Database, rows, sql
 from context_engine.embedded.downloads import in_thread
 from context_engine.errors import AnnieError
 from context_engine.recall import encoder
 from context_engine.recall.encoder import Encoder
 from context_engine.settings import EngineSettings
+from context_engine.store.database import EVERYONE, Database, rows, sql
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from context_engine.embedded.downloads import Model, ensure, is_cached
 from context_engine.errors import AnnieError
-from context_engine.recall.english import CHATTER_EXAMPLES, TOPIC_EXAMPLES
-from context_engine.recall.words import Word, words
+from context_engine.language.en.vocabulary import CHATTER_EXAMPLES, TOPIC_EXAMPLES
+from context_engine.language.en.words import Word, words
 from context_engine.settings import EngineSettings
 
 Floats = NDArray[np.float32]

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Container
 
+from context_engine.language.en.words import words
 from context_engine.recall.hit import Hit
-from context_engine.recall.words import words
 
 
 def highlights(text: str, terms: Container[str]) -> list[tuple[int, int]]:

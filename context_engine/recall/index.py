@@ -9,13 +9,11 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from context_engine.database import Connection, Database, rows, sql
-from context_engine.recall.dates import find_dates
-from context_engine.recall.english import OPENS_QUESTION, TIME_WORDS
-from context_engine.recall.words import terms
+from context_engine.language.en.dates import find_dates
+from context_engine.language.en.vocabulary import OPENS_QUESTION, TIME_WORDS
+from context_engine.language.en.words import terms
 from context_engine.settings import zone
-
-__all__ = ["Indexable", "Trait", "index_messages", "index_summary", "rebuild", "unembedded"]
+from context_engine.store.database import Connection, Database, rows, sql
 
 # A message about a whole season or year says little about any one day of it.
 MAX_MENTION_DAYS = 31

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from context_engine.recall import english
-from context_engine.recall.dates import find_dates
-from context_engine.recall.words import FRAMING_TERMS, Word, stem, words
+from context_engine.language.en import vocabulary as english
+from context_engine.language.en.dates import find_dates
+from context_engine.language.en.words import FRAMING_TERMS, Word, stem, words
 
 MAX_TOPIC_WORDS = 32
 

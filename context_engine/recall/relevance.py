@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from context_engine.language.en.vocabulary import LIGHT_WORDS
+from context_engine.language.en.words import stem
 from context_engine.recall.corpus import Mask, Slots
 from context_engine.recall.encoder import Floats
-from context_engine.recall.english import LIGHT_WORDS
 from context_engine.recall.index import Trait
 from context_engine.recall.question import SMALL_TALK, Question, is_code, is_marked
 from context_engine.recall.ranking import Ranking
 from context_engine.recall.shortlist import REACH, Shortlist
-from context_engine.recall.words import stem
 
 # The share of the question that some passage must hold: when asked to look, and when not asked.
 ASKED, UNASKED = 0.3, 0.5

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Collection
 from datetime import datetime, tzinfo
 
-from context_engine.database import Database, sql
 from context_engine.errors import SettingError
+from context_engine.language.en.words import fold
 from context_engine.recall import relevance
 from context_engine.recall.corpora import Corpora
 from context_engine.recall.corpus import Slots
@@ -15,10 +15,8 @@ from context_engine.recall.hit import Hit
 from context_engine.recall.question import Question, read
 from context_engine.recall.ranking import Ranking, rank
 from context_engine.recall.shortlist import REACH, Filter, Shortlist, shortlist
-from context_engine.recall.words import fold
 from context_engine.settings import EngineSettings
-
-__all__ = ["Searcher"]
+from context_engine.store.database import Database, sql
 
 MAX_QUERY_CHARS = 2000
 MAX_HITS = 1000

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from context_engine.language.en.words import Word, stem
 from context_engine.recall.corpus import Corpus, Mask, Slots, best
 from context_engine.recall.encoder import Encoder, Floats, product, unit
 from context_engine.recall.index import Trait
 from context_engine.recall.question import Question
-from context_engine.recall.words import Word, stem
 
 CANDIDATES = 80
 REACH = 3

@@ -19,14 +19,12 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from context_engine.database import rows, sql
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
+from context_engine.store.database import rows, sql
 from context_engine.transfer import curated, markdown
 from transcripts.ledger import Ledger
 from transcripts.records import End, Forgotten, Message, Session, Summary, Tool, Trace, encode
-
-__all__ = ["Exported", "export_folder", "export_zip"]
 
 SESSIONS_A_PAGE = 200
 _RECORD: TypeAdapter[Tool | Summary | Trace] = TypeAdapter(Tool | Summary | Trace)

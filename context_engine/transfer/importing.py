@@ -10,13 +10,11 @@ from pathlib import Path
 from context_engine.activity import Pace
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
-from context_engine.mcp.importing import load_graph
 from context_engine.transfer import curated
 from context_engine.transfer.convert import Converter
+from context_engine.transfer.graph import load_graph
 from context_engine.transfer.report import Report
 from transcripts.importers.store import Store
-
-__all__ = ["import_paths"]
 
 
 async def import_paths(

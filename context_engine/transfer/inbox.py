@@ -17,17 +17,16 @@ from pathlib import Path
 
 import psutil
 
-from context_engine import locks
-from context_engine.engine import Engine, Ingested
+from context_engine.cli.terminal import note, safe
+from context_engine.engine import Engine
 from context_engine.errors import AnnieError
+from context_engine.ingest.store import Ingested
 from context_engine.retry import Backoff, describe
-from context_engine.terminal import note, safe
 from context_engine.transfer.importing import import_paths
 from context_engine.transfer.report import Report
+from transcripts import locks
 from transcripts.importers.files import is_litter, on_disk
 from transcripts.records import USER_NAME
-
-__all__ = ["catch_up", "sweep", "watch"]
 
 log = logging.getLogger(__name__)
 

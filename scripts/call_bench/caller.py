@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from call_bench.script import Clip, Line
-from voice.client import FRAME_BYTES, Client
+from voice.clients.rtvi.client import FRAME_BYTES, Client
 from voice.speech.models import OUTPUT_RATE
 
 ANSWER_SECONDS = 20  # a turn with no answer by then is counted as having taken this long

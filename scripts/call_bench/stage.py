@@ -26,7 +26,7 @@ from tests.fakes.anthropic import FakeClaude
 from tests.fakes.ollama import FakeOllama
 from tests.fakes.serving import Fake, Request
 from tests.fixtures.annie import COMMAND, AnnieProcess
-from voice.client import Client
+from voice.clients.rtvi.client import Client
 from voice.settings import Settings
 from voice.speech import models
 

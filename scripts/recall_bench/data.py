@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_engine.errors import SettingError
-from context_engine.recall.words import stem, terms
+from context_engine.language.en.words import stem, terms
 from transcripts.records import End, Message, Record, Role, Session, encode
 from transcripts.writer import journal_path
 

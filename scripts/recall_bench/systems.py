@@ -12,9 +12,9 @@ from pathlib import Path
 from context_engine.embedded.downloads import Model, ensure
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
-from context_engine.recall.english import STOP_WORDS
+from context_engine.language.en.vocabulary import STOP_WORDS
+from context_engine.language.en.words import terms
 from context_engine.recall.shortlist import K1, B
-from context_engine.recall.words import terms
 from context_engine.settings import EngineSettings
 from recall_bench.data import Conversation, asked_at
 

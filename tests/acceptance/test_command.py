@@ -17,7 +17,7 @@ from websockets.exceptions import InvalidStatus
 from tests.fakes.serving import Reply
 from tests.fixtures.annie import QUICK, read_journal
 from tests.waiting import until
-from voice.client import Client
+from voice.clients.rtvi.client import Client
 
 
 @pytest.fixture(autouse=True)

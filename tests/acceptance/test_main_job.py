@@ -14,7 +14,7 @@ import soxr
 
 from tests.fakes.relay import relay
 from tests.fixtures.annie import read_journal
-from voice.client import Client
+from voice.clients.rtvi.client import Client
 
 ROOT = Path(__file__).parents[2]
 FACT = "My dog is called Charlie and he loves the beach."

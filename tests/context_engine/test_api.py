@@ -3,8 +3,9 @@ import pytest
 import websockets
 from fastapi import WebSocket
 
-from context_engine.api import create_app, listen, serving
 from context_engine.errors import AnnieError
+from context_engine.http.app import create_app
+from context_engine.http.listening import listen, serving
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ import asyncpg
 import psutil
 import pytest
 
-from context_engine import database as module
 from context_engine import engine as engine_module
-from context_engine import schema
-from context_engine.database import EVERYONE, Database, sql
 from context_engine.engine import Engine
 from context_engine.errors import MemoryUnavailableError
+from context_engine.store import database as module
+from context_engine.store import schema
+from context_engine.store.database import EVERYONE, Database, sql
 from tests.fixtures.engine import query
 from tests.waiting import until
 

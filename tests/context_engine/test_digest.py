@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from context_engine.digest.gather import gather
+from context_engine.briefing.digest import gather
 from context_engine.errors import SettingError
 from tests.fixtures.engine import START
 

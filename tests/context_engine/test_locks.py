@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from context_engine import locks
+from transcripts import locks
 
 
 def test_sharers_keep_out_an_exclusive_holder_until_the_last_leaves(tmp_path):

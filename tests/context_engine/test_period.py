@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from context_engine.errors import SettingError
-from context_engine.period import period
+from context_engine.language.period import period
 
 NOW = datetime(2025, 4, 5, 10, tzinfo=ZoneInfo("America/Chicago"))
 

@@ -1,8 +1,8 @@
 import httpx
 import pytest
 
-from context_engine.api import create_app
 from context_engine.errors import SettingError
+from context_engine.http.app import create_app
 
 
 async def test_a_proxys_host_and_origin_get_in_and_nothing_like_them_does(open_engine):

@@ -11,12 +11,12 @@ from contextlib import AsyncExitStack
 import asyncpg
 import pytest
 
-from context_engine import schema
-from context_engine.database import EVERYONE, sql
 from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install
 from context_engine.errors import MemoryUnavailableError
-from context_engine.schema import UnfitStoreError
+from context_engine.store import schema
+from context_engine.store.database import EVERYONE, sql
+from context_engine.store.schema import UnfitStoreError
 from tests.fixtures.engine import query
 
 SHARED = {"migrations", "store"}
@@ -194,7 +194,7 @@ async def test_a_newer_schema_is_refused_by_name(engine, open_engine):
 async def test_an_upgrade_waits_for_older_servers_dumps_first_and_guards_new_tables(
     open_engine, home, monkeypatch
 ):
-    from context_engine import database
+    from context_engine.store import database
 
     upgrade = home / "9000_pets.sql"
     upgrade.write_text("CREATE TABLE pets AS SELECT user_id FROM notes; DELETE FROM notes")

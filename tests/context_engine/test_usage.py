@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from context_engine.usage import cost_usd
+from context_engine.store.usage import cost_usd
 from tests.fixtures.engine import append, line
 
 USED = {

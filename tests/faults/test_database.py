@@ -87,7 +87,7 @@ async def test_engines_that_start_on_an_empty_database_at_once_both_work(
         return found
 
     journal("s", *(f"Line {number}" for number in range(1500)))
-    together = "import context_engine.worker; os.kill(os.getpid(), signal.SIGSTOP)"
+    together = "import context_engine.jobs; os.kill(os.getpid(), signal.SIGSTOP)"
     with ExitStack() as stack:
         both = [stack.enter_context(worker(together, **TIMER)) for _ in range(2)]
         await asyncio.gather(*map(stopped, both))

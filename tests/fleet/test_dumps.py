@@ -8,12 +8,12 @@ import subprocess
 
 import pytest
 
-from context_engine import database, dumps, schema
 from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
 from context_engine.memory.records import Draft, Origin
+from context_engine.store import database, dumps, schema
 from context_engine.transfer.importing import import_paths
 from tests.fixtures.engine import query, working
 from tests.waiting import until

@@ -12,7 +12,7 @@ from context_engine.errors import AnnieError
 from tests.fixtures.annie import QUICK, read_journal
 from tests.fixtures.engine import append, message
 from tests.waiting import until
-from voice.client import Client
+from voice.clients.rtvi.client import Client
 
 
 async def get(url):

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from context_engine import dumps
 from context_engine.engine import Engine
 from context_engine.memory.records import Draft, Origin
+from context_engine.store import dumps
 from tests.fakes.serving import Reply
 from tests.faults.promise import level, promise_is_kept
 from tests.faults.rig import TIMER, worker

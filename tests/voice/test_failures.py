@@ -10,7 +10,9 @@ from context_engine.errors import AnnieError
 from tests.fakes.serving import Reply
 from tests.waiting import until
 from transcripts.writer import JournalWriter
-from voice import budget, pipeline, session
+from voice.call import pipeline
+from voice.conversation import budget
+from voice.conversation import conversation as session
 
 FAILURES = [
     ("claude", [Reply(status=429, retry_after=600)], "rate_limit_error"),

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from context_engine import locks
 from tests.fakes.serving import Reply
 from tests.waiting import until
+from transcripts import locks
 
 QUIET = bytes(12_800)
 NOTE = {"command": "create", "path": "/memories/vet.md", "file_text": "Wants the vet."}

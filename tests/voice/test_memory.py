@@ -11,7 +11,7 @@ from context_engine.engine import Engine
 from tests.fakes.serving import Reply
 from tests.fixtures.engine import query
 from tests.waiting import until
-from voice import curator
+from voice.skills import forget as curator
 
 PATIENT = {"ANNIE_RECALL_MS": "5000"}
 NOTE = {"command": "create", "path": "/memories/pets.md", "file_text": "Keeps a parrot."}

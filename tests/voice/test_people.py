@@ -17,12 +17,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from context_engine.errors import AnnieError, SettingError
-from context_engine.listening import listen
+from context_engine.http.listening import listen
 from tests.waiting import until
 from voice import server
-from voice.client import Client
-from voice.routes import ice_servers
-from voice.talk import talk
+from voice.clients.rtvi.client import Client
+from voice.clients.rtvi.routes import ice_servers
+from voice.clients.talk.session import talk
 
 DOGS = {"tomas": "Rexford", "tomas2": "Biscuit"}
 

@@ -7,9 +7,9 @@ from datetime import UTC
 import pytest
 from pipecat.processors.aggregators.llm_context import LLMContext, LLMSpecificMessage
 
-from context_engine import locks
 from tests.fixtures.annie import read_journal
 from tests.waiting import until
+from transcripts import locks
 from voice.recorder import Recorder
 
 

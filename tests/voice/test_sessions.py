@@ -11,8 +11,8 @@ import pytest
 from context_engine.errors import AnnieError
 from tests.fakes.serving import Reply
 from tests.waiting import until
-from voice import switchboard
-from voice.client import Client, Frame
+from voice.call import switchboard
+from voice.clients.rtvi.client import Client, Frame
 
 SPEECH = {"hearing": True, "ANNIE_TTS": "local"}
 BULK = "The tide tables run on and on. " * 8000

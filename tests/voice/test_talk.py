@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from context_engine import AnnieError, SettingError
-from voice import talk
+from voice.clients.talk import session as talk
 
 
 def tone(rate=16_000):
@@ -62,7 +62,7 @@ def test_a_pipe_has_a_limit(pipe, monkeypatch):
 
 
 async def test_a_lost_connection_is_named(serve, claude, monkeypatch, capsys):
-    from voice.client import Client
+    from voice.clients.rtvi.client import Client
 
     annie, take_turn = await serve(), Client.type
 

@@ -3,15 +3,11 @@
 import json
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from voice.context import Context, Entry
 from voice.tools import Tool
 from voice.turn import Turn
-
-if TYPE_CHECKING:
-    from voice.recorder import Recorder
-
-Entry = Any  # one item of `context.messages`
 
 TROUBLE = "Sorry, I lost my train of thought. Could you say that again?"
 UNREACHABLE = "Sorry, I can't reach my language model just now."
@@ -93,24 +89,5 @@ class Backend(Protocol):
         """The start-up lines."""
 
     def chat(
-        self, recorder: "Recorder", system: str, tools: Sequence[Tool], report: Report
+        self, context: Context, system: str, tools: Sequence[Tool], report: Report
     ) -> Chat: ...
-
-
-def text_of(entry: Entry) -> str:
-    content = entry.get("content") if isinstance(entry, dict) else None
-    if isinstance(content, list):
-        return " ".join(part["text"] for part in content if part.get("type") == "text")
-    # A lone surrogate, which a client can type, has no UTF-8 form to send.
-    return str(content or "").encode(errors="replace").decode()
-
-
-def calls_of(entry: Entry) -> list[tuple[str, str, dict[str, Any]]]:
-    return [
-        (call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
-        for call in entry.get("tool_calls", ())
-    ]
-
-
-def role_of(entry: Entry) -> str:
-    return str(entry["role"]) if isinstance(entry, dict) else "provider"

@@ -3,12 +3,12 @@
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING
 
 import anthropic
 import httpx2
 
 from context_engine.errors import AnnieError
+from voice.context import Context
 from voice.llm.chat import (
     BUSY,
     UNREACHABLE,
@@ -18,9 +18,6 @@ from voice.llm.chat import (
 )
 from voice.settings import Settings
 from voice.tools import Tool
-
-if TYPE_CHECKING:
-    from voice.recorder import Recorder
 
 SLOW_BLOCK_SECONDS = 180  # a summary or hidden reasoning sends nothing until it is complete
 NO_COMPACTION = "{} has no compaction, so Annie writes a rolling summary instead."
@@ -123,9 +120,7 @@ class Claude:
             f"keeping {settings.clear_tools_keep}",
         ]
 
-    def chat(
-        self, recorder: "Recorder", system: str, tools: Sequence[Tool], report: Report
-    ) -> Chat:
+    def chat(self, context: Context, system: str, tools: Sequence[Tool], report: Report) -> Chat:
         from voice.llm.claude_chat import ClaudeChat  # Pipecat, which `doctor` does without
 
-        return ClaudeChat(self, recorder, system, tools, report)
+        return ClaudeChat(self, context, system, tools, report)

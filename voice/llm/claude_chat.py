@@ -7,18 +7,9 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
+from voice.context import Context, Entry, role_of, text_of
 from voice.llm import claude_wire, edits
-from voice.llm.chat import (
-    Delay,
-    Entry,
-    ModelError,
-    RefusalError,
-    Report,
-    Response,
-    ToolCalls,
-    role_of,
-    text_of,
-)
+from voice.llm.chat import Delay, ModelError, RefusalError, Report, Response, ToolCalls
 from voice.llm.claude import (
     NO_COMPACTION,
     SLOW_BLOCK_SECONDS,
@@ -27,8 +18,7 @@ from voice.llm.claude import (
     model_errors,
 )
 from voice.llm.compaction import keep_block
-from voice.llm.window import CLEARED, Window
-from voice.recorder import Recorder
+from voice.llm.window import Window
 from voice.tools import Tool
 from voice.turn import Turn
 
@@ -43,10 +33,10 @@ class ClaudeChat:
     """One session on Claude."""
 
     def __init__(
-        self, claude: Claude, recorder: Recorder, system: str, tools: Sequence[Tool], report: Report
+        self, claude: Claude, context: Context, system: str, tools: Sequence[Tool], report: Report
     ) -> None:
         self._claude, self._settings = claude, claude.settings
-        self._recorder, self._report = recorder, report
+        self._context, self._report = context, report
         self._fixed: dict[str, Any] = {
             "model": claude.model,
             "max_tokens": MAX_TOKENS,
@@ -68,7 +58,7 @@ class ClaudeChat:
         if self._settings.compact_mode != "off":
             self.thresholds["compact"] = trigger
         self._window = Window(
-            recorder,
+            context,
             self._summarise,
             report,
             count=lambda text: len(text) // 3,
@@ -115,7 +105,7 @@ class ClaudeChat:
 
     async def _stream(self, turn: Turn, ahead: Sequence[Entry]) -> Response:
         settings, compacts = self._settings, self._claude.compacts
-        sent = [*self._recorder.context.messages, *ahead]
+        sent = [*self._context.entries, *ahead]
         # The server may compact before its first event, and a long prompt takes time to read.
         size = self._size(sent[-2:])
         patience = settings.stall_seconds + size / READING_TOKENS_PER_SECOND
@@ -189,7 +179,7 @@ class ClaudeChat:
         self._cleared_results = sum(edit.get("cleared_tool_uses", 0) for edit in applied)
 
     def _compacted(self, turn: Turn, covered: list[Entry], block: dict[str, Any]) -> None:
-        if not keep_block(self._recorder, covered, block):
+        if not keep_block(self._context, covered, block):
             turn.errors.append("Compaction wrote no summary; the history is kept.")
             return
         turn.edits.append({"type": "compaction", "mode": self._settings.compact_mode})
@@ -210,19 +200,17 @@ class ClaudeChat:
             await self._window.fold()
         elif due and self._settings.compact_mode == "background":
             # A task of its own, since the user speaking is no reason to stop it.
-            covered = list(self._recorder.context.messages)
+            covered = list(self._context.entries)
             self._background = asyncio.create_task(self._compact(covered))
 
     def _shed_cleared_results(self) -> None:
         """Bound the request: clearing alone never shortens the history that we send."""
-        entries = self._recorder.context.messages
+        entries = self._context.entries
         results: list[Entry] = [entry for entry in entries if role_of(entry) == "tool"]
         cleared = results[: self._cleared_results]
         if not self._background and sum(len(text_of(entry)) for entry in cleared) > CLEARED_CHARS:
-            self._recorder.snapshot()
-            for entry in cleared:
-                entry["content"] = CLEARED
-            claude_wire.forget_thinking(entries)
+            self._context.clear_results(cleared)
+            self._context.forget_thinking()
 
     async def _compact(self, covered: list[Entry]) -> tuple[list[Entry], dict[str, Any] | None]:
         turn, block = Turn(), None
@@ -252,7 +240,7 @@ class ClaudeChat:
 
     async def _summarise(self, turn: Turn, entries: list[Entry]) -> str:
         ask = {"role": "user", "content": edits.summary_instructions(self._settings)}
-        claude_wire.forget_thinking(entries)
+        self._context.forget_thinking(entries)
         content = await self._complete(turn, claude_wire.messages([*entries, ask]))
         return "".join(block.get("text", "") for block in content)
 

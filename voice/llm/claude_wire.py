@@ -1,10 +1,10 @@
 """A context as Claude's Messages API takes it. Whatever the history, the request is valid."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from voice.llm.chat import Entry, calls_of, role_of, text_of
+from voice.context import Entry, calls_of, role_of, text_of
 
 Block = dict[str, Any]
 CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -55,13 +55,6 @@ def _result(id: str, entry: Entry) -> Block:
     text = text_of(entry).strip()
     failed = {"is_error": True} if not entry or entry.get("is_error") else {}
     return {"type": "tool_result", "tool_use_id": id, "content": text or "No result."} | failed
-
-
-def forget_thinking(entries: Iterable[Entry]) -> None:
-    """Drop reasoning, which the API refuses once the history before it has changed."""
-    for entry in entries:
-        if role_of(entry) == "assistant":
-            entry.pop("thinking", None)
 
 
 def thinking(model: str, on: bool) -> dict[str, Any]:

@@ -8,9 +8,8 @@ from pipecat.processors.aggregators.llm_context import LLMContext, LLMSpecificMe
 from pydantic import ValidationError
 
 from context_engine.errors import SettingError
+from voice.context import Context, Entry, role_of
 from voice.llm import edits
-from voice.llm.chat import Entry, role_of
-from voice.llm.claude_wire import forget_thinking
 from voice.llm.window import untagged
 from voice.recorder import Recorder
 from voice.settings import COMPACT_INSTRUCTIONS, Settings
@@ -19,17 +18,15 @@ if TYPE_CHECKING:
     from pipecat.services.anthropic.llm import AnthropicLLMService
 
 
-def keep_block(recorder: Recorder, covered: Sequence[Entry], block: dict[str, Any]) -> bool:
+def keep_block(context: Context, covered: Sequence[Entry], block: dict[str, Any]) -> bool:
     """Journal a block, and put it in the place of what it covers. A null one changes nothing."""
     if not (block.get("content") or "").strip():
         return False
     block = {key: value for key, value in block.items() if value is not None}
-    recorder.summarised(
-        recorder.addresses(covered), untagged(block["content"]), "compaction", block
-    )
+    context.summarised(context.addresses(covered), untagged(block["content"]), "compaction", block)
     kept = LLMSpecificMessage("anthropic", {"role": "assistant", "content": [block]})
-    recorder.replace(covered, [kept])
-    forget_thinking(recorder.context.messages)
+    context.replace(covered, [kept])
+    context.forget_thinking()
     return True
 
 
@@ -73,14 +70,14 @@ def add_compaction(
             else Recorder(context, incognito=True, zone=UTC)
         )
         sent = [entry for entry in recorder.context.messages if role_of(entry) != "system"]
-        return _keeping(await create(api_call, params), recorder, sent)
+        return _keeping(await create(api_call, params), recorder.editor, sent)
 
     llm._create_message_stream = create_with_compaction  # type: ignore[method-assign]
 
 
-async def _keeping(stream: Any, recorder: Recorder, sent: list[Entry]) -> AsyncIterator[Any]:
+async def _keeping(stream: Any, context: Context, sent: list[Entry]) -> AsyncIterator[Any]:
     async with stream:
         async for event in stream:
             if event.type == "content_block_delta" and event.delta.type == "compaction_delta":
-                keep_block(recorder, sent, event.delta.to_dict() | {"type": "compaction"})
+                keep_block(context, sent, event.delta.to_dict() | {"type": "compaction"})
             yield event

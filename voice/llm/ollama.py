@@ -7,7 +7,7 @@ import re
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import httpx
 import ollama
@@ -15,26 +15,12 @@ import ollama
 from context_engine.embedded.ollama import ChatModel, chat_model, revive
 from context_engine.errors import AnnieError, SettingError
 from voice import prompt
-from voice.llm.chat import (
-    BUSY,
-    UNREACHABLE,
-    Delay,
-    Entry,
-    ModelError,
-    Report,
-    Response,
-    ToolCalls,
-    calls_of,
-    role_of,
-    text_of,
-)
+from voice.context import Context, Entry, calls_of, role_of, text_of
+from voice.llm.chat import BUSY, UNREACHABLE, Delay, ModelError, Report, Response, ToolCalls
 from voice.llm.window import Window
 from voice.settings import Settings
 from voice.tools import Tool
 from voice.turn import Turn
-
-if TYPE_CHECKING:
-    from voice.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -134,9 +120,9 @@ class Ollama:
         ]
 
     def chat(
-        self, recorder: "Recorder", system: str, tools: Sequence[Tool], report: Report
+        self, context: Context, system: str, tools: Sequence[Tool], report: Report
     ) -> "OllamaChat":
-        return OllamaChat(self, recorder, system, tools, report)
+        return OllamaChat(self, context, system, tools, report)
 
 
 class OllamaChat:
@@ -145,12 +131,12 @@ class OllamaChat:
     def __init__(
         self,
         backend: Ollama,
-        recorder: "Recorder",
+        context: Context,
         system: str,
         tools: Sequence[Tool],
         report: Report,
     ) -> None:
-        self._backend, self._settings, self._recorder = backend, backend.settings, recorder
+        self._backend, self._settings, self._context = backend, backend.settings, context
         self._head = [{"role": "system", "content": system}]
         if "smollm2" in backend.model.lower():
             self._head += _examples(self._settings.name)
@@ -176,7 +162,7 @@ class OllamaChat:
             "window": backend.served.context,
         }
         self._window = Window(
-            recorder,
+            context,
             self._summarise,
             report,
             count=count_tokens,
@@ -191,7 +177,7 @@ class OllamaChat:
             self._window.fit(Turn())
         elif not self.has_room(ahead):
             return
-        messages = self._messages([*self._recorder.context.messages, *ahead])
+        messages = self._messages([*self._context.entries, *ahead])
         with suppress(ModelError), _model_errors():  # the turn itself reports what is wrong
             async with asyncio.timeout(LOAD_SECONDS):
                 await self._backend.request(messages, tools=self._tools, tokens=1)
@@ -202,7 +188,7 @@ class OllamaChat:
     async def reply(self, turn: Turn, ahead: Sequence[Entry] = ()) -> Response:
         backend = self._backend
         self._window.fit(turn)
-        entries = [*self._recorder.context.messages, *ahead]
+        entries = [*self._context.entries, *ahead]
         # Another call may have taken the cache, and a tool call is sent only once it is whole.
         reading = (self._fixed_tokens + self._window.size(entries)) * 2
         writing = backend.reply_tokens if self._tools else 0

@@ -3,20 +3,15 @@
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
 
 from transcripts.records import Address
-from voice.llm.chat import Entry, ModelError, Report, role_of, text_of
-from voice.llm.claude_wire import forget_thinking
+from voice.context import CLEARED, Context, Entry, role_of, text_of
+from voice.llm.chat import ModelError, Report
 from voice.prompt import SUMMARY_HEADING, summary_entry
 from voice.turn import Turn
 
-if TYPE_CHECKING:
-    from voice.recorder import Recorder
-
 log = logging.getLogger(__name__)
 
-CLEARED = "[This result was cleared to save room.]"
 CUT = " […] "
 ENTRY_TOKENS = 6  # what a chat template adds around a message
 
@@ -35,7 +30,7 @@ class Window:
 
     def __init__(
         self,
-        recorder: "Recorder",
+        context: Context,
         summarise: Callable[[Turn, list[Entry]], Awaitable[str]],
         report: Report,
         *,
@@ -44,7 +39,7 @@ class Window:
         limit: int,
         keep: int,
     ) -> None:
-        self._recorder, self._summarise, self._report = recorder, summarise, report
+        self._context, self._summarise, self._report = context, summarise, report
         self._count, self._fold_at, self._limit, self._keep = count, fold_at, limit, keep
         self._waiting: list[tuple[Entry, list[Address]]] = []
 
@@ -70,10 +65,10 @@ class Window:
                 raise ModelError("The turn does not fit the window; raise ANNIE_OLLAMA_CONTEXT")
             share = max(0.05, 0.95 - excess / self._count(text))
             half = min(int(len(text) * share / 2), len(text) // 2 - len(CUT))
-            if self._recorder.addresses([longest]):
+            if self._context.addresses([longest]):
                 self._wait(longest)
             short = longest | {"content": text[:half] + CUT + text[-half:]}
-            self._recorder.stand_in(longest, short)
+            self._context.stand_in(longest, short)
             turn.edits.append({"type": "shorten_message", "chars": len(text) - 2 * half})
 
     async def fold(self) -> bool:
@@ -85,8 +80,8 @@ class Window:
             if self._still_over(self._fold_at, turn) and (old := self._old_turns()):
                 # Asked at the end of the whole context, the model has nothing new to read, and a
                 # cancelled summary leaves its cache as it was.
-                await self._write(turn, self._entries, self._recorder.addresses(old))
-                self._recorder.replace(old)
+                await self._write(turn, self._entries, self._context.addresses(old))
+                self._context.replace(old)
         except ModelError as error:
             log.warning("The rolling summary failed: %s", error)
             turn.errors.append(f"The summary failed; older turns stay in the journal. {error}")
@@ -97,7 +92,7 @@ class Window:
 
     @property
     def _entries(self) -> list[Entry]:
-        return list(self._recorder.context.messages)
+        return list(self._context.entries)
 
     @property
     def _summary(self) -> list[Entry]:
@@ -120,11 +115,9 @@ class Window:
         entries = self._entries
         if self.size(entries) <= tokens:
             return False
-        self._recorder.snapshot()
-        forget_thinking(entries[: (newest := max(self._turn_starts(), default=0))])
+        self._context.forget_thinking(entries[: (newest := max(self._turn_starts(), default=0))])
         results = [e for e in entries[:newest] if role_of(e) == "tool" and e["content"] != CLEARED]
-        for entry in results:
-            entry["content"] = CLEARED
+        self._context.clear_results(results)
         if results:
             turn.edits.append({"type": "clear_tool_results", "cleared_tool_uses": len(results)})
         return self.size(entries) > tokens
@@ -138,10 +131,10 @@ class Window:
 
     def _take_out(self, old: list[Entry]) -> None:
         for entry in old:
-            if text_of(entry) and self._recorder.addresses([entry]):
+            if text_of(entry) and self._context.addresses([entry]):
                 self._wait(entry)
-        self._recorder.replace(old)
-        forget_thinking(self._entries)
+        self._context.replace(old)
+        self._context.forget_thinking()
 
     def _wait(self, entry: Entry) -> None:
         """Queue a message for the summariser, in pieces that each fit a request."""
@@ -151,7 +144,7 @@ class Window:
                 middle = text.rfind(" ", len(text) // 3, len(text) // 2) + 1 or len(text) // 2
                 pieces += [text[middle:], text[:middle]]
             else:
-                addresses = [] if pieces else self._recorder.addresses([entry])
+                addresses = [] if pieces else self._context.addresses([entry])
                 self._waiting.append(({"role": entry["role"], "content": text}, addresses))
 
     async def _fold_waiting(self, turn: Turn) -> None:
@@ -167,6 +160,6 @@ class Window:
     async def _write(self, turn: Turn, entries: list[Entry], covered: list[Address]) -> None:
         if not (text := untagged(await self._summarise(turn, entries))):
             raise ModelError("the summary was empty")
-        self._recorder.summarised(covered, text, "rolling")
-        self._recorder.replace(self._summary, [summary_entry(text)])
+        self._context.summarised(covered, text, "rolling")
+        self._context.replace(self._summary, [summary_entry(text)])
         turn.edits.append({"type": "rolling_summary", "messages": len(covered)})

@@ -10,8 +10,6 @@ from context_engine.errors import AnnieError
 from voice.settings import Settings
 from voice.speech import models
 
-__all__ = ["checks"]
-
 
 async def checks(settings: Settings) -> list[Check]:
     """Load each local model, or open a real connection to Deepgram."""

@@ -5,13 +5,11 @@ import os
 import re
 from pathlib import Path
 
-from context_engine import locks
 from context_engine.embedded.downloads import Model, ensure, is_cached
 from context_engine.embedded.folders import building, disk_errors, make_folder
 from context_engine.errors import SettingError
+from transcripts import locks
 from voice.settings import Settings
-
-__all__ = ["INPUT_RATE", "OUTPUT_RATE", "pending"]
 
 INPUT_RATE = 16_000
 OUTPUT_RATE = 24_000

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from voice.speech.piper import Piper
     from voice.speech.whisper import Whisper
 
-__all__ = ["Hearing", "Speaking", "Speech"]
-
 
 @dataclass
 class Speech:

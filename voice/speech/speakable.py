@@ -2,8 +2,6 @@
 
 import re
 
-__all__ = ["SpeakableText"]
-
 _REASONING = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "reasoning")}
 _STYLES = [
     f"<{end}{name}>" for name in ("b", "i", "u", "em", "strong", "code") for end in ("", "/")

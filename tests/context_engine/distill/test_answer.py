@@ -1,7 +1,7 @@
 import pytest
 
-from context_engine.distill.answer import NO_ANSWER, NOTHING
-from context_engine.distill.model import ModelError
+from context_engine.briefing.answer import NO_ANSWER, NOTHING
+from context_engine.models.asking import ModelError
 from tests.fakes.serving import Reply
 
 

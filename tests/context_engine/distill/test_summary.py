@@ -3,9 +3,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from context_engine.distill.extractive import extract, shorten
-from context_engine.distill.model import tokens
 from context_engine.distill.summary import Notes, summarise
-from context_engine.history import Said
+from context_engine.models.asking import tokens
+from context_engine.store.history import Said
 from tests.fixtures.engine import START
 
 

@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from context_engine.embedded.downloads import Model, announce, ensure, is_cached
+from context_engine.embedded.downloads import Model, ensure, is_cached
+from context_engine.embedded.progress import announce
 from context_engine.errors import AnnieError
 
 WEIGHTS = random.Random(0).randbytes(300_000)

@@ -1,6 +1,6 @@
 import pytest
 
-from context_engine.forget.spoken import Request, forget_request, yes_or_no
+from context_engine.language.en.forgetting import Request, forget_request, yes_or_no
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from context_engine.database import sql
 from context_engine.ingest.watcher import READERS
 from context_engine.recall import index
+from context_engine.store.database import sql
 from tests.fixtures.engine import ANNIE, append, message, query, stored, working
 from tests.waiting import until
 

@@ -11,7 +11,8 @@ from mcp import Client
 from mcp.client.stdio import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from context_engine.api import create_app, listen, serving
+from context_engine.http.app import create_app
+from context_engine.http.listening import listen, serving
 from context_engine.memory.records import Draft, Origin
 from context_engine.transfer.importing import import_paths
 from tests.fixtures.engine import ANNIE

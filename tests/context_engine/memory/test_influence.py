@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from context_engine.api import create_app, listen, serving
 from context_engine.errors import NotFoundError
+from context_engine.http.app import create_app
+from context_engine.http.listening import listen, serving
 from context_engine.memory.influence import Window
 from context_engine.memory.records import Draft, Origin
 from tests.fixtures.engine import START, append, line, query, working

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_engine.distill.dating import dated
-from context_engine.memory.credentials import holds_secret
-from context_engine.memory.requests import corrected, requests
+from context_engine.language.dating import dated
+from context_engine.language.en.credentials import holds_secret
+from context_engine.language.en.requests import corrected, requests
+from context_engine.language.en.statements import keyed, outdates, own_claims
 from context_engine.memory.rules import WordFilter, bans_tool
-from context_engine.memory.statements import keyed, outdates, own_claims
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
-from context_engine.api import create_app
 from context_engine.cli import app
 from context_engine.errors import AnnieError
+from context_engine.http.app import create_app
 from context_engine.memory.records import Draft, Origin
 from context_engine.transfer.exporting import export_folder
 from context_engine.transfer.importing import import_paths

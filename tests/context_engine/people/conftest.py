@@ -6,7 +6,8 @@ import pytest
 from fastapi import WebSocket
 from fastapi.responses import StreamingResponse
 
-from context_engine.api import create_app, listen, serving
+from context_engine.http.app import create_app
+from context_engine.http.listening import listen, serving
 
 
 @pytest.fixture

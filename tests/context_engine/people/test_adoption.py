@@ -7,11 +7,12 @@ import subprocess
 
 import pytest
 
-from context_engine import dumps, locks
 from context_engine.errors import AnnieError
-from context_engine.people import adoption
-from context_engine.people.reach import Reach, published
+from context_engine.reach import Reach, published
+from context_engine.store import dumps
+from context_engine.transfer import adoption
 from tests.fixtures.engine import ANNIE, append, query, session_bytes
+from transcripts import locks
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import httpx
 import pytest
 import websockets
 
-from context_engine import schema
 from context_engine.errors import NotFoundError, SettingError
-from context_engine.people import refusals
+from context_engine.http import refusals
 from context_engine.people.tokens import People
+from context_engine.store import schema
 from tests.fixtures.engine import query
 
 

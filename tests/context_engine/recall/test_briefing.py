@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_engine.history import Said
-from context_engine.recall.briefing import Item, Section, Talk, compose
+from context_engine.briefing.compose import Item, Section, Talk, compose
+from context_engine.store.history import Said
 from tests.fixtures.engine import START, append, line, query
 
 CHICAGO = ZoneInfo("America/Chicago")

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_engine.recall.dates import find_dates
+from context_engine.language.en.dates import find_dates
+from context_engine.language.en.words import terms, words
 from context_engine.recall.excerpts import excerpt, highlights
 from context_engine.recall.hit import Hit
 from context_engine.recall.question import read
-from context_engine.recall.words import terms, words
 
 CHICAGO = ZoneInfo("America/Chicago")
 WEDNESDAY = datetime(2025, 6, 11, 22, 30, tzinfo=CHICAGO)

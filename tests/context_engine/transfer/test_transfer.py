@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from context_engine.activity import live_call
-from context_engine.api import create_app, listen, serving
 from context_engine.errors import AnnieError
+from context_engine.http import transfer as routes
+from context_engine.http.app import create_app
+from context_engine.http.listening import listen, serving
 from context_engine.memory.records import Draft, Origin
-from context_engine.transfer import markdown, routes
+from context_engine.transfer import markdown
 from context_engine.transfer.exporting import export_folder
 from context_engine.transfer.importing import import_paths
 from tests.fixtures.engine import START, append, line, message, query

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_engine import locks
 from tests.fixtures.engine import append, message, session_bytes
 from tests.fixtures.exports import NOON, Shelf, chat, chatgpt, jsonl, node, vtt
+from transcripts import locks
 from transcripts.importers import store
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.fakes.serving import Reply
 from tests.waiting import until
+from voice.call.responder import HOLDING_PHRASE
 from voice.llm import claude_wire
-from voice.responder import HOLDING_PHRASE
 
 BULK = "The tide tables run on and on. " * 2200  # about 17,000 tokens
 SEARCH = ("search_memory", {"query": "ferry"})

@@ -5,7 +5,7 @@ import pytest
 
 from tests.fakes.serving import Reply
 from tests.waiting import until
-from voice.llm.window import CLEARED
+from voice.context import CLEARED
 
 FILLER = "The tide tables run on and on. " * 12
 SMALL = {"ANNIE_OLLAMA_CONTEXT": "2048"}

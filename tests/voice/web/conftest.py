@@ -14,7 +14,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from context_engine.api import listen
+from context_engine.http.listening import listen
 from tests.fakes.anthropic import FakeClaude
 from tests.fixtures.annie import QUICK, AnnieProcess
 from tests.voice.web.helpers import HOST, SPOKEN, program

@@ -1,0 +1,358 @@
+"""What a call starts out knowing: a budget of characters, filled by priority."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, Field
+
+from context_engine.distill.extractive import (
+    MAX_LOOPS,
+    WEIGHED_CHARS,
+    Loop,
+    find_loops,
+    ranked,
+    shorten,
+)
+from context_engine.language.dating import ago, dated, day, speakers_zone
+from context_engine.language.en.credentials import holds_secret
+from context_engine.language.en.dates import find_dates
+from context_engine.store.database import Connection, rows, sql
+from context_engine.store.history import TITLE_CHARS, Said, clip, speaker_of
+from transcripts.records import Address
+
+# Each step may fill the briefing up to this share of its budget.
+LAST_WORDS_SHARE = 0.25
+STANDING_SHARE = 0.6
+LOOPS_SHARE = 0.75
+LAST_TALK_SHARE = 0.8
+REPLIES_SHARE = 0.4
+#: However small the budget, the user's last words may take this much of it before all else.
+LAST_WORDS_CHARS = 360
+#: Below this budget, a summary and the assistant's replies get only what people's words leave over.
+ROOMY_CHARS = 3000
+
+LINE_CHARS = 400
+SUMMARY_CHARS = 800
+#: An earlier talk gets a fifth of the room that is left, within these bounds.
+EARLIER_CHARS = (160, 500)
+LAST_TALK_MESSAGES, EARLIER_MESSAGES = 400, 40
+MAX_TALKS, COUNTED_TALKS = 40, 1000
+#: A loop ages out this long after it was said, or, if it names a date, after that date.
+LOOP_LIFE, DATED_LOOP_LIFE = timedelta(30), timedelta(3)
+
+LOOPS, EARLIER = "Promises and questions that may still be open:", "Earlier talks:"
+SECRET = "[a secret, left out]"
+
+
+class Briefing(BaseModel):
+    """The text is empty unless the status is `ok`."""
+
+    text: str = ""
+    status: Literal["ok", "empty", "unavailable", "off"]
+    #: The messages that the text quotes whole.
+    messages: set[Address] = Field(set(), exclude=True)
+    #: The ids of the memories (f…) and notes (n…) that the text holds.
+    memories: set[str] = Field(set(), exclude=True)
+    #: Why memory is unavailable.
+    reason: str | None = Field(None, exclude=True)
+
+
+@dataclass(frozen=True)
+class Item:
+    """A memory or a note as one line. `short` stands in if that does not fit."""
+
+    id: str
+    line: str
+    short: str | None = None
+    #: The messages that say the same, so that neither it nor they need be shown twice.
+    copies: Collection[Address] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    """Standing knowledge, such as rules, notes or facts. Earlier items matter more."""
+
+    heading: str
+    items: Sequence[Item]
+
+
+@dataclass
+class Talk:
+    """A session in which someone spoke, with its last messages."""
+
+    id: str
+    last_at: datetime
+    zone: ZoneInfo
+    size: int
+    title: str | None
+    summary: str | None
+    mood: str | None
+    loops: list[Loop] | None
+    messages: list[Said] = field(default_factory=list)
+
+
+async def recent_talks(
+    connection: Connection,
+    user: str,
+    scope: str | None,
+    without: Collection[str],
+    zone: ZoneInfo,
+    max_chars: int,
+) -> tuple[list[Talk], int]:
+    """The talks that a budget could hold, the latest first, and how many there are in all."""
+    among = {"user_id": user, "scope": scope, "without": list(without)}
+    limit = min(max(10, max_chars // EARLIER_CHARS[0]), MAX_TALKS)
+    talks = {
+        row["session_id"]: Talk(
+            row["session_id"],
+            row["last_at"],
+            speakers_zone(row["timezone"], zone),
+            row["messages"],
+            row["title"],
+            row["summary"],
+            row["mood"],
+            row["loops"] and [Loop(**loop) for loop in row["loops"]],
+        )
+        for row in await rows(sql.list_talks(connection, limit=limit, **among))
+    }
+    if not talks:
+        return [], 0
+    limits = [LAST_TALK_MESSAGES] + [EARLIER_MESSAGES] * (len(talks) - 1)
+    async for row in sql.list_last_messages(
+        connection, user_id=user, session_id=list(talks), limit=limits, chars=WEIGHED_CHARS + 1
+    ):
+        talks[row["session_id"]].messages.append(Said(**row))
+    last = next(iter(talks.values()))
+    if not last.summary:
+        last.summary = await sql.find_compaction_summary(
+            connection, user_id=user, session_id=last.id
+        )
+    total = await sql.count_talks(connection, limit=COUNTED_TALKS + MAX_TALKS, **among)
+    return list(talks.values()), total
+
+
+def lapsed(loop: str, said: datetime, today: date) -> bool:
+    """Whether a passing promise or question has aged out."""
+    due = [m.last for m in find_dates(loop, said, ahead=True) if m.last >= said.date()]
+    return (max(due) + DATED_LOOP_LIFE if due else said.date() + LOOP_LIFE) < today
+
+
+class _Page:
+    """Lines under headings. They are added by priority, and read in their own order."""
+
+    def __init__(self, chars: int, headings: Sequence[str]) -> None:
+        self.chars = chars
+        self.used = 0
+        self.lines: dict[str, dict[int, str]] = {heading: {} for heading in headings}
+
+    def room(self, heading: str, share: float = 1) -> int:
+        """The length of the longest line that could be added."""
+        opening = 0 if self.lines[heading] else len(heading) + 2
+        return int(self.chars * min(share, 1)) - self.used - opening - 1
+
+    def add(self, heading: str, place: int, line: str, share: float = 1) -> bool:
+        if place in self.lines[heading] or len(line) > self.room(heading, share):
+            return False
+        self.used += len(line) + 1 + (0 if self.lines[heading] else len(heading) + 2)
+        self.lines[heading][place] = line
+        return True
+
+    def text(self) -> str:
+        return "\n\n".join(
+            "\n".join([heading, *(lines[place] for place in sorted(lines))])
+            for heading, lines in self.lines.items()
+            if lines
+        )
+
+
+class _Composer:
+    def __init__(
+        self, talks: list[Talk], standing: Sequence[Section], now: datetime, chars: int, name: str
+    ) -> None:
+        self.talks, self.now, self.name = talks, now, name
+        self.quoted: set[Address] = set()
+        self.held: set[str] = set()
+        self.last_heading = ""
+        for talk in talks[:1]:
+            then = talk.last_at.astimezone(talk.zone)
+            since = ago(then.date(), self.today(talk))
+            self.last_heading = f"Last talk, {since} ({then:%A} {day(then)}, {then:%H:%M}):"
+        headings = [section.heading for section in standing]
+        self.page = _Page(chars, [*headings, LOOPS, self.last_heading, EARLIER])
+
+    def today(self, talk: Talk) -> date:
+        return self.now.astimezone(talk.zone).date()
+
+    def fit(self, talk: Talk, text: str, at: datetime, chars: int) -> tuple[str, bool]:
+        """The text with its dates spelt out, in about `chars`, and whether all of it is there."""
+        if holds_secret(text):
+            return SECRET, False
+        short = shorten(text, chars)
+        line = dated(short, at.astimezone(talk.zone), self.today(talk))
+        if len(line) > chars:
+            short = shorten(text, max(20, chars - (len(line) - len(short))))
+            line = dated(short, at.astimezone(talk.zone), self.today(talk))
+        return line, short == " ".join(text.split())
+
+    def standing(self, section: Section, share: float) -> int:
+        """Add a section's items, and return how many did not fit."""
+        missed = 0
+        for place, item in enumerate(section.items):
+            if not self.quoted.isdisjoint(item.copies):
+                self.held.add(item.id)
+            elif self.page.add(section.heading, place, " ".join(item.line.split()), share):
+                self.held.add(item.id)
+                self.quoted.update(item.copies)
+            elif not (item.short and self.page.add(section.heading, place, item.short, share)):
+                missed += 1
+        return missed
+
+    def last_talk(self, messages: Sequence[Said], share: float) -> None:
+        talk, heading = self.talks[0], self.last_heading
+        places = {message.id: place for place, message in enumerate(talk.messages)}
+        for message in messages:
+            label = speaker_of(message.role, message.speaker, self.name)
+            room = self.page.room(heading, share) - len(label) - 2
+            if room < 20:
+                return
+            if places[message.id] in self.page.lines[heading] or not message.text.strip():
+                continue
+            # Only the best line is cut to the room that is left, so that there always is one.
+            chars = LINE_CHARS if self.page.lines[heading] else min(room, LINE_CHARS)
+            if min(len(message.text), chars) > room:
+                continue
+            text, whole = self.fit(talk, message.text, message.at, chars)
+            if self.page.add(heading, places[message.id], f"{label}: {text}", share) and whole:
+                self.quoted.add((talk.id, message.id))
+
+    def last_summary(self) -> None:
+        talk, heading = self.talks[0], self.last_heading
+        room = min(self.page.room(heading, LAST_TALK_SHARE) - len("Summary: "), SUMMARY_CHARS)
+        if talk.summary and room >= 60:
+            text, _ = self.fit(talk, talk.summary, talk.last_at, room)
+            self.page.add(heading, -2, f"Summary: {text}", LAST_TALK_SHARE)
+        if talk.mood:
+            self.page.add(heading, -1, f"The user felt: {talk.mood}", LAST_TALK_SHARE)
+
+    def loops(self) -> int:
+        """Add the loops that have not aged out, and return how many did not fit."""
+        seen, missed = set(), 0
+        for talk in self.talks:
+            for loop in reversed(find_loops(talk.messages) if talk.loops is None else talk.loops):
+                said = loop.at.astimezone(talk.zone)
+                if lapsed(loop.text, said, self.today(talk)) or loop.text.casefold() in seen:
+                    continue
+                seen.add(loop.text.casefold())
+                if (talk.id, loop.id) in self.quoted or holds_secret(loop.text):
+                    continue
+                label = speaker_of(loop.role, loop.speaker, self.name)
+                line = f"- {day(said)}, {label}: {dated(loop.text, said, self.today(talk))}"
+                place = len(self.page.lines[LOOPS])
+                if place >= MAX_LOOPS or not self.page.add(LOOPS, place, line, LOOPS_SHARE):
+                    missed += 1
+                elif any(m.id == loop.id and m.text == loop.text for m in talk.messages):
+                    self.quoted.add((talk.id, loop.id))
+        return missed
+
+    def earlier(self) -> int:
+        """Add a line for each earlier talk until one does not fit. Return how many are covered."""
+        seen = {m.text.casefold() for m in self.talks[0].messages}
+        for covered, talk in enumerate(self.talks[1:]):
+            best = [m for m in ranked(talk.messages) if (talk.id, m.id) not in self.quoted]
+            if not (best := [m for m in best if m.text.casefold() not in seen]):
+                continue
+            line = f"- {day(talk.last_at.astimezone(talk.zone))}:"
+            left = self.page.room(EARLIER)
+            room = min(left, max(EARLIER_CHARS[0], min(left // 5, EARLIER_CHARS[1])))
+            if room - len(line) < 40:
+                return covered
+            # What a model wrote is added only if the words themselves don't fit, and gets half.
+            if talk.size > len(talk.messages) or sum(len(m.text) + 7 for m in best) > room:
+                half = (room - len(line)) // 2
+                if talk.summary and half > 2 * TITLE_CHARS:
+                    line += f" {self.fit(talk, talk.summary, talk.last_at, half)[0]}"
+                elif talk.title and not holds_secret(talk.title):
+                    line += f" {clip(talk.title, half)}."
+            quotes: dict[str, str] = {}
+            for message in best:
+                label = speaker_of(message.role, message.speaker, self.name)
+                chars = room - len(line) - sum(map(len, quotes.values())) - len(label) - 3
+                if chars < 20 or (quotes and len(message.text) > chars):
+                    continue
+                text, whole = self.fit(talk, message.text, message.at, chars)
+                if len(text) <= chars:
+                    quotes[message.id] = f" {label}: {text}"
+                    seen.add(message.text.casefold())
+                    self.quoted.update([(talk.id, message.id)] if whole else [])
+            if not quotes:
+                return covered
+            self.page.add(
+                EARLIER, covered, line + "".join(quotes.get(m.id, "") for m in talk.messages)
+            )
+        return len(self.talks) - 1
+
+
+def compose(
+    talks: list[Talk],
+    total: int,
+    standing: Sequence[Section] = (),
+    *,
+    now: datetime,
+    max_chars: int,
+    name: str,
+) -> Briefing:
+    """A briefing of at most `max_chars`. `name` is the assistant's."""
+    composer = _Composer(talks, standing, now, max_chars, name)
+    missing = _fill(composer, total, standing)
+    if missing:  # Again, with room kept to say what is left out.
+        reserve = len(_report(missing)) + 8
+        if reserve < max_chars // 3:
+            composer = _Composer(talks, standing, now, max_chars - reserve, name)
+            missing = _fill(composer, total, standing)
+    text = composer.page.text()
+    if text and missing and len(text + _report(missing)) <= max_chars:
+        text += _report(missing)
+    return Briefing(
+        text=text,
+        status="ok" if text else "empty",
+        messages=composer.quoted,
+        memories=composer.held,
+    )
+
+
+def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[str, int]:
+    """Fill the page by priority, and count what did not fit."""
+    page, missing = composer.page, {}
+    said = composer.talks[0].messages if composer.talks else []
+    heard = [message for message in reversed(said) if message.role != "assistant"]
+    # What has been overtaken must not crowd out what holds now.
+    best = sorted(ranked(said) or heard, key=lambda message: message.text.startswith("[since "))
+    if said:
+        composer.last_talk(best, max(LAST_WORDS_SHARE, LAST_WORDS_CHARS / page.chars))
+    share = page.used / page.chars + STANDING_SHARE * (1 - page.used / page.chars)
+    missing["saved line"] = sum(composer.standing(s, share if said else 1) for s in standing)
+    if said:
+        missing["open item"] = composer.loops()
+        roomy = page.chars >= ROOMY_CHARS
+        composer.last_talk(best, LAST_TALK_SHARE - (SUMMARY_CHARS / page.chars if roomy else 0))
+        if composer.talks[0].size > len(said) or len(page.lines[composer.last_heading]) < len(best):
+            composer.last_summary()
+        if roomy:
+            composer.last_talk(said[::-1], REPLIES_SHARE)
+        missing["earlier talk"] = total - 1 - composer.earlier()
+        composer.last_talk(best + said[::-1], 1)
+        shown = sum(place >= 0 for place in page.lines[composer.last_heading])
+        blank = sum(not message.text.strip() for message in said)
+        missing["recent line"] = composer.talks[0].size - shown - blank
+    return {what: count for what, count in missing.items() if count}
+
+
+def _report(missing: dict[str, int]) -> str:
+    counts = (
+        f"{count if count < COUNTED_TALKS else f'{COUNTED_TALKS}+'} {what}{'s' * (count > 1)}"
+        for what, count in missing.items()
+    )
+    return f"\n\nLeft out: {', '.join(counts)}."

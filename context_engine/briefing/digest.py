@@ -1,0 +1,108 @@
+"""Putting a digest together from summaries and loops. It calls no model."""
+
+import asyncio
+from datetime import date, datetime, time, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel
+
+from context_engine.briefing.compose import lapsed
+from context_engine.distill.extractive import Loop, extract
+from context_engine.engine import Engine
+from context_engine.errors import SettingError
+from context_engine.language.period import period
+from context_engine.store.database import Connection, Row, rows, sql
+from context_engine.store.history import SessionInfo, transcript
+from transcripts.records import Role
+
+Span = Literal["day", "week"]
+
+MAX_SESSIONS = 500
+MAX_LOOPS = 100
+
+
+class Promise(BaseModel):
+    """Something left open. One that was added by hand has no session or message id."""
+
+    at: datetime
+    text: str
+    session: str | None
+    id: str | None
+    role: Role = "user"
+    speaker: str | None = None
+
+
+class Digest(BaseModel):
+    """The days from `first` to `last`, both included. The lists run newest first."""
+
+    first: date
+    last: date
+    sessions: list[SessionInfo]
+    promises: list[Promise]
+
+
+async def gather(engine: Engine, user: str, span: Span, on: str | None, zone: ZoneInfo) -> Digest:
+    """The day `on`, today by default, or the week from Monday to Sunday that holds it."""
+    now = datetime.now(zone)
+    try:
+        first = (period(on, None, now)[0] or now).astimezone(zone).date()
+    except SettingError:
+        raise SettingError("on should be a day, such as 2026-03-04 or yesterday.") from None
+    first -= timedelta(first.weekday() if span == "week" else 0)
+    after = first + timedelta(7 if span == "week" else 1)
+    since, until = (datetime.combine(day, time(), zone) for day in (first, after))
+
+    await engine.sessions(user, limit=1)  # which checks the user, and reads the latest journals
+    async with engine.database.connection(user) as connection:
+        found = await rows(
+            sql.list_sessions_between(
+                connection, user_id=user, since=since, until=until, limit=MAX_SESSIONS
+            )
+        )
+        briefs = [await _brief(connection, user, row, zone) for row in found]
+        loops = sql.list_open_loops(connection, user_id=user, until=until, limit=MAX_LOOPS)
+        promises = [
+            Promise(**row)
+            async for row in loops
+            if row["origin"] != "extraction"
+            or not lapsed(row["text"], row["said_at"].astimezone(zone), first)
+        ]
+        # Once a promise is a loop in memory, memory knows whether it is still open.
+        ids = [row["session_id"] for row in found]
+        sources = sql.list_loop_sources(connection, user_id=user, sessions=ids)
+        tracked = {tuple(row) async for row in sources}
+    promises += [
+        Promise(session=session.id, **loop.model_dump(exclude={"kind"}))
+        for session, said in briefs
+        for loop in said
+        if loop.kind == "promise" and (session.id, loop.id) not in tracked
+    ]
+    for promise in promises:
+        promise.at = promise.at.astimezone(zone)
+    return Digest(
+        first=first,
+        last=after - timedelta(1),
+        sessions=[session for session, _ in briefs],
+        promises=sorted(promises, key=lambda promise: promise.at, reverse=True),
+    )
+
+
+async def _brief(
+    connection: Connection, user: str, row: Row, zone: ZoneInfo
+) -> tuple[SessionInfo, list[Loop]]:
+    if row["loops"] is None:
+        said = await transcript(connection, user, row["session_id"], zone)
+        quoted = await asyncio.to_thread(extract, said.messages)
+        title, summary, loops = quoted.title, quoted.text, quoted.loops
+    else:
+        title, summary = row["summary_title"], row["summary"]
+        loops = [Loop(**loop) for loop in row["loops"]]
+    session = SessionInfo(
+        id=row["session_id"],
+        started_at=row["started_at"].astimezone(zone),
+        title=row["title"] or title,
+        summary=summary,
+        messages=row["messages"],
+    )
+    return session, loops

@@ -1,0 +1,160 @@
+"""Commands that read what was said: `sessions`, `show`, `search`, `ask` and `briefing`."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from context_engine.cli.terminal import (
+    Json,
+    Scope,
+    User,
+    echo,
+    note,
+    print_json,
+    print_table,
+    safe,
+    with_engine,
+)
+from context_engine.errors import MemoryUnavailableError
+
+if TYPE_CHECKING:
+    from context_engine.briefing.compose import Briefing
+    from context_engine.engine import Engine
+    from context_engine.recall.hit import Hit
+
+app = typer.Typer()
+
+SessionId = Annotated[str, typer.Argument(metavar="ID", help="As `annie sessions` lists it.")]
+When = Annotated[str | None, typer.Option(help="Such as 2026-03-04 or yesterday; included.")]
+
+
+def _speaker(role: str, speaker: str | None, assistant: str) -> str:
+    name = speaker or {"user": "You", "assistant": assistant}.get(role, "Someone else")
+    return safe(" ".join(name.split()))
+
+
+def _indented(text: str) -> str:
+    """Further lines are set in, so that none can pass for another message."""
+    return safe(text).replace("\n", "\n    ")
+
+
+def _print_hits(hits: "list[Hit]", assistant: str) -> None:
+    for hit in hits:
+        echo(f"{hit.at:%a %Y-%m-%d %H:%M}  {hit.session}/{' '.join(hit.id.split())}", "dim")
+        line, done = Text(f"  {_speaker(hit.role, hit.speaker, assistant)}: "), 0
+        for start, end in [*hit.spans, (len(hit.text), len(hit.text))]:
+            line.append(_indented(hit.text[done:start]))
+            line.append(_indented(hit.text[start:end]), "bold yellow")
+            done = end
+        echo(line)
+
+
+@app.command()
+def sessions(
+    ctx: typer.Context,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Default: all.")] = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """List sessions, newest first."""
+    found = with_engine(ctx.obj, lambda engine: engine.sessions(user, limit=limit), user=user)
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [(s.id, f"{s.started_at:%a %Y-%m-%d %H:%M}", s.messages, s.title) for s in found]
+        print_table(["Session", "Started", "Messages", "Title"], rows)
+    else:
+        note("No sessions yet.")
+
+
+@app.command()
+def show(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Json = False) -> None:
+    """Print one transcript."""
+    transcript = with_engine(ctx.obj, lambda engine: engine.show(user, id), user=user)
+    if as_json:
+        print_json(transcript)
+        return
+    echo(_indented(transcript.title or transcript.id), "bold")
+    if transcript.summary:
+        echo(transcript.summary, "dim")
+    today = None
+    for said in transcript.messages:
+        if today != (today := said.at.date()):
+            echo(f"\n{said.at:%A %Y-%m-%d}", "dim")
+        speaker = (f"{_speaker(said.role, said.speaker, ctx.obj.name)}: ", "bold")
+        cut = (" (interrupted)" * said.interrupted, "dim")
+        echo(Text.assemble((f"{said.at:%H:%M} ", "dim"), speaker, _indented(said.text), cut))
+
+
+@app.command()
+def search(
+    ctx: typer.Context,
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a question.")],
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 10,
+    since: When = None,
+    until: When = None,
+    scope: Scope = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Find messages, best first."""
+    from context_engine.language.period import period
+
+    start, end = period(since, until, datetime.now(ctx.obj.zone()))
+
+    async def run(engine: "Engine") -> "list[Hit]":
+        text = " ".join(query)
+        return await engine.search(user, text, limit=limit, since=start, until=end, scope=scope)
+
+    hits = with_engine(ctx.obj, run, user=user)
+    if as_json:
+        print_json(hits)
+    elif hits:
+        _print_hits(hits, ctx.obj.name)
+    else:
+        note("Nothing found.")
+
+
+@app.command()
+def ask(
+    ctx: typer.Context,
+    question: Annotated[list[str], typer.Argument(metavar="QUESTION")],
+    scope: Scope = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Answer a question from what was said, with the sources."""
+    text = " ".join(question)
+    answer = with_engine(ctx.obj, lambda engine: engine.ask(user, text, scope=scope), user=user)
+    if as_json:
+        print_json(answer)
+        return
+    echo(answer.answer, "bold")
+    if answer.sources:
+        echo()
+        _print_hits(answer.sources, ctx.obj.name)
+
+
+@app.command()
+def briefing(
+    ctx: typer.Context, scope: Scope = None, user: User = "default", as_json: Json = False
+) -> None:
+    """Print what the next call would start with."""
+
+    async def run(engine: "Engine") -> "Briefing":
+        with suppress(MemoryUnavailableError):  # the briefing's status says so
+            await engine.ingest(user)
+        return await engine.briefing(user, scope=scope)
+
+    result = with_engine(ctx.obj, run)
+    if as_json:
+        print_json(result)
+    elif result.text:
+        echo(result.text)
+    elif result.status == "off":
+        note("ANNIE_MEMORY is off, so calls start with no briefing.")
+    else:
+        note("Nothing to tell yet." if result.status == "empty" else "Memory is unavailable.")

@@ -1,0 +1,192 @@
+"""`annie memory` and `annie audit`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from context_engine.cli import influence as influence_cli
+from context_engine.cli.history import When
+from context_engine.cli.terminal import (
+    Json,
+    Scope,
+    User,
+    echo,
+    note,
+    print_json,
+    print_table,
+    with_engine,
+)
+from context_engine.errors import AnnieError
+from context_engine.memory.records import USER, Draft, Kind, Memory, Origin
+
+app = typer.Typer()
+memory = typer.Typer(help="What Annie knows, and where it came from.", no_args_is_help=True)
+memory.add_typer(influence_cli.app)
+app.add_typer(memory, name="memory")
+
+CLI = Origin("cli")
+Id = Annotated[str, typer.Argument(metavar="ID")]
+IDS_SHOWN = 3
+
+
+def _state(one: Memory) -> str:
+    if one.status != "active":
+        return one.status
+    return f"until {one.valid_to:%Y-%m-%d}" if one.valid_to else "current"
+
+
+@memory.command("list")
+def list_memories(
+    ctx: typer.Context,
+    all: Annotated[
+        bool, typer.Option("--all", help="Add history, held writes and scopes.")
+    ] = False,
+    kind: Annotated[Kind | None, typer.Option(case_sensitive=False)] = None,
+    scope: Scope = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """List facts, rules, loops and procedures, newest first."""
+    found = with_engine(
+        ctx.obj, lambda e: e.memory.memories(user, all=all, scope=scope, kind=kind), user=user
+    )
+    if as_json:
+        print_json(found)
+    elif found:
+        zone = ctx.obj.zone()
+        print_table(
+            ["ID", "Kind", "Since", "State", "Scope", "Subject", "Text"],
+            [
+                (
+                    m.id,
+                    m.kind,
+                    m.valid_from.astimezone(zone).date(),
+                    _state(m),
+                    m.scope,
+                    m.subject,
+                    m.text,
+                )
+                for m in found
+            ],
+        )
+    else:
+        note("No memories yet. Say “remember that…” in a call, or run `annie memory add`.")
+
+
+@memory.command()
+def add(
+    ctx: typer.Context,
+    text: str,
+    kind: Annotated[Kind, typer.Option(case_sensitive=False)] = "fact",
+    subject: Annotated[str, typer.Option(help="Whom or what it is about.")] = USER,
+    key: Annotated[str | None, typer.Option(help="It replaces this key's last value.")] = None,
+    scope: Annotated[str | None, typer.Option(help="Recall it only in this scope.")] = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Save a memory."""
+    draft = Draft(text, kind, subject, key, scope=scope)
+    written = with_engine(ctx.obj, lambda engine: engine.memory.add(user, draft, CLI))
+    if written.outcome == "refused":
+        raise AnnieError(written.message)
+    if as_json:
+        print_json(written)
+    else:
+        echo(f"{written.message.removesuffix('.')} as {written.id}.")
+
+
+@memory.command()
+def close(ctx: typer.Context, id: Id, user: User = "default") -> None:
+    """Mark a loop as done, or a rule or fact as no longer holding. It stays as history."""
+    with_engine(ctx.obj, lambda engine: engine.memory.close(user, id, CLI))
+    echo(f"Closed {id}.")
+
+
+@memory.command()
+def notes(
+    ctx: typer.Context, scope: Scope = None, user: User = "default", as_json: Json = False
+) -> None:
+    """Print the files under /memories: those that a scope sees, or else every scope's."""
+    found = with_engine(ctx.obj, lambda e: e.memory.notes.files(user, scope=scope, all=not scope))
+    if as_json:
+        print_json(found)
+        return
+    for file in found:
+        where = f", scope {file.scope}" if file.scope else ""
+        echo(f"{file.path} (version {file.version}{where})", "bold")
+        echo(f"{(file.text or '').rstrip()}\n")
+    if not found:
+        note("No notes yet.")
+
+
+@memory.command()
+def pending(ctx: typer.Context, user: User = "default", as_json: Json = False) -> None:
+    """List the writes that wait for approval, oldest first."""
+    found = with_engine(ctx.obj, lambda engine: engine.memory.pending(user))
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(
+            ["ID", "Kind", "Scope", "Text", "Held because"],
+            [(one.id, one.kind, one.scope, one.text, one.why) for one in found],
+        )
+    else:
+        note("Nothing waits for approval.")
+
+
+@memory.command()
+def approve(ctx: typer.Context, id: Id, user: User = "default") -> None:
+    """Let a held write through."""
+    with_engine(ctx.obj, lambda engine: engine.memory.approve(user, id, CLI))
+    echo(f"Approved {id}.")
+
+
+@memory.command()
+def reject(ctx: typer.Context, id: Id, user: User = "default") -> None:
+    """Turn a held write down."""
+    with_engine(ctx.obj, lambda engine: engine.memory.reject(user, id, CLI))
+    echo(f"Rejected {id}.")
+
+
+@app.command()
+def audit(
+    ctx: typer.Context,
+    since: When = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
+    offset: Annotated[int, typer.Option(min=0, max=10**9, help="How many to skip.")] = 0,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Show who read and wrote memory, newest first."""
+    from context_engine.language.period import period
+
+    zone = ctx.obj.zone()
+    start, _ = period(since, None, datetime.now(zone))
+    found = with_engine(
+        ctx.obj, lambda e: e.memory.audit.entries(user, since=start, limit=limit, offset=offset)
+    )
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(
+            ["When", "Who", "Action", "Outcome", "Reason", "Session", "IDs"],
+            [
+                (
+                    f"{e.at.astimezone(zone):%Y-%m-%d %H:%M:%S}",
+                    e.actor,
+                    e.action,
+                    e.outcome,
+                    e.reason,
+                    e.session,
+                    _some(e.ids),
+                )
+                for e in found
+            ],
+        )
+    else:
+        note("The audit log is empty.")
+
+
+def _some(ids: list[str]) -> str:
+    return " ".join(ids[:IDS_SHOWN]) + f" +{len(ids) - IDS_SHOWN}" * (len(ids) > IDS_SHOWN)

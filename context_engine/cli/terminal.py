@@ -1,0 +1,110 @@
+"""What the commands share: options, running against an engine, and printing data as plain text."""
+
+import asyncio
+import json
+import re
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from threading import current_thread, main_thread
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from context_engine.settings import EngineSettings
+from transcripts.records import USER_NAME
+
+if TYPE_CHECKING:
+    from context_engine.engine import Engine
+
+T = TypeVar("T")
+
+_IMPERSONAL = {"serve", "engine", "config", "doctor", "users", "store"}
+# Control codes could drive the terminal, and direction overrides could disguise a line.
+_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def user_name(name: str) -> str:
+    if not USER_NAME.fullmatch(name):
+        raise typer.BadParameter("use a-z, 0-9, _ and -, 63 at most, starting with a-z or 0-9")
+    return name
+
+
+def _chosen_user(ctx: typer.Context, name: str) -> str:
+    """Remark on a forgotten `--user`, which looks like a lost memory once `default` is adopted."""
+    source = ctx.get_parameter_source("user")
+    personal = ctx.find_root().invoked_subcommand not in _IMPERSONAL
+    if ctx.obj and personal and source and source.name == "DEFAULT":
+        folder = ctx.obj.transcripts
+        with suppress(OSError):
+            if not any((folder / name).glob("*.jsonl")) and (
+                other := next(folder.glob("[a-z0-9]*/*.jsonl"), None)
+            ):
+                note(f"Acting as {name}, who has no transcripts. Try --user {other.parent.name}.")
+    return user_name(name)
+
+
+User = Annotated[str, typer.Option("--user", callback=_chosen_user, help="Whose memory to use.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Scope = Annotated[str | None, typer.Option("--scope", help="Include what was said in this scope.")]
+
+
+def safe(text: str) -> str:
+    """The text with a visible mark for each character that a terminal would act on."""
+    return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def echo(text: str | Text = "", style: str = "", *, err: bool = False) -> None:
+    """Print a line. A string is data: it is never read as markup."""
+    line = Text(safe(text), style) if isinstance(text, str) else text
+    Console(stderr=err, soft_wrap=True).print(line)
+
+
+def note(text: str) -> None:
+    """Print a remark to standard error, which leaves standard output to the data."""
+    echo(text, "yellow", err=True)
+
+
+def print_json(value: object) -> None:
+    # ASCII only, so that no locale can fail to encode it and no control code gets through.
+    sys.stdout.write(json.dumps(to_jsonable_python(value), indent=2) + "\n")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else safe(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def with_engine(
+    settings: EngineSettings, work: Callable[["Engine"], Awaitable[T]], *, user: str | None = None
+) -> T:
+    """Run `work` on an engine. With `user`, first catch up with all of that user's journals."""
+    from context_engine.engine import Engine
+    from context_engine.store import audit
+
+    async def run() -> T:
+        audit.reader.set(("cli", None))
+        # SIGTERM ends it as Ctrl-C does, so that the last process out stops the private servers.
+        if (task := asyncio.current_task()) and current_thread() is main_thread():
+            asyncio.get_running_loop().add_signal_handler(
+                signal.SIGTERM, lambda: task.cancelling() or task.cancel()
+            )
+        async with Engine.open(settings) as engine:
+            if user:
+                for reject in (await engine.ingest(user)).rejects:
+                    note(f"Set aside: {reject}")
+            return await work(engine)
+
+    try:
+        return asyncio.run(run())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None

@@ -1,1 +1,0 @@
-"""A day or a week in brief: its sessions, and the promises still open."""

@@ -1,0 +1,73 @@
+"""Import and export for the page."""
+
+import asyncio
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
+
+from context_engine.errors import AnnieError
+from context_engine.http.app import Caller, Memory
+from context_engine.transfer.exporting import export_zip
+from context_engine.transfer.importing import import_paths
+from context_engine.transfer.report import Report
+
+MAX_UPLOAD_BYTES = 20 * 2**30
+
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+
+router = APIRouter(prefix="/api")
+
+
+@router.post(
+    "/import",
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}
+    },
+)
+async def import_file(
+    engine: Memory,
+    user: Caller,
+    request: Request,
+    name: Annotated[str, Query(max_length=500)] = "upload",
+    me: Annotated[str | None, Query(max_length=500)] = None,
+    encoding: Annotated[str | None, Query(max_length=50)] = None,
+) -> Report:
+    """Import the file or zip that is the request's body. `me` names the speaker who is the user."""
+    too_large = HTTPException(413, f"Over {MAX_UPLOAD_BYTES >> 30} GB; use `annie import`.")
+    if int(request.headers.get("content-length") or 0) > MAX_UPLOAD_BYTES:
+        raise too_large
+    try:
+        # In the home, because the usual place for temporary files may be held in memory; and
+        # without a name, so that a crash leaves no copy behind.
+        with tempfile.TemporaryFile(dir=engine.settings.home) as file:
+            async for chunk in request.stream():
+                if file.tell() + len(chunk) > MAX_UPLOAD_BYTES:
+                    raise too_large
+                await asyncio.to_thread(file.write, chunk)
+            await asyncio.to_thread(file.seek, 0)
+            paths = {Path(f"/dev/fd/{file.fileno()}"): name}
+            return await import_paths(engine, user, paths, me=me, encoding=encoding)
+    except ClientDisconnect:
+        raise HTTPException(400, "The upload was cut off, and nothing was imported.") from None
+    except OSError as error:
+        raise AnnieError(f"Cannot hold the upload in ANNIE_HOME: {error.strerror}.") from None
+
+
+@router.get(
+    "/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/zip": _BYTES}}},
+)
+async def export(engine: Memory, user: Caller) -> StreamingResponse:
+    """All of the user's data, as a zip that an import restores."""
+    await engine.ingest(user)  # so that an outage is an error, not a broken download
+    name = f"annie-{user}-{datetime.now(engine.settings.zone()):%Y-%m-%d}.zip"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
+    return StreamingResponse(
+        export_zip(engine, user), media_type="application/zip", headers=headers
+    )

@@ -1,0 +1,1 @@
+"""Words, dates and requests, with a folder for each language."""

@@ -1,0 +1,56 @@
+"""Writing dates out, so that "tomorrow" still means the right day a month later."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+from context_engine.language.en.dates import find_dates
+from context_engine.settings import zone
+
+_YEAR = re.compile(r"\d{4}")
+_MARK = re.compile(r"^\[since \w+\]")
+
+
+def speakers_zone(name: str | None, fallback: ZoneInfo) -> ZoneInfo:
+    """The zone that a session's header names, if it names one that exists."""
+    with suppress(ValueError):
+        return zone(name) if name else fallback
+    return fallback
+
+
+def day(when: date) -> str:
+    return f"{when.day} {when:%B %Y}"
+
+
+def _days(first: date, last: date) -> str:
+    if first == last:
+        return day(first)
+    same_month = (first.year, first.month) == (last.year, last.month)
+    return f"{first.day if same_month else day(first)} to {day(last)}"
+
+
+def dated(text: str, said_at: datetime, today: date | None = None) -> str:
+    """The text with each relative date spelt out in brackets, as meant when it was said.
+
+    With `today`, what lay ahead then and is over now is marked as past.
+    """
+    # A mark such as "[since done]" is not the speaker's, and must not set their sentence's tense.
+    spoken = _MARK.sub(lambda mark: " " * len(mark[0]), text)
+    for found in reversed(find_dates(spoken, said_at, ahead=True)):
+        notes = [] if _YEAR.search(text, found.start, found.end) else [_days(*found[2:])]
+        if today and said_at.date() <= found.last < today:
+            notes.append("now past")
+        if notes:
+            text = f"{text[: found.end]} [{', '.join(notes)}]{text[found.end :]}"
+    return text
+
+
+def ago(then: date, today: date) -> str:
+    days = (today - then).days
+    if days < 2:
+        return {0: "today", 1: "yesterday"}.get(days, "dated ahead of today")
+    for unit, size in (("years", 365), ("months", 30), ("weeks", 7)):
+        if days >= 2 * size:
+            return f"{days // size} {unit} ago"
+    return f"{days} days ago"

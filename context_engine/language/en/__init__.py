@@ -1,0 +1,1 @@
+"""What Annie knows about English."""

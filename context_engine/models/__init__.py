@@ -1,0 +1,1 @@
+"""The language model providers, which calls and jobs share."""

@@ -1,0 +1,1 @@
+"""PostgreSQL: connections, the schema, the audit log, sealing and dumps."""

@@ -1,0 +1,131 @@
+"""Copies of curated memory in the home. Journals can refill a database with everything else.
+
+A dump has the shape of an export's memory file, so `annie import` restores it. It is made of whole
+rows, which keeps encrypted notes encrypted and lets it be taken from an older schema.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from context_engine.errors import AnnieError
+from context_engine.settings import EngineSettings
+from context_engine.store.database import EVERYONE, Connection, Database, rows, sql
+from context_engine.store.sealing import MARK, Seal
+from transcripts import locks
+
+#: The dumps made before this many upgrades are kept.
+UPGRADES_KEPT = 3
+_DAILY, _UPGRADES = "????-??-??.json", "????-??-??-before-*.json"
+
+
+def folder(home: Path, user: str) -> Path:
+    return home / "dumps" / user
+
+
+async def dump_daily(settings: EngineSettings, database: Database) -> None:
+    """Dump each user who has notes or memories and no dump from today."""
+    if not settings.dumps_kept:
+        return
+    async with database.connection(EVERYONE) as connection:
+        users = await _users(connection)
+    for user in users:
+        path = folder(settings.home, user) / f"{datetime.now(UTC):%Y-%m-%d}.json"
+        if not await asyncio.to_thread(path.exists):
+            # Under the user's lock, an erasure comes before the reading or finds the file.
+            async with database.transaction(user) as connection:
+                await sql.lock_user(connection, user_id=user)
+                await _dump(connection, user, path, _DAILY, settings.dumps_kept)
+
+
+async def dump_everyone(connection: Connection, home: Path, *, before: str) -> None:
+    """Dump all users ahead of the migration named `before`. The connection sees all rows."""
+    if await connection.fetchval("SELECT to_regclass('annie.notes')"):
+        for user in await _users(connection):
+            path = folder(home, user) / f"{datetime.now(UTC):%Y-%m-%d}-before-{before}.json"
+            await _dump(connection, user, path, _UPGRADES, UPGRADES_KEPT)
+
+
+def rewrite(home: Path, user: str, edit: Callable[[dict[str, Any]], object]) -> None:
+    """Let `edit` change each of a user's dumps in place. Blocks."""
+    if not folder(home, user).is_dir():
+        return
+    with _writing(folder(home, user)):
+        for path in folder(home, user).glob("*.json"):
+            try:
+                data = json.loads(before := path.read_bytes())
+            except ValueError:
+                path.unlink()  # too damaged to restore, and it may hold the words
+                continue
+            edit(data)
+            if (after := _encode(data)) != before:
+                _write(path, after)
+
+
+def seal_notes(settings: EngineSettings) -> None:
+    """Encrypt the notes in dumps from before ANNIE_ENCRYPTION_KEY was set. Blocks."""
+    seal = Seal(settings)
+
+    def edit(data: dict[str, Any]) -> None:
+        for note in data["notes"]:
+            if note["text"] is not None and not note["text"].startswith(MARK):
+                note["text"] = seal.close(note["text"])
+
+    for user in settings.home.glob("dumps/*") if seal.on else ():
+        rewrite(settings.home, user.name, edit)
+
+
+async def _users(connection: Connection) -> list[str]:
+    return [row[0] for row in await rows(sql.list_curators(connection))]
+
+
+async def _dump(connection: Connection, user: str, path: Path, kind: str, kept: int) -> None:
+    text = await sql.dump_rows(connection, user_id=user)
+
+    def save() -> None:
+        home = path.parents[2]
+        # A host follows the erasures of the users who have a folder of journals on it.
+        for needed in (home / "transcripts", home / "dumps"):
+            needed.mkdir(mode=0o700, exist_ok=True)
+            (needed / user).mkdir(mode=0o700, exist_ok=True)
+        with _writing(path.parent):
+            _write(path, _encode(json.loads(text)))
+            for old in sorted(path.parent.glob(kind))[:-kept]:
+                old.unlink()
+
+    try:
+        await asyncio.to_thread(save)
+    except OSError as error:
+        raise AnnieError(f"Cannot save a copy of memory as {path}: {error.strerror}.") from None
+
+
+def _encode(data: object) -> bytes:
+    return json.dumps(data, ensure_ascii=False, indent=1).encode() + b"\n"
+
+
+@contextmanager
+def _writing(dumps: Path) -> Iterator[None]:
+    """Be the folder's only writer, and clear away a draft that a killed one has left."""
+    with locks.exclusive(dumps / ".lock"):
+        with suppress(FileNotFoundError):
+            (dumps / ".draft").unlink()
+        yield
+
+
+def _write(path: Path, data: bytes) -> None:
+    draft = path.with_name(".draft")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    descriptor = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

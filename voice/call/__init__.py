@@ -1,0 +1,1 @@
+"""The Pipecat pipeline round a conversation, and who is connected."""

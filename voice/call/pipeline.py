@@ -1,0 +1,306 @@
+"""One connection's Pipecat pipeline, around a session."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from pipecat.frames.frames import (
+    BotStartedSpeakingFrame,
+    CancelFrame,
+    EndFrame,
+    ErrorFrame,
+    Frame,
+    InputAudioRawFrame,
+    InterruptionFrame,
+    LLMMessagesAppendFrame,
+    LLMRunFrame,
+    OutputTransportMessageUrgentFrame,
+    UserSpeakingFrame,
+    VADUserStartedSpeakingFrame,
+)
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.processors.aggregators.llm_response_universal import (
+    LLMContextAggregatorPair,
+    UserTurnStoppedMessage,
+)
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.processors.frameworks.rtvi.models import ClientMessage
+from pipecat.transports.base_input import BaseInputTransport
+from pipecat.transports.base_transport import BaseTransport
+from pipecat.workers.runner import WorkerRunner
+
+from context_engine.activity import open_turn
+from voice import prompt
+from voice.call.protocol import ClientMessages
+from voice.call.responder import Played, Responder
+from voice.context import role_of
+from voice.conversation.conversation import Say, Session
+from voice.speech.hearing import CaughtUpFrame, HearingFrame, LullFrame
+from voice.speech.models import INPUT_RATE, OUTPUT_RATE
+from voice.turn import Turn
+
+DEAF = "Sorry, I can't hear you just now. You can still type."
+IDLE = "It's been quiet for a while, so I'll hang up. Talk to you later."
+SLEPT = "This computer was asleep, so I've ended the call."
+SLEEP_SECONDS = 120  # a jump of the wall clock beyond which the machine must have slept
+LAST_WORDS_SECONDS = 5
+SYNC_SECONDS = 900
+
+
+class Call:
+    """Runs a session over one transport, until either side ends it."""
+
+    def __init__(self, session: Session, transport: BaseTransport) -> None:
+        self.leaving = False
+        self._session, self._transport = session, transport
+        speech = session.services.speech
+        self._stt, self._tts = speech.stt(session.memory.keyterms), speech.tts()
+        self._responder = Responder(session)
+        self._client = ClientMessages()
+        turns = speech.turns(session.ahead.ready)
+        aggregators = LLMContextAggregatorPair(session.recorder.context, user_params=turns)
+        session.recorder.watch(aggregators)
+        self._user = aggregators.user()
+        stages = [
+            transport.input(),
+            self._stt,
+            self._user,
+            _NoAudio(enable_direct_mode=True),
+            session.recall.processor(),
+            self._responder,
+            self._tts,
+            transport.output(),
+            aggregators.assistant(),
+            _Tail(self._reached_end),
+        ]
+        self._worker = PipelineWorker(
+            Pipeline([stage for stage in stages if stage]),
+            params=PipelineParams(
+                audio_in_sample_rate=INPUT_RATE, audio_out_sample_rate=OUTPUT_RATE
+            ),
+            rtvi_processor=self._client,
+            idle_timeout_secs=None,
+            enable_turn_tracking=False,
+        )
+        self._active_at = time.monotonic()
+        self._counted: dict[str, float] = {}
+        self._floor_is_free = asyncio.Event()
+        self._floor_is_free.set()
+        self._open_turn = ExitStack()
+        self._started = asyncio.Event()
+        self._markers: dict[int, asyncio.Event] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._chores: list[asyncio.Task[None]] = []
+
+        self._worker.add_event_handler("on_pipeline_started", lambda *_: self._started.set())
+        self._worker.add_event_handler("on_pipeline_error", self._failed)
+        self._client.add_event_handler("on_client_ready", self._client_ready)
+        self._client.add_event_handler("on_client_message", self._client_asks)
+        self._user.add_event_handler("on_user_turn_started", lambda *_: self._floor_is_free.clear())
+        self._user.add_event_handler("on_user_turn_stopped", self._user_stopped)
+        self._user.add_event_handler("on_before_process_frame", self._reached_user)
+
+    async def run(self) -> None:
+        runner = WorkerRunner(handle_sigint=False)
+        await runner.add_workers(self._worker)
+        async with self._tasks:
+            self._chore(self._send_outbox())
+            self._chore(self._end_when_idle())
+            try:
+                await runner.run()
+            finally:
+                self.leaving = True
+                self._open_turn.close()
+                for chore in self._chores:
+                    chore.cancel()
+        if unbilled := self._speech_used():
+            self._session.trace(Turn(usage=unbilled))
+
+    async def hang_up(self, reason: str | None = None) -> None:
+        """Stop speaking, take in what the user has said, and end. The client is told a reason."""
+        if self.leaving:
+            return
+        self.leaving = self._responder.silenced = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORDS_SECONDS):
+                await self._started.wait()
+                if reason:
+                    await self._client.send_server_message({"type": "ended", "reason": reason})
+                await self._client.caught_up()
+                await self._client.broadcast_interruption()  # type: ignore[no-untyped-call]
+                await self._audio_caught_up()
+                await self._worker.flush_pipeline()
+        await self._worker.cancel()
+
+    def _chore(self, work: Any) -> None:
+        self._chores = [chore for chore in self._chores if not chore.done()]
+        self._chores.append(self._tasks.create_task(work))
+
+    async def _client_ready(self, _: object) -> None:
+        session, settings = self._session, self._session.services.settings
+        session.tell(
+            "session",
+            id=session.id,
+            name=settings.name,
+            memory=session.memory_status,
+            incognito=session.options.incognito,
+            hearing=bool(self._stt),
+            speaking=bool(self._tts),
+            context=session.chat.thresholds,
+        )
+        if session.budget.spent_out and settings.speaking == "deepgram":
+            self._responder.voiceless = True  # or each refusal would cost more
+        greeting = settings.greeting or f"Hi, it's {settings.name}."
+        if not (session.greeted or session.budget.spent_out or greeting.lower() == "off"):
+            if greeting.lower() == "auto":
+                note: Any = {"role": "developer", "content": prompt.OPEN_THE_CALL}
+                session.recorder.context.add_message(note)
+                await self._worker.queue_frame(LLMRunFrame())
+            else:
+                await self._responder.queue_frame(Say(greeting, notice=False))
+        session.greeted = True
+        session.check_budget()
+
+    def _client_asks(self, _: object, message: ClientMessage) -> None:
+        if message.type == "sync" and not self.leaving:
+            self._chore(self._sync(message.msg_id))
+        else:
+            error = {"error": f"Unknown request {message.type!r}."}
+            self._session.outbox.put_nowait(
+                {"type": "error-response", "id": message.msg_id, "data": error}
+            )
+
+    async def _sync(self, id: str) -> None:
+        """Respond once everything that the client sent before has been answered in full."""
+        await self._session.warmed()
+        await self._audio_caught_up()
+        await self._floor_is_free.wait()
+        await self._worker.flush_pipeline(SYNC_SECONDS)
+        self._session.outbox.put_nowait(
+            {"type": "server-response", "id": id, "data": {"t": "sync"}}
+        )
+
+    async def _audio_caught_up(self) -> None:
+        source = self._transport.input()
+        if self._stt and isinstance(source, BaseInputTransport):
+            marker = InputAudioRawFrame(bytes(2), INPUT_RATE, 1)
+            self._markers[marker.id] = arrived = asyncio.Event()
+            await source.push_audio_frame(marker)
+            await arrived.wait()
+            await asyncio.sleep(0)  # the turn's start, if there was one, is announced by a task
+
+    async def _reached_user(self, _: object, frame: Frame) -> None:
+        if arrived := self._markers.pop(frame.id, None):
+            arrived.set()
+        elif isinstance(frame, LLMMessagesAppendFrame):
+            if said := self._user.aggregation_string():  # spoken first, though its turn is open
+                frame.messages.insert(0, {"role": "user", "content": said})
+                await self._user.reset()
+        elif self.leaving:
+            return
+        elif isinstance(frame, LullFrame):
+            said = self._user.aggregation_string()
+            self._session.ahead.guess(frame.text and f"{said} {frame.text}".strip())
+        elif isinstance(frame, HearingFrame):
+            self._session.ahead.heard(f"{self._user.aggregation_string()} {frame.text}".strip())
+        elif isinstance(frame, CaughtUpFrame):
+            self._session.ahead.guess(self._user.aggregation_string())
+
+    async def _user_stopped(self, _: object, __: object, message: UserTurnStoppedMessage) -> None:
+        # A cough that cut a reply short before its first word must not leave the question open.
+        entries = self._session.recorder.context.messages
+        unanswered = entries and role_of(entries[-1]) in ("user", "tool") and not self._session.turn
+        if unanswered and not message.content:
+            await self._user.queue_frame(LLMRunFrame())
+        elif not message.content:
+            self._open_turn.close()
+        self._floor_is_free.set()
+
+    def _reached_end(self, frame: Frame) -> None:
+        session, turn = self._session, self._session.turn
+        if isinstance(frame, Played | InterruptionFrame | UserSpeakingFrame):
+            self._active_at = time.monotonic()
+        if isinstance(frame, BotStartedSpeakingFrame) and turn and "first_token_ms" in turn.timings:
+            turn.mark("first_audio")
+        finished = isinstance(frame, Played) and frame.ends_turn
+        if finished or isinstance(frame, BotStartedSpeakingFrame | InterruptionFrame):
+            self._open_turn.close()
+        if finished or isinstance(frame, InterruptionFrame | CancelFrame | EndFrame):
+            if turn:
+                turn.mark("done" if finished else "interrupted")
+                turn.usage.update(self._speech_used())
+            session.finish(rest=finished)
+        if isinstance(frame, VADUserStartedSpeakingFrame):
+            session.ahead.guess(None)
+        elif isinstance(frame, InterruptionFrame) and not self.leaving:
+            session.ahead.begun(spoken=not self._floor_is_free.is_set())
+            self._open_turn.enter_context(open_turn(session.services.settings.home))
+        if isinstance(frame, Played):
+            frame.arrived.set()
+
+    def _speech_used(self) -> Any:
+        """The speech that has not been traced yet."""
+        totals = {"stt_seconds": self._stt.seconds} if self._stt else {}
+        if self._tts:
+            totals |= {"tts_seconds": self._tts.seconds, "tts_chars": self._tts.chars}
+        before, self._counted = self._counted, totals
+        used = {key: round(total - before.get(key, 0), 2) for key, total in totals.items()}
+        return {key: amount for key, amount in used.items() if amount}
+
+    def _failed(self, _: object, frame: ErrorFrame) -> None:
+        session = self._session
+        if session.turn:
+            session.turn.errors.append(frame.error)
+        else:
+            session.trace(Turn(errors=[frame.error]))
+        if self._stt and frame.processor is self._stt:
+            session.outbox.put_nowait(Say(DEAF))
+        elif self._tts and frame.processor is self._tts:
+            self._responder.voiceless = not self._tts.is_usable
+            session.tell("notice", text=f"My voice failed. {frame.error}")
+
+    async def _send_outbox(self) -> None:
+        await self._started.wait()
+        while True:
+            item = await self._session.outbox.get()
+            if isinstance(item, Say):
+                await self._responder.queue_frame(item)
+            else:
+                frame = OutputTransportMessageUrgentFrame({"label": "rtvi-ai"} | item)
+                await self._transport.output().queue_frame(frame)
+
+    async def _end_when_idle(self) -> None:
+        limit = self._session.services.settings.idle_minutes * 60
+        while True:
+            before = time.time()
+            await asyncio.sleep(min(1, limit))
+            if time.time() - before > SLEEP_SECONDS:
+                return self._session.outbox.put_nowait(Say(SLEPT, then_end="sleep"))
+            if time.monotonic() - self._active_at > limit and not self._session.turn:
+                return self._session.outbox.put_nowait(Say(IDLE, then_end="idle"))
+
+
+class _NoAudio(FrameProcessor):
+    """Nothing further on needs the user's audio, whose frames are most of a call's work."""
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if not isinstance(frame, InputAudioRawFrame):
+            await self.push_frame(frame, direction)
+
+
+class _Tail(FrameProcessor):
+    """Sees each frame once it has been played and its words are in the context."""
+
+    def __init__(self, seen: Callable[[Frame], None]) -> None:
+        super().__init__(enable_direct_mode=True)
+        self._seen = seen
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if direction == FrameDirection.DOWNSTREAM:
+            self._seen(frame)
+        await self.push_frame(frame, direction)

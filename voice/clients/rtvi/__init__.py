@@ -1,0 +1,1 @@
+"""RTVI, over a WebSocket or WebRTC."""

@@ -1,0 +1,97 @@
+"""The model's context: reading its entries, and the one object that edits them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from transcripts.records import Address
+
+Entry = Any  # one item of `context.messages`
+
+CLEARED = "[This result was cleared to save room.]"
+
+
+def role_of(entry: Entry) -> str:
+    return str(entry["role"]) if isinstance(entry, dict) else "provider"
+
+
+def text_of(entry: Entry) -> str:
+    content = entry.get("content") if isinstance(entry, dict) else None
+    if isinstance(content, list):
+        return " ".join(part["text"] for part in content if part.get("type") == "text")
+    # A lone surrogate, which a client can type, has no UTF-8 form to send.
+    return str(content or "").encode(errors="replace").decode()
+
+
+def calls_of(entry: Entry) -> list[tuple[str, str, dict[str, Any]]]:
+    return [
+        (call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+        for call in entry.get("tool_calls", ())
+    ]
+
+
+def note(text: str) -> Entry:
+    """An entry that the model reads, and that is never recorded."""
+    return {"role": "developer", "content": text}
+
+
+class Watcher(Protocol):
+    """The recorder, as an edit sees it."""
+
+    def snapshot(self) -> None: ...
+    def _compare(self) -> None: ...
+    def _exempt(self, entry: Entry, address: Address | None = None) -> None: ...
+    def _release(self, entries: Iterable[Entry]) -> None: ...
+    def addresses(self, entries: Iterable[Entry]) -> list[Address]: ...
+    def summarised(
+        self, covered: Sequence[Address], text: str, origin: str, block: Any = None
+    ) -> None: ...
+
+
+class Context:
+    """Edits a list of entries in place. The journal has each entry before it changes or leaves."""
+
+    def __init__(self, entries: list[Entry], watcher: Watcher) -> None:
+        self.entries, self._watcher = entries, watcher
+        self.addresses, self.summarised = watcher.addresses, watcher.summarised
+
+    def add(self, *entries: Entry) -> None:
+        self.entries += entries
+
+    def add_before(self, anchor: Entry, entries: Sequence[Entry]) -> None:
+        """Put entries just before this one, or at the end if it is not there."""
+        places = range(len(self.entries) - 1, -1, -1)
+        at = next((i for i in places if self.entries[i] is anchor), len(self.entries))
+        self.entries[at:at] = entries
+
+    def adopt(self, address: Address, entry: Entry) -> None:
+        """Add a message of an earlier session, without recording it again."""
+        self.entries.append(entry)
+        self._watcher._exempt(entry, address)
+
+    def replace(self, old: Iterable[Entry], new: Sequence[Entry] = ()) -> None:
+        """Put `new` in the place of these entries, or at the head. The journal keeps them all."""
+        old = list(old)
+        self._watcher._compare()
+        entries, leaving = self.entries, set(map(id, old))
+        at = next((index for index, entry in enumerate(entries) if id(entry) in leaving), 0)
+        entries[at:] = [*new, *(entry for entry in entries[at:] if id(entry) not in leaving)]
+        self._watcher._release(old)
+
+    def stand_in(self, old: Entry, new: Entry) -> None:
+        """Swap an entry for one that only the model sees."""
+        self._watcher.snapshot()
+        self.entries[:] = [new if entry is old else entry for entry in self.entries]
+        self._watcher._exempt(new)
+
+    def clear_results(self, results: Iterable[Entry]) -> None:
+        """Empty these tool results."""
+        self._watcher.snapshot()
+        for entry in results:
+            entry["content"] = CLEARED
+
+    def forget_thinking(self, entries: Iterable[Entry] | None = None) -> None:
+        """Drop reasoning, which Claude refuses once the history before it has changed."""
+        for entry in self.entries if entries is None else entries:
+            if role_of(entry) == "assistant":
+                entry.pop("thinking", None)

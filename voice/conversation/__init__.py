@@ -1,0 +1,1 @@
+"""One conversation, with no transport and no Pipecat frame."""

@@ -1,0 +1,178 @@
+"""The model's work before a turn is known to be over: reading ahead, and guessing the reply."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+from voice.context import Entry
+from voice.llm.chat import Chat, Delay, Response, ToolCalls
+from voice.speech.turns import may_be_finished
+from voice.turn import Turn
+
+if TYPE_CHECKING:
+    from voice.conversation.conversation import Session
+
+# Fewer new characters than this take a CPU less time to read than a request of their own does.
+READ_AHEAD_CHARS = 30
+
+Output = str | ToolCalls | Delay | Exception | None  # None ends it
+
+
+class HeadStart:
+    """Follows what the user has said so far in one session's open turn."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session, self._settings = session, session.services.settings
+        self._local = self._settings.backend == "ollama"
+        self._guess: Guess | None = None
+        self._reading: asyncio.Task[None] | None = None
+        self._read_chars = 0
+
+    def begun(self, *, spoken: bool) -> None:
+        """The user has begun. While they speak, the model can read what precedes their words."""
+        self.guess(None)
+        self.stop_reading()
+        self._session.wake()
+        if spoken:
+            self._read("")
+
+    def heard(self, text: str) -> None:
+        """These are the words so far, and more may follow."""
+        if len(text) - self._read_chars >= READ_AHEAD_CHARS and not self._guess:
+            self._read(text)
+
+    def guess(self, text: str | None) -> None:
+        """Begin the reply, in case the turn ends with these words. None says that it does not."""
+        session, settings = self._session, self._settings
+        if self._guess and self._guess.text != text:
+            self._guess.drop(billed=not self._local)
+            self._guess = None
+        if not text or self._guess or not session.idle:
+            return
+        if settings.speculate and may_be_finished(text, english=settings.base_language == "en"):
+            self.stop_reading()
+            self._guess = Guess(text, session.chat, session.recorder.context.messages)
+            session.start(self._try(self._guess))
+        else:
+            self.heard(text)
+
+    async def ready(self) -> None:
+        """Wait until the reply that is under way, if any, has something to say."""
+        if self._guess:
+            await self._guess.ready.wait()
+
+    def take(self, turn: Turn) -> "Guess | None":
+        """The reply that is under way, if it answers the context as it now stands."""
+        guess = self._guess if self._guess and self._guess.keep(self._session.chat, turn) else None
+        self._guess = None if guess else self._guess
+        self.guess(None)
+        return guess
+
+    def stop_reading(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+        self._reading = None
+
+    def _read(self, text: str) -> None:
+        async def read() -> None:
+            words = text or self._session.recall.opening
+            await self._session.chat.warm([*await self._notes(text), _said(words)])
+
+        busy = self._reading and not self._reading.done()
+        if self._local and self._session.idle and not busy:
+            self._read_chars, self._reading = len(text), self._session.start(read())
+
+    async def _notes(self, text: str) -> list[Entry]:
+        await self._session.warmed()
+        return await self._session.recall.preview(text, self._session.recorder.context.messages)
+
+    async def _try(self, guess: "Guess") -> None:
+        try:
+            await guess.run(lambda: self._notes(guess.text))
+        finally:
+            guess.ready.set()
+            if guess.turn.guess == "discarded" and guess.turn.usage:
+                guess.turn.timings.clear()  # they are no turn's
+                self._session.trace(guess.turn)
+
+
+class Guess:
+    """Holds the model's output back. Unless it is kept, nothing is heard, recorded or run."""
+
+    def __init__(self, text: str, chat: Chat, context: list[Entry]) -> None:
+        self.text, self.turn = text, Turn(guess="discarded")
+        self.ready = asyncio.Event()
+        self._chat, self._context = chat, context
+        self._asked: list[Entry] | None = None
+        self._output: asyncio.Queue[Output] = asyncio.Queue()
+        self._kept = asyncio.Event()
+        self._dropped = False
+        self._task: asyncio.Task[object] | None = None
+
+    async def run(self, notes: Callable[[], Awaitable[list[Entry]]]) -> None:
+        """Ask the model as if the turn had ended, with the notes that it would then get.
+
+        It returns, or is cancelled, once the guess is known to be kept or discarded.
+        """
+        self._task = asyncio.current_task()
+        ahead = [*await notes(), _said(self.text)]
+        if self._dropped or not self._chat.has_room(ahead):
+            return
+        self._asked = [*self._context, *ahead]
+        self.turn.mark("recalled")
+        try:
+            async with aclosing(self._chat.reply(self.turn, ahead)) as response:
+                async for item in response:
+                    if self._dropped:
+                        return
+                    if isinstance(item, str):
+                        self.turn.mark("first_token")
+                    self._put(item)
+                    if isinstance(item, Delay):  # a summary follows, which must hold no guess
+                        await self._kept.wait()
+        except Exception as error:  # it is the turn's to report, if the guess is kept
+            self._put(error)
+        self._put(None)
+        if not self._dropped:
+            await self._kept.wait()
+
+    def _put(self, item: Output) -> None:
+        self._output.put_nowait(item)
+        self.ready.set()
+
+    def keep(self, chat: Chat, turn: Turn) -> bool:
+        """Become the turn's reply, if the model was asked exactly what it would be asked now."""
+        if kept := chat is self._chat and self._asked == self._context:
+            self._turn = turn
+            self.turn.guess = turn.guess = "kept"
+            turn.mark("confirmed")
+            late_ms = round((self.turn.began - turn.began) * 1000)
+            for stage, ms in ({"heard_ms": 0} | self.turn.timings).items():
+                turn.timings[stage] = max(0, late_ms + ms)
+            if "ms" in turn.recall:  # the turn only picked up what the guess had found
+                turn.recall["ms"] = self.turn.timings["recalled_ms"]
+            self._kept.set()
+        return kept
+
+    async def response(self) -> Response:
+        """What the model has said so far, and then the rest."""
+        try:
+            while (item := await self._output.get()) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            if self._task and self._task.cancel():
+                await asyncio.wait([self._task])  # which counts its tokens
+            self._turn.absorb(self.turn)
+
+    def drop(self, *, billed: bool) -> None:
+        """Stop. A request that is `billed` runs to its first word, which tells what it cost."""
+        self._dropped = True
+        if self._task and not (billed and self._asked and self._output.empty()):
+            self._task.cancel()
+
+
+def _said(text: str) -> Entry:
+    return {"role": "user", "content": text}

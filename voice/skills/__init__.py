@@ -1,0 +1,1 @@
+"""What Annie does in code, so that it is right with any model. A file each."""
