@@ -1,6 +1,7 @@
 """What every provider, of a model or of speech, says about itself."""
 
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, TypeVar
@@ -21,8 +22,17 @@ class Provider(Generic[S]):
     def __init__(self, settings: S) -> None:
         self.settings = settings
 
+    @property
+    def billed(self) -> bool:
+        """Whether its requests cost money."""
+        return self.vendor is not None
+
     def remote(self) -> list[str]:
-        """The variables whose values would send data off this machine."""
+        """The variables whose values would send data off this machine. A vendor always does."""
+        return []
+
+    def notes(self) -> list[str]:
+        """What to tell the user of these settings, at start and in `annie config`."""
         return []
 
     def downloads(self) -> list[tuple[str, int]]:
@@ -38,13 +48,41 @@ class Provider(Generic[S]):
         return 0.0
 
 
+class ModelProvider(Provider[S]):
+    """A service of language models."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether it serves one request at a time, so that a job would be in a call's way."""
+        return False
+
+    def connect(self) -> AbstractAsyncContextManager[Any]:
+        """Yield its `models.client.Client`. Raises AnnieError if it cannot be used."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class Registry:
-    """The providers that one variable can name, each as `module:Class`. The first needs no key."""
+    """The providers that one setting can name, each as `module:Class`. The first is the default."""
 
-    variable: str
+    field: str
     homes: Mapping[str, str]
+    other: str | None = None
+    """The provider for a value of the form `module:function`, if the setting takes one."""
+
+    def named(self, value: str) -> str:
+        """The setting's validator."""
+        if self.other and ":" in value:
+            return value
+        if value.lower() not in self.homes:
+            *some, last = [*map(repr, self.homes), *(["module:function"] if self.other else [])]
+            raise ValueError(f"should be {', '.join(some)} or {last}")
+        return value.lower()
 
     def load(self, name: str) -> type[Provider[Any]]:
-        provider: type[Provider[Any]] = resolve_name(self.homes[name])
+        provider: type[Provider[Any]] = resolve_name(self.homes.get(name) or self.other or name)
         return provider
+
+    def vendors(self) -> dict[str, type[Provider[Any]]]:
+        """The providers that a key alone chooses, by name."""
+        return {name: one for name in self.homes if (one := self.load(name)).vendor}

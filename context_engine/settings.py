@@ -5,13 +5,22 @@ import zoneinfo
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 from urllib.parse import parse_qs, urlsplit
 
 import tzlocal
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from context_engine.environment import AnyCase, Count, Environment, Folder
+from context_engine.providers import ModelProvider, Provider, Registry
+
+MODELS = Registry(
+    "llm_backend",
+    {
+        "ollama": "context_engine.models.ollama:Ollama",
+        "claude": "context_engine.models.claude:Claude",
+    },
+)
 
 
 def zone(name: str) -> zoneinfo.ZoneInfo:
@@ -64,6 +73,8 @@ Key = Annotated[SecretStr, AfterValidator(_key)]
 class EngineSettings(Environment):
     """Where memory lives, and which language model serves it."""
 
+    registries: ClassVar[tuple[Registry, ...]] = (MODELS,)
+
     database_url: SecretStr | None = None
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
@@ -73,7 +84,7 @@ class EngineSettings(Environment):
     tls_cert: Folder | None = None
     tls_key: Folder | None = None
 
-    llm_backend: Annotated[Literal["claude", "ollama"], AnyCase] | None = Field(
+    llm_backend: Annotated[str, AfterValidator(MODELS.named)] | None = Field(
         None, alias="LLM_BACKEND"
     )
     anthropic_api_key: Key | None = Field(None, alias="ANTHROPIC_API_KEY")
@@ -104,12 +115,12 @@ class EngineSettings(Environment):
     watch: bool = True
     rescan_seconds: float = Field(10, ge=0.05, le=86_400)
     daily_budget: float | None = Field(None, ge=0, le=1_000_000)
-    price_input: float = Field(1.0, ge=0, le=1000)
-    price_output: float = Field(5.0, ge=0, le=1000)
-    price_cache_read: float = Field(0.1, ge=0, le=1000)
-    price_cache_write: float = Field(1.25, ge=0, le=1000)
-    price_stt: float = Field(0.0077, ge=0, le=1000)
-    price_tts: float = Field(0.03, ge=0, le=1000)
+    price_input: float | None = Field(None, ge=0, le=1000)
+    price_output: float | None = Field(None, ge=0, le=1000)
+    price_cache_read: float | None = Field(None, ge=0, le=1000)
+    price_cache_write: float | None = Field(None, ge=0, le=1000)
+    price_stt: float | None = Field(None, ge=0, le=1000)
+    price_tts: float | None = Field(None, ge=0, le=1000)
 
     @field_validator("database_url")
     @classmethod
@@ -120,18 +131,19 @@ class EngineSettings(Environment):
 
     @model_validator(mode="after")
     def _services_agree(self) -> Self:
+        chosen = {self._variable(one): self.provider(one) for one in self.registries}
         if self.local_only:
             database = self.database_url.get_secret_value() if self.database_url else ""
             self._refuse_remote(
-                LLM_BACKEND=self.llm_backend == "claude",
-                OLLAMA_HOST=not is_local(self.ollama_host or ""),
-                ANNIE_OLLAMA_MODEL=(self.ollama_model or "").endswith(("-cloud", ":cloud")),
+                **{variable: bool(one.vendor) for variable, one in chosen.items()}
+                | {variable: True for one in chosen.values() for variable in one.remote()},
                 ANNIE_DATABASE_URL=not is_local(database),
             )
         if self.tls_key and not self.tls_cert:
             raise ValueError("ANNIE_TLS_KEY needs ANNIE_TLS_CERT.")
-        if self.llm_backend == "claude" and not self.anthropic_api_key:
-            raise ValueError("LLM_BACKEND=claude needs ANTHROPIC_API_KEY.")
+        for variable, one in chosen.items():
+            if one.key and not self._value(one.key):
+                raise ValueError(f"{variable}={self._value(variable)} needs {one.key}.")
         return self
 
     @staticmethod
@@ -152,11 +164,37 @@ class EngineSettings(Environment):
         """The folder of journals, which holds a folder for each user."""
         return self.home / "transcripts"
 
+    def chosen(self, registry: Registry) -> str:
+        """The provider that is named, else a vendor whose key is set, else the default."""
+        by_key = (
+            name
+            for name, one in registry.vendors().items()
+            if self._value(one.key) and one.vendor not in self.kept_local
+        )
+        return getattr(self, registry.field) or next(by_key, next(iter(registry.homes)))
+
+    def provider(self, registry: Registry) -> Provider[Any]:
+        return registry.load(self.chosen(registry))(self)
+
     @property
-    def backend(self) -> Literal["claude", "ollama"]:
+    def providers(self) -> list[Provider[Any]]:
+        """The provider in effect for each registry."""
+        return [self.provider(registry) for registry in self.registries]
+
+    @property
+    def backend(self) -> str:
+        """The name of the language model service in effect."""
+        return self.chosen(MODELS)
+
+    @property
+    def model(self) -> ModelProvider[Any]:
         """The language model service in effect."""
-        by_key = self.anthropic_api_key and "anthropic" not in self.kept_local
-        return self.llm_backend or ("claude" if by_key else "ollama")
+        return cast("ModelProvider[Any]", self.provider(MODELS))
+
+    @property
+    def vendors(self) -> set[str]:
+        """The cloud vendors in use."""
+        return {one.vendor for one in self.providers if one.vendor}
 
     @cached_property
     def kept_local(self) -> set[str]:
@@ -165,16 +203,46 @@ class EngineSettings(Environment):
             with suppress(OSError):
                 return set((self.home / "kept-local").read_text().split())
             return set()
-        return {"anthropic", "deepgram"}
+        return self._all_vendors()
 
     def note_vendors(self, used: set[str]) -> None:
         """Record which vendors calls use. A home that began with none waits to be told of each."""
         path = self.home / "kept-local"
-        before = set() if used else {"anthropic", "deepgram"}
+        before = set() if used else self._all_vendors()
         with suppress(FileNotFoundError):
             before = set(path.read_text().split())
         if not path.exists() or before & used:
             path.write_text(" ".join(sorted(before - used)))
+
+    def idle_keys(self) -> list[str]:
+        """A line for each key that is set, but that the home or `local_only` leaves unused."""
+        switches: dict[str | None, list[str]] = {}
+        for registry in self.registries:
+            for name, one in registry.vendors().items():
+                idle = self._value(one.key) and one.vendor not in self.vendors
+                if idle and not getattr(self, registry.field):
+                    switches.setdefault(one.key, []).append(f"{self._variable(registry)}={name}")
+        return [
+            f"{key} is set but unused: ANNIE_LOCAL_ONLY is on."
+            if self.local_only
+            else f"{key} is set but unused: this home has run locally. "
+            f"To use it, set {' and '.join(switch)}."
+            for key, switch in switches.items()
+        ]
+
+    def notes(self) -> list[str]:
+        """What to tell the user: idle keys, and what the providers have to say."""
+        return [*self.idle_keys(), *(note for one in self.providers for note in one.notes())]
+
+    def _all_vendors(self) -> set[str]:
+        known = {str(one.vendor) for each in self.registries for one in each.vendors().values()}
+        return known | {"deepgram"}
+
+    def _variable(self, registry: Registry) -> str:
+        return str(type(self).model_fields[registry.field].alias)
+
+    def _value(self, variable: str | None) -> Any:
+        return variable and getattr(self, self.variables()[variable])
 
     def zone(self, client: str | None = None) -> zoneinfo.ZoneInfo:
         """The time zone in effect: the setting, else the client's, else the machine's."""

@@ -37,22 +37,15 @@ def amount(values: object, name: str) -> float:
 
 def cost_usd(settings: EngineSettings, usage: Mapping[str, Any]) -> float:
     """The price of a turn or a job on the services in effect. What runs locally is free."""
-    cost = 0.0
-    if settings.backend == "claude":
-        prices = (
-            settings.price_input,
-            settings.price_output,
-            settings.price_cache_read,
-            settings.price_cache_write,
-        )
-        cost += (
-            sum(amount(usage, n) * price for n, price in zip(_TOKENS, prices, strict=True)) / 1e6
-        )
+    figures = {name: amount(usage, name) for name in usage}
+    cost = sum(provider.cost_usd(figures) for provider in settings.providers)
+    if len(settings.registries) > 1:
+        return cost
     # Only the voice's settings have speech.
     if getattr(settings, "hearing", None) == "deepgram":
-        cost += amount(usage, "stt_seconds") / 60 * settings.price_stt
+        cost += amount(usage, "stt_seconds") / 60 * (settings.price_stt or 0.0077)
     if getattr(settings, "speaking", None) == "deepgram":
-        cost += amount(usage, "tts_chars") / 1000 * settings.price_tts
+        cost += amount(usage, "tts_chars") / 1000 * (settings.price_tts or 0.03)
     return cost
 
 

@@ -17,10 +17,13 @@ BUSY = "Sorry, my language model is busy. Try me again in a moment."
 class ModelError(Exception):
     """A reply failed. The message is the cause, for the log; `notice` is what Annie says."""
 
-    def __init__(self, cause: str, notice: str = TROUBLE, *, retry: bool = False) -> None:
+    def __init__(
+        self, cause: str, notice: str = TROUBLE, *, retry: bool = False, wait: float = 0.3
+    ) -> None:
         super().__init__(cause)
         self.notice = notice
         self.retry = retry
+        self.wait = wait
 
 
 class RefusalError(ModelError):
@@ -82,6 +85,10 @@ class Backend(Protocol):
     name: str
     model: str
     takes_tools: bool
+    reads_ahead: bool
+    """Whether warming its cache pays."""
+    billed: bool
+    """Whether its requests cost money."""
     briefing_chars: int
     recall_chars: int
 

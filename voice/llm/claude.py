@@ -63,7 +63,8 @@ class Claude:
     """The Anthropic API, and what is known of the chosen model."""
 
     name = "claude"
-    takes_tools = True
+    takes_tools = billed = True
+    reads_ahead = False
     recall_chars = 2000
 
     def __init__(self, settings: Settings, client: anthropic.AsyncAnthropic) -> None:

@@ -58,6 +58,7 @@ class Ollama:
     """An Ollama server and one of its models, with the speed at which it reads."""
 
     name = "ollama"
+    reads_ahead, billed = True, False
 
     def __init__(self, settings: Settings, served: ChatModel, client: ollama.AsyncClient) -> None:
         self.settings, self.served, self._client = settings, served, client
