@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection
 from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from context_engine.activity import Pace
+from context_engine.asker import Asker, name_of
 from context_engine.briefing import answer
 from context_engine.briefing.compose import Briefing, compose, recent_talks
 from context_engine.check import Check
@@ -21,6 +23,7 @@ from context_engine.forget.forgetting import Forgetting
 from context_engine.ingest.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
+from context_engine.language.dating import speakers_zone
 from context_engine.memory.influence import Influence
 from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
@@ -87,6 +90,23 @@ class Engine:
 
         return Searcher(self.settings, self.database)
 
+    async def asker(
+        self,
+        user: str,
+        *,
+        scope: str | None = None,
+        timezone: str | None = None,
+        actor: str | None = "engine",
+        session: str | None = None,
+    ) -> Asker:
+        """Who is asking, which every method takes in place of a user's name.
+
+        The zone is ANNIE_TIMEZONE, else the client's `timezone`, else that of the user's last talk
+        whose client gave one, else the machine's. An outage costs a second at most, and no error.
+        """
+        given = None if self.settings.timezone else speakers_zone(timezone, None)
+        return replace(await self.memory.asker(user, scope, given), actor=actor, session=session)
+
     async def ingest(self, user: str | None = None) -> Ingested:
         """Read all that is new in one user's journals, or with None, in everyone's."""
         total, pace = Ingested(), Pace(self.settings.home)
@@ -130,26 +150,24 @@ class Engine:
             log.warning("Search could not be warmed: %s", describe(error))
 
     async def sessions(
-        self, user: str, *, limit: int | None = None, offset: int = 0
+        self, user: str | Asker, *, limit: int | None = None, offset: int = 0
     ) -> list[history.SessionInfo]:
         """The user's sessions, newest first."""
-        await self._catch_up(user)
-        async with self.database.connection(user) as connection:
-            return await history.list_sessions(
-                connection, user, self.settings.zone(), limit, offset
-            )
+        asker = await self._caught_up(user)
+        async with self.database.connection(asker.user) as connection:
+            return await history.list_sessions(connection, asker.user, asker.zone, limit, offset)
 
-    async def show(self, user: str, id: str) -> history.Transcript:
+    async def show(self, user: str | Asker, id: str) -> history.Transcript:
         """One session's messages. Raises `NotFoundError`."""
-        await self._catch_up(user)
-        async with self.database.connection(user) as connection:
-            found = await history.transcript(connection, user, id, self.settings.zone())
-        self.memory.audit.later(user, "view session", [id])
+        asker = await self._caught_up(user)
+        async with self.database.connection(asker.user) as connection:
+            found = await history.transcript(connection, asker.user, id, asker.zone)
+        self.memory.audit.later(asker, "view session", [id])
         return found
 
-    async def trace(self, user: str, id: str) -> list[dict[str, Any]]:
+    async def trace(self, user: str | Asker, id: str) -> list[dict[str, Any]]:
         """One session's trace records, a turn each. Raises `NotFoundError`."""
-        await self._catch_up(user)
+        user = (await self._caught_up(user)).user
         async with self.database.connection(user) as connection:
             await history.find_session(connection, user, id)
             return [
@@ -158,7 +176,7 @@ class Engine:
 
     async def search(
         self,
-        user: str,
+        user: str | Asker,
         query: str,
         *,
         limit: int = 10,
@@ -170,17 +188,16 @@ class Engine:
         """The best messages for a question, from `since` up to but not including `until`."""
         if not 1 <= limit <= MAX_HITS:
             raise SettingError(f"limit should be from 1 to {MAX_HITS:,}.")
-        await self._catch_up(checked(user, scope))
-        zone = zone or self.settings.zone()
+        who = await self._caught_up(user, scope, zone)
         hits = await self.searcher.search(
-            user, query, limit=limit, since=since, until=until, scope=scope, zone=zone
+            who.user, query, limit=limit, since=since, until=until, scope=who.scope, zone=who.zone
         )
-        self.memory.audit.later(user, "search", [f"{hit.session}/{hit.id}" for hit in hits])
+        self.memory.audit.later(who, "search", [f"{hit.session}/{hit.id}" for hit in hits])
         return hits
 
     async def recall(
         self,
-        user: str,
+        user: str | Asker,
         text: str,
         *,
         scope: str | None = None,
@@ -189,21 +206,22 @@ class Engine:
         max_chars: int = 2000,
     ) -> list[Hit]:
         """Only the lines that bear on what was just said. For speed, it reads no journal first."""
+        asker = await self.memory.asker(user, scope, zone)
         hits = await self.searcher.recall(
-            checked(user, scope),
+            asker.user,
             text,
-            scope=scope,
-            zone=zone or self.settings.zone(),
+            scope=asker.scope,
+            zone=asker.zone,
             exclude=exclude or set(),
             max_chars=max_chars,
         )
         if hits:
-            self.memory.audit.later(user, "recall", [f"{hit.session}/{hit.id}" for hit in hits])
+            self.memory.audit.later(asker, "recall", [f"{hit.session}/{hit.id}" for hit in hits])
         return hits
 
     async def briefing(
         self,
-        user: str,
+        user: str | Asker,
         *,
         scope: str | None = None,
         zone: ZoneInfo | None = None,
@@ -217,21 +235,23 @@ class Engine:
         It returns within `BRIEFING_SECONDS`, and any failure of memory is a status. A call leaves
         the `rules` out, since it has them in its instructions.
         """
-        checked(user, scope)
+        name = checked(name_of(user), scope)
         if self.settings.memory == "off":
             return Briefing(status="off")
-        zone, chars = zone or self.settings.zone(), max_chars or self.settings.briefing_chars
+        chars = max_chars or self.settings.briefing_chars
         try:
             async with asyncio.timeout(BRIEFING_SECONDS):
-                level = await self._catch_up(user)
-                async with self.database.connection(user) as connection:
-                    talks, total = await recent_talks(connection, user, scope, without, zone, chars)
-                now = now.astimezone(zone) if now else datetime.now(zone)
-                known = await self.memory.standing(user, scope, talks, now, rules=rules)
+                level = await self._catch_up(name)
+                asker = await self.memory.asker(user, scope, zone)
+                scope, zone = asker.scope, asker.zone
+                async with self.database.connection(name) as connection:
+                    talks, total = await recent_talks(connection, name, scope, without, zone, chars)
+                now = now.astimezone(zone) if now else asker.now()
+                known = await self.memory.standing(name, scope, talks, now, rules=rules)
                 briefing = await asyncio.to_thread(
                     compose, talks, total, known, now=now, max_chars=chars, name=self.settings.name
                 )
-            self.memory.audit.later(user, "briefing", sorted(briefing.memories))
+            self.memory.audit.later(asker, "briefing", sorted(briefing.memories))
             if briefing.text or level:
                 return briefing
             reason = "The journals are still being read."
@@ -243,21 +263,27 @@ class Engine:
         return Briefing(status="unavailable", reason=reason)
 
     async def ask(
-        self, user: str, question: str, *, scope: str | None = None, zone: ZoneInfo | None = None
+        self,
+        user: str | Asker,
+        question: str,
+        *,
+        scope: str | None = None,
+        zone: ZoneInfo | None = None,
     ) -> answer.Answer:
         """An answer drawn from what was said. With ANNIE_DISTILL off, it is the best quotation."""
-        hits = await self.search(user, question, limit=answer.SOURCES, scope=scope, zone=zone)
-        now, name = datetime.now(zone or self.settings.zone()), self.settings.name
+        asker = await self._caught_up(user, scope, zone)
+        hits = await self.search(asker, question, limit=answer.SOURCES)
+        now, name = asker.now(), self.settings.name
         if not hits or self.settings.distill == "off":
             return answer.quote(hits, now, name)
         async with language_model(self.settings, self.database) as model:
-            return await answer.answer(model, user, question, hits, now, name)
+            return await answer.answer(model, asker.user, question, hits, now, name)
 
-    async def usage(self, user: str, *, days: int | None = None) -> list[usage.Day]:
+    async def usage(self, user: str | Asker, *, days: int | None = None) -> list[usage.Day]:
         """Tokens, speech minutes and estimated cost by day, newest first, jobs included."""
-        await self._catch_up(user)
-        async with self.database.connection(user) as connection:
-            return await usage.by_day(connection, user, self.settings.zone(), days)
+        asker = await self._caught_up(user)
+        async with self.database.connection(asker.user) as connection:
+            return await usage.by_day(connection, asker.user, asker.zone, days)
 
     async def spent_today(self) -> float:
         """Today's estimated cost in US dollars, for all users' ingested calls and their jobs."""
@@ -267,6 +293,12 @@ class Engine:
     async def checks(self) -> list[Check]:
         """The state of the database, the journals and the summaries."""
         return await examine(self.ingester, self.database)
+
+    async def _caught_up(
+        self, user: str | Asker, scope: str | None = None, zone: ZoneInfo | None = None
+    ) -> Asker:
+        await self._catch_up(name_of(user))  # first, since the latest talk may give the zone
+        return await self.memory.asker(user, scope, zone)
 
     async def _catch_up(self, user: str) -> bool:
         """Read the user's latest journals, and return whether there was time for them all."""

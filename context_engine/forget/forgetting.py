@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
 
+from context_engine.asker import Asker, name_of
 from context_engine.distill.extractive import topics
 from context_engine.errors import SettingError
 from context_engine.forget.account import account
@@ -13,7 +14,6 @@ from context_engine.forget.selection import Selection
 from context_engine.ingest.ingester import Ingester
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.forgetting import Request
-from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
 from context_engine.store.database import EVERYONE, rows, sql
 from transcripts.phrases import plain
@@ -28,11 +28,11 @@ class Forgetting:
 
     def __init__(self, memory: MemoryStore, ingester: Ingester) -> None:
         self._settings, self._database, self._audit = memory.settings, memory.database, memory.audit
-        self._ingester, self._keeper = ingester, ingester.keeper
+        self._ingester, self._keeper, self._asker = ingester, ingester.keeper, memory.asker
 
     async def plan(
         self,
-        user: str,
+        user: str | Asker,
         *,
         matching: str | None = None,
         whole_words: bool = False,
@@ -56,22 +56,29 @@ class Forgetting:
             memory=memory,
             everything=everything,
         )
-        plan = await self._plan(user, target)
+        asker = await self._caught_up(user)
+        plan = await self._plan(asker, target)
         shown = [item.id for item in plan.preview if item.kind != "note"]  # a path is content
-        self._audit.later(user, "preview forgetting", shown)
+        self._audit.later(asker, "preview forgetting", shown)
         return plan
 
     async def plan_spoken(
-        self, user: str, request: Request, asking: Address, *, previous: Address | None = None
+        self,
+        user: str | Asker,
+        request: Request,
+        asking: Address,
+        *,
+        previous: Address | None = None,
     ) -> Plan:
         """The plan for a request in the message `asking`. A bare "that" means `previous`."""
+        asker = await self._caught_up(user)
         if request.everything:
             target = Target(everything=True)
         elif request.this_call:
             target = Target(sessions=[asking[0]])
         elif request.when:
-            zone = self._settings.zone()
-            days = find_dates(request.when, datetime.now(zone))[0]
+            zone = asker.zone
+            days = find_dates(request.when, asker.now())[0]
             start, last = (datetime.combine(day, time(), zone) for day in (days.first, days.last))
             target = Target(during=(start, last + timedelta(1)))
         elif request.about is None:
@@ -83,11 +90,14 @@ class Forgetting:
             # Words that are about nothing, such as "the rest", would match far too much.
             subject = request.about if topics(request.about) else None
             target = Target(matching=subject, whole_words=True, about=subject)
-        return await self._plan(user, target, spoken=request.about is not None)
+        return await self._plan(asker, target, spoken=request.about is not None)
 
     async def erase(self, plan: Plan) -> Plan:
         """Erase for good, and return what went, which includes what was added since the plan."""
-        return await self._erase(await self._plan(plan.user, plan.target)) if plan else plan
+        if not plan:
+            return plan
+        asker = await self._caught_up(plan.asker or plan.user)
+        return await self._erase(await self._plan(asker, plan.target))
 
     async def expire(self, user: str | None = None) -> int:
         """Erase the sessions that ANNIE_RETENTION_DAYS has run out on, and return how many."""
@@ -99,7 +109,8 @@ class Forgetting:
         count = 0
         for owner in sorted({row["user_id"] for row in due}):
             sessions = [row["session_id"] for row in due if row["user_id"] == owner]
-            plan = await self._plan(owner, Target(sessions=sessions, expired=True))
+            asker = await self._caught_up(owner)
+            plan = await self._plan(asker, Target(sessions=sessions, expired=True))
             count += (await self._erase(plan)).counts.sessions
         return count + (await self.expire(user) if count == EXPIRED_A_ROUND else 0)
 
@@ -107,8 +118,12 @@ class Forgetting:
         """Apply the whole ledger again, after notes and memories were restored from a copy."""
         await self._keeper.enforce(user)
 
-    async def _plan(self, user: str, target: Target, *, spoken: bool = False) -> Plan:
-        await self._ingester.catch_up(checked(user))
+    async def _caught_up(self, user: str | Asker) -> Asker:
+        await self._ingester.catch_up(name_of(user))
+        return await self._asker(user)
+
+    async def _plan(self, asker: Asker, target: Target, *, spoken: bool = False) -> Plan:
+        user = asker.user
         held = await Holdings.read(self._database, user, self._keeper.seal)
         ledger = self._keeper.ledger(user)
 
@@ -116,7 +131,9 @@ class Forgetting:
             chosen = Selection(held, ledger.path.parent, target)
             if spoken and chosen.is_only_the_request():
                 return Plan()
-            return account(chosen, user, ledger.salt(), self._settings.zone())
+            return account(chosen, user, ledger.salt(), asker.zone).model_copy(
+                update={"asker": asker}
+            )
 
         return await asyncio.to_thread(choose)
 

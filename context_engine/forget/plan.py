@@ -3,8 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
 
+from context_engine.asker import Asker
 from transcripts.ledger import Erasure
 from transcripts.records import Address
 
@@ -62,6 +64,7 @@ class Plan(BaseModel):
     user: str = Field("", exclude=True)
     target: Target = Field(Target(), exclude=True)
     erasure: Erasure | None = Field(None, exclude=True)
+    asker: SkipJsonSchema[InstanceOf[Asker] | None] = Field(None, exclude=True)
 
     def __bool__(self) -> bool:
         return any(dict(self.counts).values())

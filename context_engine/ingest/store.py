@@ -145,6 +145,7 @@ async def store(connection: Connection, user: str, chunks: list[Chunk]) -> Inges
     created: set[str] = set()
     if headers := [entry.record for entry in entries if isinstance(entry.record, Session)]:
         columns = _attributes("id started_at timezone source title scope continues", headers)
+        columns["timezone_assumed"] = [getattr(h, "timezone_assumed", False) for h in headers]
         created = {row[0] async for row in sql.add_sessions(connection, user_id=user, **columns)}
 
     touched = {entry.session_id for entry in entries}

@@ -3,16 +3,19 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from context_engine.language.en.dates import find_dates
 from context_engine.settings import zone
 
+T = TypeVar("T")
+
 _YEAR = re.compile(r"\d{4}")
 _MARK = re.compile(r"^\[since \w+\]")
 
 
-def speakers_zone(name: str | None, fallback: ZoneInfo) -> ZoneInfo:
+def speakers_zone(name: str | None, fallback: T) -> ZoneInfo | T:
     """The zone that a session's header names, if it names one that exists."""
     with suppress(ValueError):
         return zone(name) if name else fallback

@@ -9,8 +9,9 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, computed_field
 
-from context_engine.errors import SettingError
-from transcripts.records import USER_NAME, Address
+from context_engine.asker import MAX_LABEL_CHARS as MAX_LABEL_CHARS
+from context_engine.asker import checked as checked
+from transcripts.records import Address
 
 Kind = Literal["fact", "rule", "loop", "procedure"]
 Status = Literal["active", "pending", "rejected"]
@@ -20,7 +21,6 @@ Writer = Literal["cli", "api", "import", "user", "extraction", "model", "tool", 
 
 USER = "user"
 MAX_TEXT_CHARS = 4000
-MAX_LABEL_CHARS = 200
 #: A procedure is promoted by this many verified successes with no failure between them.
 PROVEN = 2
 
@@ -34,15 +34,6 @@ def new_id(prefix: Literal["f", "n"]) -> str:
 def storable(text: str) -> str:
     """The text without the characters that PostgreSQL refuses."""
     return _UNSTORABLE.sub("\ufffd", text)
-
-
-def checked(user: str, scope: str | None = None) -> str:
-    """The user's name, once it and the scope are known to be well formed."""
-    if not isinstance(user, str) or not USER_NAME.fullmatch(user):
-        raise SettingError("A user's name is made of a-z, 0-9, _ and -, 63 at most.")
-    if scope and (len(scope) > MAX_LABEL_CHARS or not scope.isprintable()):
-        raise SettingError(f"A scope is a label of at most {MAX_LABEL_CHARS} printable characters.")
-    return user
 
 
 @dataclass(frozen=True)

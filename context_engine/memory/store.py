@@ -3,10 +3,13 @@
 import json
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from context_engine.asker import Asker
 from context_engine.briefing.compose import Section, Talk
 from context_engine.errors import NotFoundError, SettingError
 from context_engine.memory import backup, facts, gate, selection
@@ -25,6 +28,7 @@ from context_engine.memory.records import (
 )
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
+from context_engine.store.askers import find_asker
 from context_engine.store.database import Connection, Database, rows, sql
 from context_engine.store.sealing import Seal
 
@@ -35,6 +39,7 @@ class MemoryStore:
     def __init__(self, settings: EngineSettings, database: Database) -> None:
         self.settings, self.database = settings, database
         self.audit = audit.Audit(database)
+        self.asker = partial(find_asker, settings, database)
         self.seal = Seal(settings)
         self.notes = Notes(settings, database, self.audit, self.seal)
 
@@ -43,16 +48,24 @@ class MemoryStore:
 
     def for_call(
         self,
-        user: str,
-        session: str,
+        user: str | Asker,
+        session: str | None = None,
         scope: str | None = None,
         incognito: bool = False,
         *,
         zone: ZoneInfo | None = None,
     ) -> Call:
         """One call's view of memory. Open it before use."""
-        zone = zone or self.settings.zone()
-        return Call(self, checked(user, scope), session, scope, zone, incognito)
+        if not isinstance(user, Asker):
+            user = Asker(user, self.settings.zone(), language=self.settings.language)
+        asker = replace(
+            user,
+            scope=scope or user.scope,
+            zone=zone or user.zone,
+            session=session or user.session,
+            actor=None if incognito else "call",
+        )
+        return Call(self, asker.user, asker.session or "", asker.scope, asker.zone, incognito)
 
     async def standing(
         self, user: str, scope: str | None, talks: list[Talk], now: datetime, *, rules: bool

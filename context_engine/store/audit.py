@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 
+from context_engine.asker import Asker, name_of
 from context_engine.errors import AnnieError
 from context_engine.memory.records import Entry
 from context_engine.retry import describe
@@ -73,14 +74,17 @@ class Audit:
 
     def later(
         self,
-        user: str,
+        user: str | Asker,
         action: str,
         ids: Iterable[str] = (),
         outcome: str = "read",
         reason: str | None = None,
     ) -> None:
         """Log a read, or a refusal that changed nothing, soon."""
-        if (who := reader.get()) is None:
+        who = reader.get()
+        if isinstance(user, Asker):
+            who = (user.actor, user.session) if user.actor else None
+        if who is None:
             return
         entry = Entry(
             at=datetime.now(UTC),
@@ -91,7 +95,7 @@ class Audit:
             reason=reason,
             ids=list(ids),
         )
-        self._waiting.append((user, entry))
+        self._waiting.append((name_of(user), entry))
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._keep_flushing())
 

@@ -48,3 +48,9 @@ SELECT coalesce(sum(cost), 0)::double precision FROM (
 -- name: add_spending(user_id, purpose, model, usage, cost_usd)!
 INSERT INTO spending (user_id, purpose, model, usage, cost_usd)
 VALUES (:user_id, :purpose, :model, :usage, :cost_usd);
+
+-- name: find_last_zone(user_id)$
+-- The zone of the latest talk whose client gave one.
+SELECT timezone FROM sessions
+WHERE user_id = :user_id AND heard > 0 AND timezone IS NOT NULL AND NOT timezone_assumed
+ORDER BY last_at DESC LIMIT 1;

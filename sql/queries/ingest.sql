@@ -23,13 +23,15 @@ ON CONFLICT (user_id, path) DO UPDATE SET
 -- Have every journal read again from its first line.
 DELETE FROM journals WHERE user_id = :user_id;
 
--- name: add_sessions(user_id, id, started_at, timezone, source, title, scope, continues)
+-- name: add_sessions(user_id, id, started_at, timezone, source, title, scope, continues, timezone_assumed)
 -- The first header of a session stands. Returns the ids that are new.
 INSERT INTO sessions (
-    user_id, last_at, session_id, started_at, timezone, source, title, scope, continues)
+    user_id, last_at, session_id, started_at, timezone, source, title, scope, continues,
+    timezone_assumed)
 SELECT :user_id, header.started_at, header.* FROM unnest(
     :id::text[], :started_at::timestamptz[], :timezone::text[], :source::text[], :title::text[],
-    :scope::text[], :continues::text[]) AS header (id, started_at)
+    :scope::text[], :continues::text[], :timezone_assumed::boolean[]
+) AS header (id, started_at)
 ON CONFLICT DO NOTHING
 RETURNING session_id;
 

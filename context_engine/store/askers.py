@@ -1,0 +1,33 @@
+"""Settles who is asking, and in which time zone."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+from context_engine.asker import Asker, checked
+from context_engine.errors import MemoryUnavailableError
+from context_engine.settings import EngineSettings
+from context_engine.store.database import Database, sql
+
+LOOK_UP_SECONDS = 1.0
+
+
+async def find_asker(
+    settings: EngineSettings,
+    database: Database,
+    user: str | Asker,
+    scope: str | None = None,
+    zone: ZoneInfo | None = None,
+) -> Asker:
+    """The asker for a name or another asker, with `scope` and `zone` where they are given."""
+    if isinstance(user, Asker):
+        return replace(user, scope=scope or user.scope, zone=zone or user.zone)
+    if zone:
+        return Asker(user, zone, scope or None, settings.language)
+    known = None
+    if not settings.timezone:
+        with suppress(MemoryUnavailableError, TimeoutError):
+            async with asyncio.timeout(LOOK_UP_SECONDS), database.connection(checked(user)) as link:
+                known = await sql.find_last_zone(link, user_id=user)
+    return Asker(user, settings.zone(known), scope or None, settings.language, zone_assumed=True)
