@@ -1,6 +1,5 @@
 """Reading settings from the environment and `.env` files, as people really write them."""
 
-import codecs
 import difflib
 import io
 import os
@@ -25,6 +24,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from context_engine.errors import SettingError
+from transcripts.text import decode
 
 MAX_ENV_FILE_BYTES = 1_000_000
 _QUOTES = ('""', "''", "“”", "‘’")
@@ -162,16 +162,13 @@ def _read_env_file(path: Path) -> dict[str, str]:
         raise SettingError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_ENV_FILE_BYTES:
         raise SettingError(f"{path} is over {MAX_ENV_FILE_BYTES:,} bytes: is it a settings file?")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise SettingError(f"{path} is in an unknown encoding. Save it as UTF-8.")
+        text = decode(data)
+    except ValueError as error:
+        raise SettingError(f"{path} {error}.") from None
 
     values = {}
-    for entry in parse_stream(io.StringIO(text.rstrip("\x1a"), newline=None)):
+    for entry in parse_stream(io.StringIO(text)):
         if entry.error or (entry.key and entry.value is None):
             raw = entry.original.string
             line = entry.original.line + raw[: len(raw) - len(raw.lstrip())].count("\n")

@@ -1,6 +1,5 @@
 """Overwriting journals in place. No line changes its length, so offsets and writers stay valid."""
 
-import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -9,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from transcripts import locks
 from transcripts.ledger import Erased
-from transcripts.reader import BadHeaderError, BadLineError, Line, lines, parse
+from transcripts.reader import BadHeaderError, BadLineError, Line, fields, lines, parse
 from transcripts.records import Record, Session, encode
 
 #: What stays of a header that loses its title. Other programs' keys may hold anything, so they go.
@@ -38,12 +38,7 @@ def journals(folder: Path) -> list[Path]:
 
 def is_live(file: BinaryIO) -> bool:
     """Whether a writer holds the file."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    fcntl.flock(file, fcntl.LOCK_UN)
-    return False
+    return locks.is_held(Path(file.name))
 
 
 def walk(file: BinaryIO) -> Iterator[Place]:
@@ -105,9 +100,9 @@ def _left_of(place: Place, erased: Erased) -> bytes | None:
         if not erased.is_untitled(record):
             return None
         # The values keep their own spelling, so that the line surely fits.
-        fields = json.loads(place.line.raw.decode("utf-8-sig").strip().rstrip("\x1a"))
-        kept = {k: v for k, v in fields.items() if k in HEADER_KEPT}
+        header = fields(place.line.raw) or {}
+        kept = {k: v for k, v in header.items() if k in HEADER_KEPT}
         line = json.dumps(kept, ensure_ascii=False, separators=(",", ":"))
-        return None if kept == fields else line.encode(errors="backslashreplace")
+        return None if kept == header else line.encode(errors="backslashreplace")
     left = erased.screen(place.session, record)
     return None if left is record else encode(left).rstrip()

@@ -4,7 +4,6 @@ An erasure is written here before anything is erased, and marked done afterwards
 is needed to do the work again, on any copy of the data.
 """
 
-import fcntl
 import json
 import os
 import re
@@ -17,9 +16,11 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
+from transcripts import locks
+from transcripts.disk import sync_folder
 from transcripts.phrases import Phrase, legible, plain, salted, wording
 from transcripts.records import Address, End, Forgotten, Message, Record, Session, Summary
-from transcripts.writer import journal_path
+from transcripts.writer import journal_path, make_user_folder
 
 FILE_NAME = "forgotten.ledger"
 #: A reply or a summary that was under way at the erasure may be dated this much later.
@@ -80,7 +81,7 @@ class Erased:
         for erasure in self.erasures.values():
             self.sessions.update(erasure.sessions)
             self.expired.update(erasure.sessions if erasure.expired else ())
-            self.records.update((s, id) for s, ids in erasure.records.items() for id in ids)
+            self.records.update(Address(s, id) for s, ids in erasure.records.items() for id in ids)
             self.titles.update(erasure.titles)
             self.memories.update(erasure.memories)
             if erasure.hashes:
@@ -94,7 +95,7 @@ class Erased:
     def __bool__(self) -> bool:
         return bool(self.erasures)
 
-    def is_forgotten(self, address: Address) -> bool:
+    def is_forgotten(self, address: tuple[str, str]) -> bool:
         return address[0] in self.sessions or address in self.records
 
     def holds(self, text: str, at: datetime | None = None) -> bool:
@@ -204,21 +205,14 @@ class Ledger:
         data = "".join(f"{e.model_dump_json(exclude_defaults=True)}\n" for e in entries).encode()
         if not data:
             return
-        self.path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path.parent.mkdir(mode=0o700, exist_ok=True)
-        fd = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        with os.fdopen(fd, "ab") as file:
-            fcntl.flock(fd, fcntl.LOCK_EX)
+        make_user_folder(self.path)
+        with locks.exclusive(self.path) as fd, os.fdopen(fd, "ab", closefd=False) as file:
             size = os.fstat(fd).st_size
             torn = size and os.pread(fd, 1, size - 1) != b"\n"
             file.write(b"\n" + data if torn else data)
             file.flush()
             os.fsync(fd)
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(self.path.parent)
 
 
 def _parse(data: bytes) -> Erased:

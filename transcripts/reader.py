@@ -23,6 +23,7 @@ from transcripts.records import (
     Tool,
     Trace,
 )
+from transcripts.text import storable
 
 MAX_LINE_BYTES = 8 * 2**20
 MAX_DEPTH = 64
@@ -41,7 +42,6 @@ _TYPES: dict[str, type[Record]] = {
 _INTEGER = TypeAdapter(int)
 _WIDE_START = re.compile(rb"\xff\xfe|\xfe\xff|\0+[{\xfe]|\{\0")
 _RISKY_ESCAPE = re.compile(r"\\u(0000|[dD][89a-fA-F])")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
@@ -95,15 +95,12 @@ def lines(file: BinaryIO, after: Line | None = None) -> Generator[Line, None, No
 
 
 def parse(line: Line) -> Record | None:
-    """The line's record, or None for a blank line or an unknown type. Raises `BadLineError`.
-
-    NUL and lone surrogates are legal JSON that nothing downstream can hold: they become U+FFFD.
-    """
+    """The line's record, or None for a blank line or an unknown type. Raises `BadLineError`."""
     if line.number == 1 and _WIDE_START.match(line.raw):
         raise BadHeaderError("the file is UTF-16 or UTF-32; save it as UTF-8")
     if line.oversize:
         raise BadLineError(f"longer than {MAX_LINE_BYTES:,} bytes")
-    data = _decode(line.raw)
+    data = fields(line.raw)
     if data is None:
         return None
     if not isinstance(kind := data.get("type"), str):
@@ -141,7 +138,8 @@ def _finite(number: str) -> float | None:
 _JSON = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
-def _decode(raw: bytes) -> dict[str, Any] | None:
+def fields(raw: bytes) -> dict[str, Any] | None:
+    """A line's JSON object, with storable text, or None if it is blank. Raises `BadLineError`."""
     try:
         # Joined files have a byte order mark on later lines too, and DOS ends a file with Ctrl-Z.
         text = raw.removeprefix(codecs.BOM_UTF8).decode().strip().rstrip("\x1a")
@@ -166,7 +164,7 @@ def _decode(raw: bytes) -> dict[str, Any] | None:
 
 def _storable(value: Any, depth: int) -> Any:
     if isinstance(value, str):
-        return _UNSTORABLE.sub("\ufffd", value)
+        return storable(value)
     if not isinstance(value, list | dict):
         return value
     if depth > MAX_DEPTH:

@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, Field
 
@@ -11,10 +12,24 @@ VERSION = 1
 USER_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._:+@=-]{0,199}")
 
-Address = tuple[str, str]  # a session's id, and a message's id within it
 Role = Literal["user", "assistant", "other"]
 SessionId = Annotated[str, Field(pattern=f"^{SESSION_ID.pattern}$")]
 RecordId = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Address(NamedTuple):
+    """Where a record is. As text it is `session/id`; only the id may hold a slash."""
+
+    session: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.session}/{self.id}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Without a slash, the text names a session and the id is empty."""
+        return cls(*text.partition("/")[::2])
 
 
 class Session(BaseModel):
@@ -26,6 +41,7 @@ class Session(BaseModel):
     user: str
     started_at: AwareDatetime
     timezone: str | None = None
+    timezone_assumed: bool = False
     source: str | None = None
     title: str | None = None
     scope: str | None = None
@@ -94,6 +110,20 @@ class Forgotten(BaseModel):
 Record = Session | Message | Tool | Summary | Trace | End | Forgotten
 
 
+def latest(records: Iterable[Record]) -> dict[str, Message | Tool | Summary | Trace]:
+    """One session's records by id, in order, each at its highest revision and none forgotten."""
+    found: dict[str, Message | Tool | Summary | Trace] = {}
+    forgotten = set()
+    for record in records:
+        if isinstance(record, Forgotten):
+            forgotten.add(record.id)
+        elif (
+            isinstance(record, _Revisable) and record.rev > found.setdefault(record.id, record).rev
+        ):
+            found[record.id] = record
+    return {id: record for id, record in found.items() if id not in forgotten}
+
+
 def _timestamp(moment: datetime) -> str:
     # RFC 3339 has no offsets with seconds, which some zones had until 1972.
     if (moment.utcoffset() or timedelta()) % timedelta(minutes=1):
@@ -106,7 +136,7 @@ def encode(record: Record) -> bytes:
     fields = {
         key: _timestamp(value) if isinstance(value, datetime) else value
         for key, value in record.model_dump(exclude_none=True).items()
-        if value or key not in ("rev", "interrupted", "error")
+        if value or key not in ("rev", "interrupted", "error", "timezone_assumed")
     }
     line = json.dumps(fields, ensure_ascii=False, separators=(",", ":"), default=str)
     # A lone surrogate has no UTF-8 form; its backslash escape is the JSON for it.

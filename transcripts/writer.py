@@ -1,12 +1,14 @@
 """Appending to a journal, durably."""
 
-import fcntl
 import os
 import secrets
 from collections.abc import Iterable
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
+from transcripts import locks
+from transcripts.disk import sync_folder
 from transcripts.records import USER_NAME, Record, Session, encode
 
 
@@ -21,6 +23,12 @@ def journal_path(folder: Path, user: str, session_id: str) -> Path:
     return folder / user / f"{session_id}.jsonl"
 
 
+def make_user_folder(path: Path) -> None:
+    """Make the private folders for a user's journal or ledger."""
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+
+
 class JournalWriter:
     """Writes one new journal, and holds the shared lock that marks its session as live.
 
@@ -32,6 +40,7 @@ class JournalWriter:
         #: What is not yet synced, and how much of it has been written.
         self._held, self._written, self._in_doubt = bytearray(encode(session)), 0, False
         self._fd: int | None = None
+        self._lock = ExitStack()
 
     def append(self, records: Iterable[Record] = ()) -> None:
         """Write and sync the records. On `OSError` they are held, and go out with the next call."""
@@ -50,22 +59,13 @@ class JournalWriter:
         self._held, self._written, self._in_doubt = bytearray(), 0, False
 
     def close(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
-            self._fd = None
+        self._fd = None
+        self._lock.close()
 
     def _create(self) -> int:
-        self.path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.path.parent.mkdir(mode=0o700, exist_ok=True)
-        fd = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_SH)
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)  # or a power cut could lose the file's name
-            finally:
-                os.close(folder)
-        except OSError:
-            os.close(fd)
-            raise
+        make_user_folder(self.path)
+        with ExitStack() as lock:
+            fd = lock.enter_context(locks.shared(self.path))
+            sync_folder(self.path.parent)
+            self._lock = lock.pop_all()
         return fd

@@ -1,6 +1,8 @@
 import asyncio
+import fcntl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -41,3 +43,24 @@ async def test_a_waiting_task_can_be_cancelled_and_takes_nothing(tmp_path):
         async with asyncio.timeout(0.05), locks.acquire(path):
             pass
     assert not locks.is_held(path)
+
+
+def test_probers_see_no_holder_in_each_other_and_turn_none_away(tmp_path):
+    (path := tmp_path / "lock").touch()
+
+    def probe():
+        return sum(locks.is_held(path) for _ in range(2000))
+
+    with ThreadPoolExecutor() as pool:
+        assert [one.result() for one in [pool.submit(probe), pool.submit(probe)]] == [0, 0]
+        probers = [pool.submit(probe), pool.submit(probe)]
+        while not all(one.done() for one in probers):
+            with locks.exclusive(path, wait=False):
+                pass
+
+
+@pytest.mark.parametrize("way", [fcntl.LOCK_SH, fcntl.LOCK_EX])
+def test_a_bare_flock_counts_as_a_holder(tmp_path, way):
+    with (tmp_path / "lock").open("w") as file:
+        fcntl.flock(file, way)
+        assert locks.is_held(tmp_path / "lock")

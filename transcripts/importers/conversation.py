@@ -9,6 +9,7 @@ from typing import Any
 
 from transcripts.reader import YEARS
 from transcripts.records import Role
+from transcripts.text import storable
 
 #: The most text that one conversation may take up in its file. It is held in memory whole.
 MAX_CHARS = 64 * 2**20
@@ -17,7 +18,6 @@ JOINED_CHARS = 1200
 JOINED_SECONDS = 300
 #: A smaller number counts seconds from the start of the conversation, a larger one from 1970.
 _EPOCH_FROM = 10**8
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 _UNSPOKEN = {"", "system", "developer", "tool", "function"}
 _ROLES: dict[str, Role] = {
@@ -73,7 +73,7 @@ class Conversation:
         self.turns = [
             replace(turn, text=text, speaker=label(turn.speaker))
             for turn in self.turns
-            if (text := _UNSTORABLE.sub("\ufffd", turn.text.strip("\0")).strip())
+            if (text := storable(turn.text.strip("\0")).strip())
         ]
         if not self.turns:
             raise UnreadableError("nothing is said in this conversation")
@@ -103,7 +103,7 @@ def label(value: object) -> str | None:
     """A name, title or id as one short line, or None if it is empty."""
     if not isinstance(value, str | int):
         return None
-    return _UNSTORABLE.sub("\ufffd", " ".join(str(value).split()))[:500] or None
+    return storable(" ".join(str(value).split()))[:500] or None
 
 
 def plain(text: str) -> str:

@@ -1,22 +1,33 @@
 """Adding what was imported to a user's journals, so that nothing is ever there twice."""
 
-import fcntl
 import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import BinaryIO
 
+from transcripts import locks
 from transcripts.importers.conversation import Conversation, Turn, UnreadableError, When, plain
 from transcripts.importers.journal import Journal
 from transcripts.ledger import Ledger
 from transcripts.reader import MAX_LINE_BYTES, BadLineError, lines, parse
-from transcripts.records import End, Forgotten, Message, Record, Session, encode
-from transcripts.writer import journal_path
+from transcripts.records import (
+    End,
+    Forgotten,
+    Message,
+    Record,
+    Session,
+    Summary,
+    Tool,
+    Trace,
+    encode,
+    latest,
+)
+from transcripts.writer import journal_path, make_user_folder
 
 #: Calls often start with the same few words, so it takes this many turns to tell them apart.
 OPENING_TURNS = 4
@@ -39,8 +50,9 @@ class _Held:
     """What a journal holds already."""
 
     header: Session | None = None
-    #: Each id's revisions, in rising order.
-    records: dict[str, list[Record]] = field(default_factory=dict)
+    records: dict[str, Message | Tool | Summary | Trace] = field(default_factory=dict)
+    #: Every revision of each message.
+    versions: dict[str, list[Message]] = field(default_factory=dict)
     forgotten: set[str] = field(default_factory=set)
     ended: bool = False
 
@@ -85,7 +97,7 @@ class Store:
                     speaker=turn.speaker,
                     interrupted=turn.interrupted,
                 )
-                yield _revision(message, held.records.get(id, []), new_roles=bool(mine))
+                yield _revision(message, held, new_roles=bool(mine))
             yield End(at=at, reason="import")
 
         return self._append(header, plan)
@@ -128,8 +140,7 @@ class Store:
         saved, data = self._additions(header, plan, _read(path))
         if not data:
             return saved
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        make_user_folder(path)
         with _locked(path) as file:
             held = _read(path)
             saved, data = self._additions(header, plan, held)
@@ -151,7 +162,7 @@ class Store:
             return Saved(erased=sum(isinstance(record, Message) for record in records)), b""
         saved, added, end = Saved(), [], None
         gone = held.forgotten | {record.id for record in records if isinstance(record, Forgotten)}
-        revs = {id: _rev(revisions[-1]) for id, revisions in held.records.items()}
+        revs = {id: record.rev for id, record in held.records.items()}
         for record in records:
             if isinstance(record, End | Session):
                 end = record
@@ -160,7 +171,7 @@ class Store:
                 if record.id not in revs and record.id not in held.forgotten:
                     added.append(encode(record))
             elif record.rev <= revs.get(record.id, -1):
-                if _conflicts(record, held.records.get(record.id, [])):
+                if _conflicts(record, held.versions.get(record.id, [])):
                     saved.problems.append(f"{record.id} is stored with other text; raise its rev")
             elif record.id in gone or isinstance(erased.screen(header.id, record), Forgotten):
                 saved.erased += isinstance(record, Message)
@@ -210,16 +221,11 @@ def _place(when: When, start: datetime, previous: datetime, zone: tzinfo) -> dat
     return previous if when is None else when.replace(tzinfo=when.tzinfo or zone)
 
 
-def _rev(record: Record) -> int:
-    return getattr(record, "rev", 0)
-
-
-def _revision(message: Message, known: Sequence[Record], *, new_roles: bool) -> Message:
+def _revision(message: Message, held: _Held, *, new_roles: bool) -> Message:
     """The message as it should stand. An older export of it reverts nothing."""
-    versions = [record for record in known if isinstance(record, Message)]
-    if not versions:
+    if not isinstance(last := held.records.get(message.id), Message):
         return message
-    last = versions[-1]
+    versions = held.versions[message.id]
     changes: dict[str, object] = {}
     if not any(plain(version.text).startswith(plain(message.text)) for version in versions):
         changes |= {"text": message.text, "interrupted": message.interrupted}
@@ -228,10 +234,9 @@ def _revision(message: Message, known: Sequence[Record], *, new_roles: bool) -> 
     return last.model_copy(update=changes | {"rev": last.rev + 1}) if changes else last
 
 
-def _conflicts(record: Record, known: Sequence[Record]) -> bool:
+def _conflicts(record: Record, known: Sequence[Message]) -> bool:
     return isinstance(record, Message) and any(
-        isinstance(other, Message) and other.rev == record.rev and other.text != record.text
-        for other in known
+        other.rev == record.rev and other.text != record.text for other in known
     )
 
 
@@ -239,7 +244,7 @@ def _agrees(held: _Held, turns: dict[str, Turn]) -> bool:
     """Whether a journal and these turns are one conversation, of which either may be longer."""
     ends = {next(reversed(turns)), next(reversed(held.records), None)}
     for id, turn in turns.items():
-        stored = held.records.get(id, [None])[-1]
+        stored = held.records.get(id)
         if isinstance(stored, Message) and not turn.key:
             shorter, longer = sorted((plain(m.text) for m in (stored, turn)), key=len)
             if shorter != longer and not (id in ends and longer.startswith(shorter)):
@@ -248,23 +253,22 @@ def _agrees(held: _Held, turns: dict[str, Turn]) -> bool:
 
 
 def _read(path: Path) -> _Held:
-    held = _Held()
+    held, records = _Held(), []
     with suppress(FileNotFoundError), path.open("rb") as file:
         for line in lines(file):
-            try:
-                record = parse(line)
-            except BadLineError:
-                continue
-            if isinstance(record, Session):
-                held.header = held.header or record
-            elif isinstance(record, End):
-                held.ended = True
-            elif isinstance(record, Forgotten):
-                held.forgotten.add(record.id)
-            elif record:
-                held.records.setdefault(record.id, []).append(record)
-                held.records[record.id].sort(key=_rev)
-                held.ended &= not isinstance(record, Message) or record.rev > 0
+            with suppress(BadLineError):
+                records.append(parse(line))
+    held.records = latest(filter(None, records))
+    for record in records:
+        if isinstance(record, Session):
+            held.header = held.header or record
+        elif isinstance(record, End):
+            held.ended = True
+        elif isinstance(record, Forgotten):
+            held.forgotten.add(record.id)
+        elif isinstance(record, Message):
+            held.versions.setdefault(record.id, []).append(record)
+            held.ended &= record.rev > 0
     return held
 
 
@@ -282,13 +286,13 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
     """The journal, made if need be, for appending while nothing else writes or erases in it."""
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
-        with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b") as file:
+        with ExitStack() as stack:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fd = stack.enter_context(locks.exclusive(path, wait=False))
             except BlockingIOError:
                 time.sleep(0.02)
                 continue
-            if os.fstat(file.fileno()).st_nlink:  # else it was removed just before the lock
-                yield file
+            if os.fstat(fd).st_nlink:  # else it was removed just before the lock
+                yield stack.enter_context(os.fdopen(fd, "a+b", closefd=False))
                 return
     raise UnreadableError(f"session {path.stem} is in use; import it again when it has ended")

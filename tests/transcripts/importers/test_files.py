@@ -23,7 +23,6 @@ SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16 unmarked": lambda text: text.encode("utf-16-le"),
     "utf-32": lambda text: text.encode("utf-32"),
     "cp1252": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
     "cr": lambda text: f"\n\n{text}\x1a".replace("\n", "\r").encode(),
@@ -49,20 +48,24 @@ def test_a_file_saved_another_way_is_the_same_conversation(shelf, kind, saved):
         ("Děkuji, přijdu", "cp1250"),
         ("Teşekkürler", "cp1254"),
         ("The café isn’t open", "mac_roman"),
+        ("Unmarked", "utf-16-le"),
     ],
 )
-def test_another_encoding_is_refused_until_it_is_named(shelf, words, encoding):
+def test_another_encoding_is_never_passed_over_and_can_be_named(shelf, words, encoding):
     report = shelf.add(vtt(words).encode(encoding))
-    assert (report.ok, report.notes, shelf.said()) == (False, [], [])
-    assert "--encoding" in report.skipped[0].reason
+    assert "--encoding" in (report.skipped + report.notes)[0].reason
+    for path in shelf.paths():
+        path.unlink()
     shelf.add(vtt(words).encode(encoding), encoding=encoding)
     assert shelf.said() == [words]
 
 
-@pytest.mark.parametrize("before", range(-3, 2))
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_first_accent_may_fall_on_the_edge_of_a_block(encoding, before):
-    content = "a" * (text.BLOCK_BYTES + before) + " € é"
+@pytest.mark.parametrize("before", range(-9, 1))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_character_may_fall_on_the_edge_of_a_block(encoding, before):
+    content = (
+        "é" + "a" * (text.BLOCK_BYTES // len("aa".encode(encoding)[-4:]) * 2 + before) + "😀€é"
+    )
     data = bytearray(content.encode(encoding))
 
     def read(size):
@@ -74,7 +77,9 @@ def test_the_first_accent_may_fall_on_the_edge_of_a_block(encoding, before):
 
 def test_one_garbled_record_is_skipped_and_a_lone_surrogate_is_marked(shelf):
     good = json.dumps([chatgpt("a", "Half \ud83d"), chatgpt("b", "café"), chatgpt("c", "BAD")])
-    report = shelf.add(good.replace("\\u00e9", "é").encode().replace(b"BAD", b"\xe9"))
+    report = shelf.add(
+        good.replace("\\u00e9", "é").encode().replace(b"BAD", b"\xe9"), encoding="utf-8"
+    )
     assert sorted(shelf.said()) == ["Half \ufffd", "café"]
     assert report.skipped[0].reason.startswith("record 3: holds bytes that are not UTF-8")
 

@@ -1,0 +1,33 @@
+"""Bytes into text, and text that can be stored."""
+
+import re
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """NUL and lone surrogates are legal JSON that nothing downstream holds: they become U+FFFD."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def encoding_of(data: bytes) -> str | None:
+    """UTF-16 or UTF-32 by their marks, else UTF-8, else Windows-1252: the first that fits."""
+    from charset_normalizer import from_bytes
+
+    # Judged by how its text looks, a short or emoji-laden file is often taken for another
+    # encoding. So nothing is sampled, and only whether the bytes decode counts.
+    found = from_bytes(
+        data,
+        chunk_size=0,
+        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
+        steps=1,
+        preemptive_behaviour=False,
+    ).best()
+    return found.encoding if found else None
+
+
+def decode(data: bytes) -> str:
+    """A whole file's text, with every line ending as LF. Raises `ValueError` if it has none."""
+    if not (encoding := encoding_of(data)) or "\0" in (text := data.decode(encoding)):
+        raise ValueError("is in an unknown encoding. Save it as UTF-8")
+    return re.sub("\r\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
