@@ -30,6 +30,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _CONTENTS = ".contents"
 _THREAD = "annie-in-thread"
+# The revisions that Annie was tested with, by repository or by a folder in one. Stored vectors are
+# keyed by the search model's hash, so hosts that share a database must all get the same file.
+PINNED = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct/": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "HuggingFaceTB/SmolLM2-360M-Instruct/": "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct/": "31b70e2e869a7173562077fd711b654946d38674",
+    "HuggingFaceTB/SmolLM3-3B/": "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+    "Xenova/all-MiniLM-L6-v2/": "751bff37182d3f1213fa05d7196b954e230abad9",
+    "openai/whisper-base/": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "rhasspy/piper-voices/en/en_US/ljspeech/": "787e2bde51f316fdd6727dbe37b765f37c766413",
+}
 
 
 @dataclass(frozen=True)
@@ -97,8 +108,8 @@ def work_left_running() -> bool:
 
 
 def _build(model: Model, target: Path) -> None:
-    with building(target) as (source, result):
-        _download(model, source)
+    with building(target) as (downloads, result):
+        source = _download(model, downloads)
         if model.convert:
             say(f"Preparing {model.name}")
             model.convert(source, result)
@@ -109,10 +120,12 @@ def _build(model: Model, target: Path) -> None:
         (result / _CONTENTS).write_text("\n".join(names))
 
 
-def _download(model: Model, folder: Path) -> None:
+def _download(model: Model, downloads: Path) -> Path:
+    """Fetch the files, all from one revision, and return their folder."""
     import httpx
 
     hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    repo, name = f"{hub}/{model.repo}/resolve", model.files[0]
     missing = f"{model.name} is not in the cache yet, and"
     try:
         with (
@@ -123,10 +136,11 @@ def _download(model: Model, folder: Path) -> None:
             ) as client,
             bar(model.name, model.size_mb) as show,
         ):
-            done = 0
+            revision = _revision(client, repo, model)
+            folder, done = downloads / revision, 0
             for name in model.files:
                 path = make_folder((folder / name).parent) / Path(name).name
-                url = f"{hub}/{model.repo}/resolve/main/{quote(name)}"
+                url = f"{repo}/{revision}/{quote(name)}"
                 while not path.exists():
                     _fetch(client, url, path, lambda size, done=done: show(done + size))
                 done += path.stat().st_size
@@ -140,6 +154,21 @@ def _download(model: Model, folder: Path) -> None:
             f"{missing} it could not be downloaded ({str(error) or type(error).__name__}). "
             "Connect to the internet and start again: the download carries on where it stopped."
         ) from None
+    return folder
+
+
+def _revision(client: "httpx.Client", repo: str, model: Model) -> str:
+    """The pinned commit, else the one that `main` stands for just now."""
+    first = quote(model.files[0])
+    pinned = next((c for at, c in PINNED.items() if f"{model.repo}/{first}".startswith(at)), None)
+    # A mirror may hold only the latest revision.
+    if pinned and client.head(f"{repo}/{pinned}/{first}").status_code not in (403, 404):
+        return pinned
+    head = client.head(f"{repo}/main/{first}").raise_for_status()
+    if pinned:
+        say(f"The hub lacks the tested revision of {model.name}, so this is its latest.")
+    commits = (reply.headers.get("x-repo-commit", "") for reply in (*head.history, head))
+    return next((commit for commit in commits if re.fullmatch("[0-9a-f]{40}", commit)), "main")
 
 
 def _fetch(client: "httpx.Client", url: str, path: Path, show: Callable[..., None]) -> None:

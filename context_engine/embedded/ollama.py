@@ -21,9 +21,16 @@ if TYPE_CHECKING:
 
 
 DEFAULT_HOST = "http://127.0.0.1:11434"
-LARGE, LARGE_MB = "qwen3.5:4b", 3400
+# A default must have ordinary attention and must not think. Ollama reads most of a hybrid model's
+# prompt again on every turn, and drops a JSON schema when told not to think.
+LARGE, LARGE_MB = "qwen3:4b-instruct", 2500
+WITH_TOOLS = "smollm3:3b"  # no default: a larger file than LARGE, and so a slower one
 MEDIUM, SMALL, TINY = "smollm2:1.7b", "smollm2:360m", "smollm2:135m"
 STALL_SECONDS = 600  # Ollama is silent while it verifies a pulled file
+
+
+class OllamaTooOldError(AnnieError):
+    """The model needs a newer Ollama."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,11 @@ async def chat_model(settings: EngineSettings) -> AsyncIterator[ChatModel]:
                 raise
             say(f"{error}\nUsing {SMALL} instead.")
             model = await _provide(settings, host, SMALL, private)
-            with disk_errors(settings.cache):
-                _given_up(settings, name).touch()
+            if not isinstance(
+                error, OllamaTooOldError
+            ):  # that shows at once, and an update cures it
+                with disk_errors(settings.cache):
+                    _given_up(settings, name).touch()
         yield model
 
 
@@ -67,7 +77,7 @@ async def revive(settings: EngineSettings) -> bool:
 
 
 def for_hardware(machine: hardware.Hardware) -> str:
-    if machine.memory_gb >= 7.5 and (machine.gpu or machine.cores >= 8):  # as 8 GB is reported
+    if machine.memory_gb >= 7.5 and (machine.gpu or machine.cores >= 6):  # as 8 GB is reported
         return LARGE
     return MEDIUM if machine.cores >= 4 and machine.memory_gb >= 5.5 else SMALL
 
@@ -82,7 +92,7 @@ def wanted(settings: EngineSettings) -> str:
     if not re.fullmatch(r"\w[\w./:@-]{0,299}", name, re.ASCII):
         raise SettingError(
             f"ANNIE_OLLAMA_MODEL should be an Ollama name such as {LARGE}, "
-            f"or {TINY}, {SMALL} or {MEDIUM}."
+            f"or {TINY}, {SMALL}, {MEDIUM} or {WITH_TOOLS}."
         )
     return name
 
@@ -171,6 +181,15 @@ async def _provide(settings: EngineSettings, host: str, name: str, private: bool
                 await _fetch(client, name, settings.cache, private)
                 details = await client.show(served)
     except (ResponseError, httpx.HTTPError, ConnectionError, ValueError) as error:
+        # Once a pull is streaming, Ollama can pass on its library's status only in the text.
+        if isinstance(error, ResponseError) and (
+            error.status_code == 412 or ": 412:" in str(error)
+        ):
+            raise OllamaTooOldError(
+                f"The Ollama at {shown(host)} is too old for {name}. "
+                + ("Run a newer one, and name it in OLLAMA_HOST" if private else "Update Ollama")
+                + ", or set ANNIE_OLLAMA_MODEL to another model."
+            ) from None
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         raise AnnieError(
             f"The Ollama at {shown(host)} could not get {name} ({ascii(cause)[1:-1]}). "
@@ -192,7 +211,7 @@ async def _provide(settings: EngineSettings, host: str, name: str, private: bool
         notes.append(
             (f"{default} could not be downloaded. " if failed else "")
             + f"{name} is a weak model: it misreads its memory and invents things. For a better "
-            f"one, set ANNIE_OLLAMA_MODEL to {MEDIUM} or {LARGE}, or use Claude."
+            f"one, set ANNIE_OLLAMA_MODEL to {MEDIUM}, {WITH_TOOLS} or {LARGE}, or use Claude."
         )
     return ChatModel(host, served, context, "tools" in abilities, private, notes)
 
@@ -205,8 +224,14 @@ async def _fetch(client: "AsyncClient", name: str, cache: Path, private: bool) -
             with disk_errors(cache):
                 lock = make_folder(store(cache)) / "store.lock"
                 await stack.enter_async_context(locks.acquire(lock))
-        if folder:
-            await _import(client, name, folder, store(cache) if private else None)
+        if small and folder:
+            weights = await _send_weights(client, folder, store(cache) if private else None)
+            await client.create(
+                _served_as(name),
+                files={smollm.WEIGHTS: weights},
+                template=smollm.template(small),
+                parameters={"stop": smollm.STOPS},
+            )
         else:
             await _pull(client, name)
 
@@ -223,17 +248,14 @@ async def _pull(client: "AsyncClient", name: str) -> None:
                 show(sum(received.values()))
 
 
-async def _import(client: "AsyncClient", name: str, folder: Path, own_store: Path | None) -> None:
+async def _send_weights(client: "AsyncClient", folder: Path, own_store: Path | None) -> str:
+    """See that the server has the weights, and return its name for them."""
     digest = (folder / smollm.DIGEST).read_text()
-    blob = own_store and make_folder(own_store / "blobs") / f"sha256-{digest}"
-    if blob:
+    if own_store:
         with suppress(OSError):  # a link saves a second copy, where the file system has links
+            blob = make_folder(own_store / "blobs") / f"sha256-{digest}"
             blob.hardlink_to(folder / smollm.WEIGHTS)
-    if not (blob and blob.exists()):
+    # Ollama breaks off the upload of a file that it has, and its client has no call to ask first.
+    if (await client._client.head(f"/api/blobs/sha256:{digest}")).status_code != 200:
         await client.create_blob(folder / smollm.WEIGHTS)
-    await client.create(
-        _served_as(name),
-        files={smollm.WEIGHTS: f"sha256:{digest}"},
-        template=smollm.TEMPLATE,
-        parameters={"stop": smollm.STOPS},
-    )
+    return f"sha256:{digest}"

@@ -14,15 +14,16 @@ from context_engine.embedded.lease import Server
 from context_engine.embedded.programs import Program, install
 from context_engine.settings import EngineSettings
 
+VERSIONS = ">=0.24,<0.25"  # those tested: how Ollama runs and caches a model changes between them
 # The server gets what it needs to find a GPU and to pull models, and none of Annie's keys.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "TMPDIR", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_", "CUDA_")
 
 
 def program() -> Program:
     gpu = hardware.detect().gpu
-    builds = {None: ("ollama * cpu*", 24), "cuda": ("ollama * cuda*", 554), "metal": ("ollama", 24)}
-    spec, size_mb = builds[gpu]
-    return Program("Ollama", f"ollama-{gpu or 'cpu'}", (spec,), size_mb, "OLLAMA_HOST")
+    build, size_mb = {None: ("cpu*", 24), "cuda": ("cuda*", 554), "metal": ("*", 24)}[gpu]
+    specs = (f"ollama {VERSIONS} {build}",)
+    return Program("Ollama", f"ollama-{gpu or 'cpu'}", specs, size_mb, "OLLAMA_HOST")
 
 
 def store(cache: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The database: the configured one, or else a private PostgreSQL with pgvector under the home."""
+"""The database: the configured one, or else a private PostgreSQL under the home."""
 
 import hashlib
 import os
@@ -24,9 +24,9 @@ from context_engine.settings import EngineSettings
 
 MAJOR = 18  # data files do not carry over to another major version
 POSTGRES = Program(
-    f"PostgreSQL {MAJOR} with pgvector",
+    f"PostgreSQL {MAJOR}",
     key=f"postgresql-{MAJOR}",
-    specs=(f"postgresql {MAJOR}.*", "pgvector >=0.8"),
+    specs=(f"postgresql {MAJOR}.*",),
     size_mb=42,
     setting="ANNIE_DATABASE_URL",
 )

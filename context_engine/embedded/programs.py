@@ -22,7 +22,7 @@ CHANNEL = "conda-forge"
 @dataclass(frozen=True)
 class Program:
     name: str
-    key: str  # its folder in the cache; other specs need another key
+    key: str  # its folder in the cache, where an earlier install is used whatever its specs were
     specs: tuple[str, ...]
     size_mb: int
     setting: str  # the variable that names a server to use instead

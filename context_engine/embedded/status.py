@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from context_engine.check import Check
@@ -19,47 +18,57 @@ _FIRST_START = "Start Annie once with a network, and she downloads it."
 
 
 def pending(settings: EngineSettings, *, chat: bool) -> list[tuple[str, int]]:
-    """Names and megabytes. A model whose size only Ollama's library knows is left out."""
-    programs = [] if settings.database_url else [POSTGRES]
-    models = []
-    if chat:
-        with suppress(AnnieError):  # the start itself reports it
-            host, name = ollama.find_server(settings), ollama.wanted(settings)
-            programs += [] if host else [ollama_server.program()]
-            if not ollama.has_model(settings, host, name):
-                if small := smollm.find(name):
-                    models.append((small.name, small.size_mb))
-                elif name == ollama.LARGE:
-                    models.append((name, ollama.LARGE_MB))
-    missing = [program for program in programs if not is_installed(program, settings.cache)]
-    return [(program.name, program.size_mb) for program in missing] + models
+    """Names and megabytes: of PostgreSQL and, with `chat`, of Ollama and its model."""
+    database = [] if settings.database_url else _missing(POSTGRES, settings.cache)
+    return database + (chat_pending(settings) if chat else [])
+
+
+def chat_pending(settings: EngineSettings) -> list[tuple[str, int]]:
+    """Ollama and its model. A model whose size only Ollama's library knows is left out."""
+    try:
+        host, name = ollama.find_server(settings), ollama.wanted(settings)
+    except AnnieError:  # the start itself reports it
+        return []
+    missing = [] if host else _missing(ollama_server.program(), settings.cache)
+    if not ollama.has_model(settings, host, name):
+        if small := smollm.find(name):
+            missing.append((small.name, small.size_mb))
+        elif name == ollama.LARGE:
+            missing.append((name, ollama.LARGE_MB))
+    return missing
 
 
 async def checks(settings: EngineSettings) -> list[Check]:
-    """The folders, the programs and the local chat model, as far as these settings need them."""
+    """The folders, and PostgreSQL if it is private. The model's provider has its own checks."""
     return await in_thread(lambda: list(_checks(settings)))
 
 
+def chat_checks(settings: EngineSettings) -> list[Check]:
+    """Ollama and its model. Blocks briefly."""
+    try:
+        host, name = ollama.find_server(settings), ollama.wanted(settings)
+    except AnnieError as error:
+        return [Check(name="Ollama", ok=False, detail="cannot be used", remedy=str(error))]
+    return [
+        Check(name="Ollama", ok=True, detail=f"answers at {ollama.shown(host)}")
+        if host
+        else _program(ollama_server.program(), settings.cache),
+        _present("Chat model", name, ollama.has_model(settings, host, name)),
+    ]
+
+
 def _checks(settings: EngineSettings) -> Iterator[Check]:
-    chat = settings.backend == "ollama"
+    downloads = pending(settings, chat=False) + settings.model.downloads()
     # A download and what is made from it lie side by side for a moment.
-    room_mb = 2 * sum(size_mb for _, size_mb in pending(settings, chat=chat))
+    room_mb = 2 * sum(size_mb for _, size_mb in downloads)
     yield _folder("Home", settings.home, "ANNIE_HOME", SPARE_MB, settings)
     yield _folder("Cache", settings.cache, "ANNIE_CACHE", room_mb, settings)
     if not settings.database_url:
         yield _program(POSTGRES, settings.cache)
-    if not chat:
-        return
-    try:
-        host, name = ollama.find_server(settings), ollama.wanted(settings)
-    except AnnieError as error:
-        yield Check(name="Ollama", ok=False, detail="cannot be used", remedy=str(error))
-        return
-    if host:
-        yield Check(name="Ollama", ok=True, detail=f"answers at {ollama.shown(host)}", remedy="")
-    else:
-        yield _program(ollama_server.program(), settings.cache)
-    yield _present("Chat model", name, ollama.has_model(settings, host, name))
+
+
+def _missing(program: Program, cache: Path) -> list[tuple[str, int]]:
+    return [] if is_installed(program, cache) else [(program.name, program.size_mb)]
 
 
 def _program(program: Program, cache: Path) -> Check:

@@ -9,12 +9,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from context_engine.embedded.downloads import Model, ensure, is_cached
+from context_engine.embedded.downloads import PINNED, Model, ensure, is_cached
 from context_engine.embedded.progress import announce
 from context_engine.errors import AnnieError
 
 WEIGHTS = random.Random(0).randbytes(300_000)
 MODEL = Model("A model", "maker/model", ("config.json", "onnx/weights"), 1)
+OLD, NEW = "a" * 40, "b" * 40
+COMMITS = {
+    OLD: {"config.json": b"{}", "onnx/weights": WEIGHTS},
+    NEW: {"config.json": b"[]", "onnx/weights": WEIGHTS[::-1]},
+}
+
+
+def files(cache):
+    return {name: (ensure(MODEL, cache) / name).read_bytes() for name in MODEL.files}
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -22,13 +31,18 @@ class Hub(BaseHTTPRequestHandler):
 
     def answer(self):
         hub = self.server
-        name = self.path.removeprefix("/maker/model/resolve/main/").removeprefix("/stored/")
-        if name not in hub.files:
+        place, name = self.path.removeprefix("/maker/model/").split("/", 1)
+        revision, name = name.split("/", 1)
+        revision = hub.main if revision == "main" else revision
+        if (data := hub.commits.get(revision, {}).get(name)) is None:
             return self.send_error(404)
-        data = hub.files[name]
-        if not self.path.startswith("/stored/"):
-            digest = hashlib.sha256(data).hexdigest()
-            return self.begin(302, {"Location": f"/stored/{name}", "X-Linked-Etag": f'"{digest}"'})
+        if place == "resolve":
+            headers = {
+                "Location": f"/maker/model/stored/{revision}/{name}",
+                "X-Linked-Etag": f'"{hashlib.sha256(data).hexdigest()}"',
+                "X-Repo-Commit": revision,
+            }
+            return self.begin(302, headers)
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.ranges else 0
         self.begin(206 if start else 200, {}, len(data) - start)
         if self.command == "GET":
@@ -58,7 +72,7 @@ def cut(size):
 @pytest.fixture
 def hub(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files = {"config.json": b"{}", "onnx/weights": WEIGHTS}
+        server.main, server.commits = OLD, dict(COMMITS)
         server.faults, server.sent, server.ranges = [], 0, True
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -106,9 +120,30 @@ def test_the_next_start_finishes_an_interrupted_download(hub, tmp_path, meanwhil
     assert not is_cached(MODEL, tmp_path)
     hub.ranges = meanwhile != "no ranges"
     if meanwhile == "new version":
-        hub.files["onnx/weights"] = WEIGHTS[::-1]
-    assert weights(tmp_path) == hub.files["onnx/weights"]
+        hub.main = NEW
+    assert files(tmp_path) == COMMITS[hub.main]
     assert hub.sent == (300_000 if meanwhile == "nothing" else 400_000)
+
+
+def test_a_version_published_during_a_download_is_not_mixed_in(hub, tmp_path):
+    def publish(body):
+        hub.main = NEW
+        return body[:1000]
+
+    hub.faults = [publish]
+    assert files(tmp_path) == COMMITS[OLD]
+
+
+def test_a_pinned_revision_is_fetched_and_a_mirror_without_it_says_so(
+    hub, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setitem(PINNED, "maker/model/", OLD)
+    hub.main = NEW
+    assert files(tmp_path / "hub") == COMMITS[OLD]
+    assert "revision" not in capsys.readouterr().err
+    del hub.commits[OLD]
+    assert files(tmp_path / "mirror") == COMMITS[NEW]
+    assert "lacks the tested revision of A model" in capsys.readouterr().err
 
 
 def test_a_damaged_file_is_refused_and_fetched_again(hub, tmp_path):

@@ -3,6 +3,8 @@ import socket
 
 import httpx
 import pytest
+import rattler
+from rattler.package import BuildString
 
 from context_engine.embedded import hardware, ollama, pending, smollm
 from context_engine.embedded.hardware import Hardware
@@ -41,10 +43,10 @@ async def opened(settings):
 @pytest.mark.parametrize(
     ("machine", "name"),
     [
-        (Hardware(8, 8.6, "metal"), "qwen3.5:4b"),
-        (Hardware(2, 16, "cuda"), "qwen3.5:4b"),
-        (Hardware(8, 8.1), "qwen3.5:4b"),
-        (Hardware(7, 32), "smollm2:1.7b"),
+        (Hardware(8, 8.6, "metal"), "qwen3:4b-instruct"),
+        (Hardware(2, 16, "cuda"), "qwen3:4b-instruct"),
+        (Hardware(6, 8.1), "qwen3:4b-instruct"),
+        (Hardware(5, 32), "smollm2:1.7b"),
         (Hardware(8, 6), "smollm2:1.7b"),
         (Hardware(4, 4), "smollm2:360m"),
         (Hardware(3, 32), "smollm2:360m"),
@@ -54,12 +56,18 @@ def test_the_default_model_fits_the_machine(machine, name):
     assert for_hardware(machine) == name
 
 
-@pytest.mark.parametrize(
-    ("gpu", "spec"), [(None, "ollama * cpu*"), ("cuda", "ollama * cuda*"), ("metal", "ollama")]
-)
-def test_the_build_follows_the_gpu(monkeypatch, gpu, spec):
+@pytest.mark.parametrize(("gpu", "build"), [(None, "cpu"), ("cuda", "cuda_129"), ("metal", "cpu")])
+def test_the_build_follows_the_gpu_and_is_a_tested_version(monkeypatch, gpu, build):
     monkeypatch.setattr(hardware, "detect", lambda: Hardware(8, 16, gpu))
-    assert program().specs == (spec,)
+    [spec] = map(rattler.MatchSpec, program().specs)
+
+    def takes(version, build):
+        build = BuildString(f"{build}_h1_0")
+        return spec.matches(rattler.PackageRecord("ollama", version, build, 0, "noarch"))
+
+    assert takes("0.24.0", build)
+    assert not takes("0.17.0", build) and not takes("0.33.0", build)
+    assert takes("0.24.0", "other") == (gpu == "metal")
 
 
 @pytest.mark.parametrize(
@@ -68,6 +76,10 @@ def test_the_build_follows_the_gpu(monkeypatch, gpu, spec):
         ("360M", "smollm2:360m"),
         ("SmolLM2-1.7B", "smollm2:1.7b"),
         ("SMOLLM2:135m", "smollm2:135m"),
+        ("SmolLM3-3B", "smollm3:3b"),
+        ("annie-smollm3:3b", "smollm3:3b"),
+        ("smollm2:3b", "smollm2:3b"),
+        ("smollm3:360m", "smollm3:360m"),
         ("smollm2:360m-instruct-fp16", "smollm2:360m-instruct-fp16"),
         ("someone/Model:Q4_K_M", "someone/Model:Q4_K_M"),
     ],
@@ -110,11 +122,11 @@ async def test_an_ollama_that_is_already_running_is_found(configure, fake, monke
 
 async def test_the_default_is_announced_and_pulled_once(configure, fake, workstation, capsys):
     settings = configure(OLLAMA_HOST=fake.url, ANNIE_DATABASE_URL="postgresql:///mine")
-    assert pending(settings, chat=True) == [("qwen3.5:4b", 3400)]
+    assert pending(settings, chat=True) == [("qwen3:4b-instruct", 2500)]
     for _ in range(2):
         model = await opened(settings)
-    assert (model.name, model.notes) == ("qwen3.5:4b", [])
-    assert capsys.readouterr().err.count("Downloading qwen3.5:4b") == 1
+    assert (model.name, model.notes) == ("qwen3:4b-instruct", [])
+    assert capsys.readouterr().err.count("Downloading qwen3:4b-instruct") == 1
     assert pending(settings, chat=True) == []
 
 
@@ -124,17 +136,36 @@ async def test_a_failed_default_falls_back_and_is_not_tried_at_every_start(
     fake.pull_error = "no route to host"
     first = await opened(configure(OLLAMA_HOST=fake.url))
     assert first.name == "annie-smollm2:360m"
-    assert "qwen3.5:4b could not be downloaded" in first.notes[0]
+    assert "qwen3:4b-instruct could not be downloaded" in first.notes[0]
     assert "weak" in first.notes[0]
     fake.pull_error = None
     assert await opened(configure()) == first
-    assert (await opened(configure(ANNIE_OLLAMA_MODEL="qwen3.5:4b"))).name == "qwen3.5:4b"
+    assert (
+        await opened(configure(ANNIE_OLLAMA_MODEL="qwen3:4b-instruct"))
+    ).name == "qwen3:4b-instruct"
+
+
+async def test_an_ollama_too_old_for_the_default_is_told_to_update_and_then_gets_it(
+    configure, fake, workstation, small_cache, capsys
+):
+    fake.pull_error = "pull model manifest: 412: \nThe model requires a newer version of Ollama."
+    assert (await opened(configure(OLLAMA_HOST=fake.url))).name == "annie-smollm2:360m"
+    assert "Update Ollama" in capsys.readouterr().err
+    fake.pull_error = None
+    assert (await opened(configure())).name == "qwen3:4b-instruct"
+
+
+async def test_weights_that_the_server_has_are_not_sent_again(configure, fake, small_cache):
+    settings = configure(OLLAMA_HOST=fake.url, ANNIE_OLLAMA_MODEL="360m")
+    del fake.models[(await opened(settings)).name]
+    (smollm.SIZES["360m"].folder(settings.cache) / smollm.WEIGHTS).unlink()  # nothing to send
+    assert (await opened(settings)).name in fake.models
 
 
 async def test_a_named_model_never_falls_back(configure, fake, small_cache):
     fake.pull_error = "file does not exist"
-    with pytest.raises(AnnieError, match=r"qwen3\.5:4b.*does not exist.*ANNIE_OLLAMA_MODEL"):
-        await opened(configure(OLLAMA_HOST=fake.url, ANNIE_OLLAMA_MODEL="qwen3.5:4b"))
+    with pytest.raises(AnnieError, match=r"qwen3:4b-instruct.*does not exist.*ANNIE_OLLAMA_MODEL"):
+        await opened(configure(OLLAMA_HOST=fake.url, ANNIE_OLLAMA_MODEL="qwen3:4b-instruct"))
     assert list(fake.models) == [fake.model]
 
 
@@ -147,8 +178,8 @@ async def test_a_model_that_cannot_chat_is_refused(configure, fake):
 def test_an_empty_cache_lists_everything_and_downloads_nothing(configure, home):
     settings = configure(ANNIE_CACHE=home / "cache", ANNIE_OLLAMA_MODEL="360m")
     names = [name for name, _ in pending(settings, chat=True)]
-    assert names == ["PostgreSQL 18 with pgvector", "Ollama", "SmolLM2-360M"]
-    assert pending(settings, chat=False) == [("PostgreSQL 18 with pgvector", 42)]
+    assert names == ["PostgreSQL 18", "Ollama", "SmolLM2-360M"]
+    assert pending(settings, chat=False) == [("PostgreSQL 18", 42)]
     assert not list(home.iterdir())
 
 

@@ -23,10 +23,8 @@ async def query(url, statement):
         await connection.close()
 
 
-async def test_it_is_postgres_18_with_pgvector(database_url):
+async def test_it_is_postgres_18(database_url):
     assert (await query(database_url, "SHOW server_version")).startswith("18.")
-    await query(database_url, "CREATE EXTENSION vector")
-    assert await query(database_url, "SELECT '[0,3]'::vector <-> '[4,0]'") == 5
 
 
 async def test_case_and_words_are_understood_beyond_ascii(database_url):

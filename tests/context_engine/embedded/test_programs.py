@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from context_engine.embedded.ollama_server import program
 from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install, is_installed
 from tests.waiting import until
@@ -30,6 +31,15 @@ async def test_a_killed_install_heals_when_two_starts_follow(
         await each.leave()
     assert capfd.readouterr().err.count("Downloading PostgreSQL") == 1
     assert not list(settings.cache.glob("programs/*.partial"))
+    assert not list(settings.cache.glob("programs/*/conda-meta/pgvector-*"))
+
+
+async def test_programs_that_an_earlier_release_installed_are_used_as_they_are(tmp_path, capsys):
+    for folder in ("postgresql-18", "ollama-cpu", "ollama-cuda", "ollama-metal"):
+        (tmp_path / "programs" / folder).mkdir(parents=True)
+    assert await install(POSTGRES, tmp_path) == tmp_path / "programs/postgresql-18/bin"
+    assert is_installed(program(), tmp_path)
+    assert not capsys.readouterr().err
 
 
 async def test_once_installed_no_downloader_is_imported(configure, holder):
@@ -56,5 +66,5 @@ def test_with_no_network_the_program_and_the_setting_are_named(home, no_network)
         "asyncio.run(programs.install(postgres.POSTGRES, pathlib.Path('cache').absolute()))"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "AnnieError: PostgreSQL 18 with pgvector is not in the cache" in result.stderr
+    assert "AnnieError: PostgreSQL 18 is not in the cache" in result.stderr
     assert "ANNIE_DATABASE_URL" in result.stderr

@@ -4,16 +4,18 @@ import shutil
 import pytest
 
 from context_engine.embedded import checks
+from context_engine.embedded.status import chat_checks
 from tests.fakes.ollama import FakeOllama
 
 
 async def failures(settings):
-    return {check.name: check.remedy for check in await checks(settings) if not check.ok}
+    found = await checks(settings) + chat_checks(settings)
+    return {check.name: check.remedy for check in found if not check.ok}
 
 
 async def test_a_fresh_machine_is_told_what_is_missing_and_nothing_is_written(configure, home):
     found = await failures(configure(ANNIE_CACHE=home / "cache", ANNIE_OLLAMA_MODEL="135m"))
-    assert set(found) == {"PostgreSQL 18 with pgvector", "Ollama", "Chat model"}
+    assert set(found) == {"PostgreSQL 18", "Ollama", "Chat model"}
     assert not list(home.iterdir())
 
 
