@@ -5,9 +5,9 @@ Usage: bootstrap.py [--dev] PROGRAM [ARGUMENT...]
 This runs on whatever Python the machine has, so it keeps to the standard library of Python 3.6.
 """
 
-import fcntl
 import hashlib
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -21,6 +21,7 @@ LOCK = ROOT / "requirements.lock"
 STAMP = VENV / "installed"
 OLDEST, TOO_NEW = (3, 11), (3, 15)  # the Pythons that every locked package has wheels for
 OLDEST_FOR_UV = (3, 8)
+OLDEST_MACOS = 14  # ONNX Runtime's only wheel for a Mac is for this, on Apple silicon
 VERSIONS = ">={}.{},<{}.{}".format(*OLDEST, *TOO_NEW)
 NO_PYTHON = (
     f"annie: needs Python {VERSIONS}. This is {sys.version.split()[0]}, and no other could be "
@@ -31,6 +32,29 @@ NO_PYTHON = (
 def succeeds(*command, quiet=False):
     out = subprocess.DEVNULL if quiet else sys.stderr
     return subprocess.call(list(map(str, command)), cwd=str(ROOT), stdout=out, stderr=out) == 0
+
+
+def answer(*command):
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    return done.stdout.decode().strip()
+
+
+def check_mac():
+    """Stop on a Mac that the locked packages have no wheels for."""
+    # Python's own answers will not do: an older build calls every recent macOS 10.16.
+    version = answer("/usr/bin/env", "SYSTEM_VERSION_COMPAT=0", "sw_vers", "-productVersion")
+    if platform.machine() != "arm64":
+        if answer("/usr/sbin/sysctl", "-n", "hw.optional.arm64") == "1":
+            sys.exit(
+                "annie: this Python runs as an Intel program, under Rosetta. Use a terminal and a "
+                "Python that are built for Apple silicon (https://www.python.org/downloads/)."
+            )
+        sys.exit(
+            "annie: on a Mac she needs Apple silicon, since ONNX Runtime is not built for Intel "
+            "Macs. Run her on Linux, which may be a virtual machine on this one."
+        )
+    if version and int(version.split(".")[0]) < OLDEST_MACOS:
+        sys.exit(f"annie: needs macOS {OLDEST_MACOS} or later, and this is {version}. Update it.")
 
 
 def find_python():
@@ -64,6 +88,8 @@ def find_uv(python):
 
 
 def install(dev):
+    if sys.platform == "darwin":
+        check_mac()
     print("annie: installing Python packages into .venv", file=sys.stderr)
     base = find_python()
     uv, python = find_uv(base), VENV / "bin" / "python"
@@ -76,6 +102,10 @@ def install(dev):
 
 
 def main():
+    if sys.platform == "win32":
+        sys.exit("annie: does not run on Windows itself. Run this inside WSL 2 (wsl --install).")
+    import fcntl  # which Windows lacks
+
     dev = sys.argv[1] == "--dev"
     program, *arguments = sys.argv[1 + dev :]
     # The path counts too: a virtual environment does not survive a move.

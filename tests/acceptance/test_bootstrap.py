@@ -1,4 +1,4 @@
-"""`scripts/run` under a Python that is too old for Annie."""
+"""`scripts/run` on a Python or a system that Annie cannot run on."""
 
 import runpy
 import sys
@@ -30,3 +30,29 @@ def test_a_newer_python_on_the_path_is_used(bootstrap, tmp_path):
 def test_with_no_newer_python_the_remedy_is_to_install_one(bootstrap):
     with pytest.raises(SystemExit, match=r"needs Python >=3\.11.*Install one"):
         bootstrap["find_uv"](bootstrap["find_python"]())
+
+
+@pytest.mark.parametrize(
+    ("machine", "silicon", "version", "told"),
+    [
+        ("x86_64", "", "15.2", "needs Apple silicon"),
+        ("x86_64", "1", "15.2", "under Rosetta"),
+        ("arm64", "1", "13.7.1", "needs macOS 14 or later, and this is 13.7.1"),
+        ("arm64", "1", "14.0", "needs Python"),  # the next step
+        ("arm64", "1", "26.1", "needs Python"),
+    ],
+)
+def test_a_mac_that_cannot_install_is_told_why(
+    bootstrap, monkeypatch, machine, silicon, version, told
+):
+    bootstrap["answer"] = lambda *command: version if "sw_vers" in command else silicon
+    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    with pytest.raises(SystemExit, match=told):
+        bootstrap["install"](dev=False)
+
+
+def test_windows_is_sent_to_wsl(bootstrap, monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(SystemExit, match="WSL"):
+        bootstrap["main"]()
