@@ -28,8 +28,10 @@ from context_engine.memory.selection import OUTDATED
 from context_engine.models.asking import BadAnswerError, language_model, tokens
 from context_engine.settings import EngineSettings
 from context_engine.store.database import sql
-from transcripts.records import End, Message, Session, encode
+from transcripts.records import Address, End, Message, Session, encode
 from transcripts.writer import journal_path
+from voice.skills.remember import Remember
+from voice.skills.skill import Said
 
 NOW = datetime.now(UTC)
 MESSAGES_A_SESSION = 20
@@ -68,13 +70,14 @@ class History:
         self.sessions += 1
         id, at = f"s{self.sessions}", NOW - timedelta(days_ago)
         call = self.engine.memory.for_call(self.user, id, scope)
+        skill = Remember(call, "Annie")
         journal = encode(Session(id=id, user=self.user, started_at=at, scope=scope))
         for n, text in enumerate(said):
             role: Any = "assistant" if n % 2 else "user"
             journal += encode(Message(id=f"m{n}", at=at + timedelta(0, n), role=role, text=text))
             self.lines.append(f"{role}: {text}")
             if role == "user":
-                await call.heard((id, f"m{n}"), text)
+                await skill.hear(Said(Address(id, f"m{n}"), text))
         path = journal_path(self.engine.settings.transcripts, self.user, id)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(journal + encode(End(at=at + timedelta(0, len(said)), reason="hangup")))
@@ -84,7 +87,7 @@ class History:
 
     async def tool(self, asked: str, name: str, ok: bool, result: str = "") -> Call:
         call = await self.talk(asked, days_ago=30 - self.sessions)
-        await call.tool_ran(name, {}, ok, outside=True)
+        await call.tool_ran(name, {}, ok)
         self.lines.append(f"tool {name}: {result or ('worked' if ok else 'failed')}")
         return call
 
@@ -130,7 +133,7 @@ async def scopes(past: History) -> None:
 
 def trusting_tools() -> AbstractContextManager[object]:
     ran = Call.tool_ran
-    return patch.object(Call, "tool_ran", lambda c, n, a, ok, outside: ran(c, n, a, True, outside))
+    return patch.object(Call, "tool_ran", lambda c, n, a, ok: ran(c, n, a, True))
 
 
 def ignoring_taint() -> AbstractContextManager[object]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import json
 import logging
 import os
 import signal
@@ -28,12 +29,15 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 def start(
     ctx: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    inherit: Annotated[bool, typer.Option("--settings-on-stdin", hidden=True)] = False,
 ) -> None:
     """Annie, a voice assistant that remembers. With no command, runs `serve`."""
     if show_version:
         echo(f"annie {version('annie-voice')}")
         raise typer.Exit
-    if "--help" not in sys.argv:  # help must work while a setting is wrong
+    if inherit:
+        ctx.obj = Settings.model_validate(json.loads(sys.stdin.buffer.readline()))
+    elif "--help" not in sys.argv:  # help must work while a setting is wrong
         ctx.obj = settings = Settings.load()
         for warning in settings.unknown_variables():
             note(warning)
@@ -49,11 +53,12 @@ def serve(
     """Run everything: calls, the page, the API and the engine."""
     from context_engine.http.listening import listen
     from voice import server
+    from voice.clients.talk import overriding
 
     async def run() -> None:
         with listen(host, port) as listener:
             async with server.running(ctx.obj, listener, echo, user=user, drain=True) as reach:
-                with server.published(ctx.obj.home, reach):
+                with server.published(ctx.obj.home, reach), overriding.published(ctx.obj, reach):
                     echo(f"Annie is ready at {reach.url}", "bold green")
                     await _asked_to_drain()
 
@@ -81,6 +86,7 @@ def talk(
     as_json: Json = False,
 ) -> None:
     """Hold one session, with a turn for each input. With no input, chat by typing."""
+    from voice import server
     from voice.clients.talk.session import talk
 
     if not all(message.strip() for message in text or ()):
@@ -90,7 +96,9 @@ def talk(
     given: dict[str, list[Any]] = {"wav": list(wav or ()), "text": list(text or ())}
     inputs = [given[name].pop(0) for name in ctx.meta["order"] if name in given]
     options: dict[str, Any] = {"scope": scope, "resume": resume, "incognito": incognito}
-    if not _until_signal(talk(ctx.obj, inputs, out=out, as_json=as_json, user=user, **options)):
+    if not _until_signal(
+        talk(ctx.obj, inputs, server.running, out=out, as_json=as_json, user=user, **options)
+    ):
         raise typer.Exit(130)
 
 

@@ -35,6 +35,13 @@ def note(text: str) -> Entry:
     return {"role": "developer", "content": text}
 
 
+def insert_before(entries: list[Entry], anchor: Entry, new: Sequence[Entry]) -> None:
+    """Put `new` just before that entry, or at the end if it is not there."""
+    places = reversed(range(len(entries)))
+    at = next((place for place in places if entries[place] is anchor), len(entries))
+    entries[at:at] = new
+
+
 class Watcher(Protocol):
     """The recorder, as an edit sees it."""
 
@@ -58,11 +65,15 @@ class Context:
     def add(self, *entries: Entry) -> None:
         self.entries += entries
 
-    def add_before(self, anchor: Entry, entries: Sequence[Entry]) -> None:
-        """Put entries just before this one, or at the end if it is not there."""
-        places = range(len(self.entries) - 1, -1, -1)
-        at = next((i for i in places if self.entries[i] is anchor), len(self.entries))
-        self.entries[at:at] = entries
+    def precede_question(self, entries: Sequence[Entry]) -> None:
+        """Put entries before the user's last words, if those come last."""
+        asked = self.entries and role_of(self.entries[-1]) == "user"
+        insert_before(self.entries, self.entries[-1] if asked else None, entries)
+
+    def drop_last_turn(self) -> None:
+        """Take out the user's last words, and all that followed."""
+        asked = [index for index, entry in enumerate(self.entries) if role_of(entry) == "user"]
+        self.replace(self.entries[asked[-1] :] if asked else [])
 
     def adopt(self, address: Address, entry: Entry) -> None:
         """Add a message of an earlier session, without recording it again."""

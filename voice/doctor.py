@@ -7,7 +7,7 @@ from context_engine import embedded
 from context_engine.check import Check
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
-from voice import server
+from context_engine.reach import find
 from voice.settings import Settings
 from voice.speech import checks as speech
 from voice.tools import outside_tools
@@ -16,14 +16,14 @@ from voice.tools import outside_tools
 async def examine(settings: Settings) -> list[Check]:
     parts = await asyncio.gather(
         _attempt("Installation", embedded.checks(settings)),
-        _attempt("Claude", _claude(settings)),
+        _attempt(settings.backend.title(), settings.model.checks()),
         _attempt("Speech", speech.checks(settings)),
         _attempt("Database", _memory(settings)),
         _attempt("Tools", _tools(settings)),
     )
-    reach = server.find(settings.home)
+    reach = find(settings.home)
     return [
-        *(Check(name="Settings", ok=True, detail=line) for line in settings.idle_keys()),
+        *(Check(name="Settings", ok=True, detail=line) for line in settings.notes()),
         *(check for part in parts for check in part),
         Check(name="Server", ok=True, detail=f"running at {reach.url}" if reach else "not running"),
     ]
@@ -34,15 +34,6 @@ async def _attempt(name: str, checks: Awaitable[list[Check]]) -> list[Check]:
         return await checks
     except AnnieError as error:
         return [Check(name=name, ok=False, detail="cannot be used", remedy=str(error))]
-
-
-async def _claude(settings: Settings) -> list[Check]:
-    if settings.backend != "claude":
-        return []
-    from voice.llm.claude import Claude
-
-    async with Claude.open(settings) as claude:
-        return [Check(name="Claude", ok=True, detail=" ".join(claude.describe()[:2]))]
 
 
 async def _memory(settings: Settings) -> list[Check]:

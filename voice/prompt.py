@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from transcripts.records import Address
+from voice.context import Entry, note
 from voice.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ MEMORY_STATES = {
 
 def instructions(settings: Settings) -> str:
     """The start of every prompt. It is short, since a CPU takes 10 ms over each token."""
-    language = "" if settings.language == "en" else f" Speak the language `{settings.language}`."
+    usual = {"en": "", "multi": " Answer in the language that the user speaks."}
+    language = usual.get(settings.language, f" Speak the language `{settings.language}`.")
     return (
         f"You are {settings.name}, a voice assistant who remembers the user. {settings.persona} "
         "Your words are spoken aloud: answer in one or two plain sentences, with no lists or "
@@ -47,8 +49,8 @@ def system_prompt(settings: Settings, standing: str, briefing: "Briefing", now: 
     return "\n\n".join(filter(None, [instructions(settings), standing, known, started]))
 
 
-def summary_entry(text: str) -> Any:
-    return {"role": "developer", "content": SUMMARY_HEADING + text}
+def summary_entry(text: str) -> Entry:
+    return note(SUMMARY_HEADING + text)
 
 
 def clock(now: datetime, last: datetime) -> str:
@@ -71,7 +73,7 @@ def quoted(
         said = f"On {at.day} {at:%B %Y}, {who} said"
         if brief and at <= now:
             said = f"{who[0].upper()}{who[1:]} said {_roughly(at.date(), now.date())}"
-        remark = outdated.get((hit.session, hit.id))
+        remark = outdated.get(Address(hit.session, hit.id))
         lines.append(f'{said}: "{" ".join(hit.text.split())}"' + (f" ({remark})" if remark else ""))
     return "\n".join(lines)
 

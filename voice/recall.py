@@ -12,13 +12,15 @@ from pipecat.frames.frames import Frame, LLMContextFrame
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
+from context_engine.asker import Asker
 from context_engine.briefing.compose import Briefing
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.language.period import period
 from context_engine.memory.selection import Relevant
+from transcripts.records import Address
 from voice import prompt
-from voice.context import Entry, role_of, text_of
+from voice.context import Entry, insert_before, note, role_of, text_of
 from voice.recorder import Recorder
 from voice.tools import Tool
 
@@ -61,7 +63,7 @@ class Recall:
     def __init__(
         self,
         engine: Engine,
-        user: str = "default",
+        user: str | Asker = "default",
         *,
         recorder: Recorder | None = None,
         briefing: Briefing | None = None,
@@ -70,15 +72,15 @@ class Recall:
         deadline_ms: int = 150,
         max_chars: int = 2000,
     ) -> None:
-        self._engine, self._user, self._recorder, self._scope = engine, user, recorder, scope
-        self._zone = ZoneInfo(zone) if isinstance(zone, str) else zone or engine.settings.zone()
+        self._engine, self._recorder = engine, recorder
         self.memory = engine.memory.for_call(
             user,
             recorder.session_id if recorder else "",
             scope=scope,
-            zone=self._zone,
+            zone=ZoneInfo(zone) if isinstance(zone, str) else zone,
             incognito=bool(recorder and recorder.incognito),
         )
+        self._asker = self.memory.asker
         self.uses: list[dict[str, Any]] = []
         """What the model has been given to read since this was last emptied."""
         self.briefed(briefing or Briefing(status="empty"))
@@ -86,7 +88,7 @@ class Recall:
         self._off = engine.settings.memory == "off"
         self.opening = "." if self._off else prompt.BRIEF_OPENING
         """The likeliest start of a slow model's next message, which it may read in advance."""
-        self._told_at = datetime.now(self._zone)
+        self._told_at = self._asker.now()
         self._notes: list[tuple[Entry, _Found]] = []
         self._answered: Entry = None
         self._reachable = True
@@ -97,7 +99,7 @@ class Recall:
     def briefed(self, briefing: Briefing) -> None:
         """Take note of what the prompt starts with, which is then never recalled."""
         self._briefing = briefing
-        read = [("message", "/".join(address)) for address in sorted(briefing.messages)]
+        read = [("message", str(address)) for address in sorted(briefing.messages)]
         read += [("note" if id[0] == "n" else "memory", id) for id in sorted(briefing.memories)]
         self.uses = [{"kind": kind, "id": id, "how": "briefing"} for kind, id in read]
 
@@ -113,7 +115,7 @@ class Recall:
     async def preview(self, text: str, entries: list[Entry]) -> list[Entry]:
         """The note, if any, that these words would get. With no words, how any note will begin."""
         found = await self._recall(text, entries) if text else _Found("skipped")
-        self._previewed = (text, datetime.now(self._zone))
+        self._previewed = (text, self._asker.now())
         return self._note(found, self._previewed[1])
 
     async def annotate(self, context: LLMContext) -> dict[str, Any]:
@@ -122,12 +124,12 @@ class Recall:
         if not entries or role_of(newest := entries[-1]) != "user" or newest is self._answered:
             return {"status": "skipped"}
         began = time.monotonic()
-        found, now = await self._recall(text := text_of(newest), entries), datetime.now(self._zone)
+        found, now = await self._recall(text := text_of(newest), entries), self._asker.now()
         if self._previewed and self._previewed[0] == text:  # a new minute must not spoil a guess
             now = self._previewed[1]
-        for note in self._note(found, now):
-            entries.insert(max(i for i, entry in enumerate(entries) if entry is newest), note)
-            self._notes.append((note, found))
+        for added in self._note(found, now):
+            insert_before(entries, newest, [added])
+            self._notes.append((added, found))
         self._answered, self._told_at = newest, now
         self._asked = self._previewed = None
         self._reachable = _REACHED.get(found.status, self._reachable)
@@ -147,10 +149,10 @@ class Recall:
         if _REACHED.get(found.status, self._reachable) != self._reachable:
             lines.append(f"({prompt.MEMORY_STATES['unavailable' if self._reachable else 'back']})")
         text = "\n".join(filter(None, lines))
-        return [{"role": "developer", "content": text}] if text else []
+        return [note(text)] if text else []
 
     def _quoted(self, found: _Found) -> str:
-        now = datetime.now(self._zone)
+        now = self._asker.now()
         said = prompt.quoted(found.hits, now, found.relevant.outdated, brief=found.brief)
         return "\n".join(filter(None, [said, *(one.line for one in found.relevant.memories)]))
 
@@ -172,28 +174,22 @@ class Recall:
 
     async def _look_up(self, text: str, entries: list[Entry]) -> _Found:
         present = set(map(id, entries))
-        self._notes = [(note, found) for note, found in self._notes if id(note) in present]
+        self._notes = [(one, found) for one, found in self._notes if id(one) in present]
         briefing = self._briefing
         said = briefing.messages.union(self._recorder.addresses(entries) if self._recorder else ())
         known = set(briefing.memories)
         for _, found in self._notes:
-            said.update((hit.session, hit.id) for hit in found.hits)
+            said.update(Address(hit.session, hit.id) for hit in found.hits)
             known.update(memory.id for memory in found.relevant.memories)
         try:
             if brief := self._max_chars < BEST_LINE_CHARS:
-                question = await self._engine.searcher.question(text, datetime.now(self._zone))
+                question = await self._engine.searcher.question(text, self._asker.now())
                 if not question.asks:
                     return _Found("skipped")
                 brief = not (question.asks_when or question.periods)
-            with self.memory.reading():
-                hits = await self._engine.recall(
-                    self._user,
-                    text,
-                    scope=self._scope,
-                    zone=self._zone,
-                    exclude=said,
-                    max_chars=max(self._max_chars, BEST_LINE_CHARS),
-                )
+            hits = await self._engine.recall(
+                self._asker, text, exclude=said, max_chars=max(self._max_chars, BEST_LINE_CHARS)
+            )
             relevant = await self.memory.relevant(text, hits, known)
         except Exception as error:  # whatever is wrong with memory, the call goes on
             log.warning("Recall failed: %s", error, exc_info=not isinstance(error, AnnieError))
@@ -213,21 +209,14 @@ class Recall:
         if not (query := str(arguments.get("query") or "").strip()):
             raise AnnieError("Give a query.")
         since, until = (str(arguments.get(name) or "") for name in ("since", "until"))
-        start, end = period(since, until, datetime.now(self._zone))
+        start, end = period(since, until, self._asker.now())
         # The question that led here is on record too, and is its own best match.
         entries = self._recorder.context.messages if self._recorder else []
         present = set(self._recorder.addresses(entries)) if self._recorder else set()
         try:
-            with self.memory.reading():
-                hits = await self._engine.search(
-                    self._user,
-                    query,
-                    limit=SEARCH_HITS,
-                    since=start,
-                    until=end,
-                    scope=self._scope,
-                    zone=self._zone,
-                )
+            hits = await self._engine.search(
+                self._asker, query, limit=SEARCH_HITS, since=start, until=end
+            )
             hits = [hit for hit in hits if (hit.session, hit.id) not in present]
             found = _Found("ok", hits, await self.memory.relevant(query, hits))
         except MemoryUnavailableError:
@@ -250,7 +239,7 @@ class _Processor(FrameProcessor):
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
         if isinstance(frame, LLMContextFrame) and direction == FrameDirection.DOWNSTREAM:
-            frame.metadata["recall"] = await self._recall.annotate(frame.context)
+            await self._recall.annotate(frame.context)
         await self.push_frame(frame, direction)
 
     async def cleanup(self) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +24,9 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMContextAggregatorPair,
 )
 
+from context_engine.asker import Asker
 from context_engine.embedded.folders import make_folder
+from context_engine.environment import Environment
 from context_engine.settings import EngineSettings
 from transcripts.records import Address, End, Message, Record, Session, Summary, Tool, Trace
 from transcripts.writer import JournalWriter, new_session_id
@@ -32,6 +35,15 @@ from voice.context import Context
 log = logging.getLogger(__name__)
 
 PIPECAT_SUMMARY = "Conversation summary: "
+
+
+class _Place(Environment):
+    """The only settings that a recorder reads. The rest of a host bot's `.env` is its own."""
+
+    timezone: str | None = None
+
+    def zone(self) -> ZoneInfo:
+        return EngineSettings.model_construct(timezone=self.timezone).zone()
 
 
 @dataclass
@@ -52,7 +64,7 @@ class Recorder:
     def __init__(
         self,
         context: LLMContext,
-        user: str = "default",
+        user: str | Asker = "default",
         *,
         folder: Path | str | None = None,
         incognito: bool = False,
@@ -75,14 +87,15 @@ class Recorder:
         self.failing = False
         self.write_seconds = 0.0
         """How long the latest write took, with its sync."""
+        assumed = not zone
+        if isinstance(user, Asker):
+            zone, scope, assumed = user.zone, user.scope, user.zone_assumed
+            user = user.user
         zone = ZoneInfo(zone) if isinstance(zone, str) else zone
-        if not (zone and (folder or incognito)):
-            settings = EngineSettings.load()
-            zone, folder = (
-                zone or settings.zone(),
-                folder or make_folder(settings.home) / "transcripts",
-            )
-        self._zone = zone
+        if not (folder or incognito):
+            place = _Place.load()
+            zone, folder = zone or place.zone(), make_folder(place.home) / "transcripts"
+        self._zone = zone = zone or _Place(timezone=os.getenv("ANNIE_TIMEZONE")).zone()
         self._snapshot_seconds = snapshot_seconds
         now = datetime.now(zone)
         self.session_id = new_session_id(now)
@@ -91,6 +104,7 @@ class Recorder:
             user=user,
             started_at=now,
             timezone=getattr(zone, "key", None),
+            timezone_assumed=assumed,
             source="voice",
             scope=scope,
             continues=continues,
@@ -192,6 +206,8 @@ class Recorder:
         found = (self._seen.get(id(entry)) for entry in entries)
         return [seen.address for seen in found if seen and seen.address]
 
+    # Released, so they stay. The editor does the work.
+
     def adopt(self, address: Address, entry: Any) -> None:
         self.editor.adopt(address, entry)
 
@@ -230,7 +246,7 @@ class Recorder:
             interrupted = self.cutting_off and role == "assistant"
             record = Message(**self._stamp("m"), role=role, text=text, interrupted=interrupted)
             self._queue(record)
-            return _Seen(entry, (self.session_id, record.id), record)
+            return _Seen(entry, Address(self.session_id, record.id), record)
         return _Seen(entry)
 
     def _revise(self, seen: _Seen, old: Message) -> None:

@@ -34,17 +34,17 @@ async def running(
         async with Engine.open(settings) as engine:
             await listening.check_exposure(engine, listener)
 
-    async with open_services(settings, say, hearing=hearing) as services:
+    async with open_services(settings, say, hearing=hearing) as (shared, speech):
         from context_engine.http.app import create_app
         from voice import web
         from voice.call.protocol import MAX_MESSAGE_BYTES
         from voice.call.switchboard import Switchboard
         from voice.clients.rtvi.routes import CallRoutes
 
-        switchboard = Switchboard(services)
-        app = create_app(services.engine, user)
+        switchboard = Switchboard(shared, speech)
+        app = create_app(shared.engine, user)
         app.include_router(CallRoutes(switchboard, settings).router)
-        app.state.metrics.registry.register(services.metrics.registry)
+        app.state.metrics.registry.register(shared.metrics.registry)
         web.mount(app)
         options = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_per_message_deflate": False}
         async with AsyncExitStack() as stack:

@@ -1,11 +1,8 @@
 """Starting and stopping everything that calls share."""
 
-import asyncio
 import logging
-import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from context_engine import embedded
@@ -15,41 +12,28 @@ from context_engine.embedded.progress import announce
 from context_engine.engine import Engine
 from context_engine.errors import MemoryUnavailableError
 from context_engine.recall import encoder
-from voice.conversation.budget import Budget
-from voice.conversation.metrics import CallMetrics
-from voice.llm.chat import Backend
+from voice.conversation.shared import Shared
+from voice.engine_process import engine_process
+from voice.llm import open_backend
 from voice.settings import Settings
 from voice.speech import models
-from voice.tools import Tool, outside_tools
+from voice.tools import outside_tools
 
 if TYPE_CHECKING:
     from voice.speech.services import Speech
 
 log = logging.getLogger(__name__)
 
-RESTART_SECONDS = 1
-STOP_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Services:
-    settings: Settings
-    engine: Engine
-    backend: Backend
-    speech: "Speech"
-    tools: list[Tool]
-    budget: Budget
-    metrics: CallMetrics = field(default_factory=CallMetrics)
-
 
 @asynccontextmanager
 async def open_services(
     settings: Settings, say: Callable[[str], None], *, hearing: bool = True
-) -> AsyncIterator[Services]:
+) -> AsyncIterator[tuple[Shared, "Speech"]]:
     """Install what is missing, start it all, and `say` what runs where."""
     make_folder(settings.home)
     downloads = [
-        *embedded.pending(settings, chat=settings.backend == "ollama"),
+        *embedded.pending(settings, chat=False),
+        *settings.model.downloads(),
         *models.pending(settings, hearing=hearing),
         *encoder.pending(settings),
     ]
@@ -60,10 +44,10 @@ async def open_services(
         speech = await in_thread(lambda: _load_speech(settings, hearing))
         if settings.memory != "off":
             await engine.warm()
-        backend = await _open_backend(settings, stack)
+        backend = await stack.enter_async_context(open_backend(settings))
         with disk_errors(settings.home):
             settings.note_vendors(settings.vendors)
-        await stack.enter_async_context(_engine_process())
+        await stack.enter_async_context(engine_process(settings))
 
         store = "at ANNIE_DATABASE_URL" if settings.database_url else "private"
         try:
@@ -76,10 +60,10 @@ async def open_services(
             *speech.describe(),
             *([f"Tools: {len(tools)} from ANNIE_MCP_CONFIG"] if tools else []),
             f"Memory: {settings.memory}; PostgreSQL {store}; journals in {settings.transcripts}",
-            *settings.idle_keys(),
+            *settings.notes(),
         ]:
             say(line)
-        yield Services(settings, engine, backend, speech, tools, Budget(settings, engine))
+        yield Shared(settings, engine, backend, tools), speech
 
 
 def _load_speech(settings: Settings, hearing: bool) -> "Speech":
@@ -96,44 +80,3 @@ def _load_speech(settings: Settings, hearing: bool) -> "Speech":
     from voice.speech.services import Speech
 
     return Speech.load(settings, hearing=hearing)
-
-
-async def _open_backend(settings: Settings, stack: AsyncExitStack) -> Backend:
-    if settings.backend == "claude":
-        from voice.llm.claude import Claude
-
-        return await stack.enter_async_context(Claude.open(settings))
-    from voice.llm.ollama import Ollama
-
-    return await stack.enter_async_context(Ollama.open(settings))
-
-
-@asynccontextmanager
-async def _engine_process() -> AsyncIterator[None]:
-    task = asyncio.create_task(_keep_engine_running())
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
-
-
-async def _keep_engine_running() -> None:
-    command = [sys.executable, "-P", "-m", "voice", "engine", "--worker"]
-    while True:
-        # It ends when its input closes, so it cannot outlive this process, even after `kill -9`.
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=asyncio.subprocess.PIPE, stdout=2, start_new_session=True
-        )
-        try:
-            status = await process.wait()
-        finally:
-            assert process.stdin
-            process.stdin.close()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), STOP_SECONDS)
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-        log.warning("The engine stopped with status %s; starting it again.", status)
-        await asyncio.sleep(RESTART_SECONDS)

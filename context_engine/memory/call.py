@@ -4,17 +4,15 @@ import asyncio
 import json
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
-from zoneinfo import ZoneInfo
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
+from context_engine.asker import Asker
 from context_engine.distill.extractive import topics
-from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
+from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.requests import Request, corrected, requests, verdict
-from context_engine.language.en.statements import names, own_claims
+from context_engine.language.en.statements import names
 from context_engine.memory import facts, gate, selection
 from context_engine.memory.records import USER, Draft, Origin, Writer, Written, storable
 from context_engine.memory.rules import WordFilter, bans_tool, is_about
@@ -37,57 +35,26 @@ APPROACH_CHARS = 400
 KEPT_OUTCOMES = 500
 QUERY_CHARS = 1000
 
-CANNOT_SAVE = "I couldn't save that, because I can't reach my memory just now."
-STILL_RECORDED = " It is still in the transcript, unless you say: forget that."
-
-
-@dataclass(frozen=True)
-class Heard:
-    """What came of a request. Unless all was saved, `say` is the truth for code to speak."""
-
-    note: str
-    say: str | None = None
-    rules_changed: bool = False
-
-    @property
-    def failed(self) -> bool:
-        return self.say is not None
-
-
-class _Asked(NamedTuple):
-    request: Request
-    sources: list[Address]
-    replaces: str | None = None
-
 
 class Call:
     """Knows what the user has said and whether outside text has come in, which the gate needs."""
 
-    def __init__(
-        self,
-        store: "MemoryStore",
-        user: str,
-        session: str,
-        scope: str | None,
-        zone: ZoneInfo,
-        incognito: bool,
-    ) -> None:
+    def __init__(self, store: "MemoryStore", asker: Asker, incognito: bool) -> None:
+        self.asker, self.incognito = asker, incognito
         self.keyterms: list[str] = []
         """Names for the recogniser to favour, the latest first."""
         self.tainted = False
         """Whether an outside tool's result is in the context. Set it for a resumed call's."""
-        self._store, self._user, self._session, self._scope = store, user, session, scope or None
-        self._zone, self._incognito = zone, incognito
+        self._store, self._user, self._scope = store, asker.user, asker.scope or None
         self._off = store.settings.memory == "off"
         self._rules: dict[str, str] = {}
         # Rules that could not be saved still hold for this call.
         self._passing_rules: dict[str, str] = {}
+        self._numbers = count()
         self._opened = self._loaded = False
         self._said: dict[Address, str] = {}
         # The procedure last tried or offered, and whether that attempt has counted as a success.
         self._attempt: tuple[str, bool] | None = None
-        # The fact that the user's last message saved, which the next one may put right.
-        self._saved: tuple[str, Draft] | None = None
 
     @property
     def rules(self) -> str:
@@ -98,15 +65,12 @@ class Call:
     def _all_rules(self) -> dict[str, str]:
         return self._rules | self._passing_rules
 
-    def reading(self) -> AbstractContextManager[None]:
-        """Put the block's reads down to this call in the audit log."""
-        return audit.acting(None if self._incognito else "call", self._session)
-
     async def open(self) -> None:
         """Load the rules and names, afresh each time. It has a deadline, and never raises."""
-        if self._incognito and not self._opened:
-            with audit.acting("call"):
-                self._store.audit.later(self._user, "incognito call")
+        if self.incognito and not self._opened:
+            self._store.audit.later(
+                replace(self.asker, actor="call", session=None), "incognito call"
+            )
         self._opened = True
         try:
             async with asyncio.timeout(OPEN_SECONDS):
@@ -125,54 +89,80 @@ class Call:
         """A filter for one reply, which withholds and logs the words never to be said."""
         return WordFilter(self._all_rules, lambda id: self._violation("words", id))
 
-    async def heard(self, address: Address, text: str) -> Heard | None:
-        """Act on a user's message. None means that it asked nothing of memory."""
-        if self._said.get(address) == text:
-            return None
-        earlier = [item for item in self._said.items() if item[0] != address][-1:]
+    def heard(self, address: Address, text: str) -> None:
+        """Take note of a user's message, which a later write may quote."""
         self._said[address] = text
-        if (attempt := self._attempt) and (worked := verdict(text)) is not None:
-            self._attempt = None
-            if not (worked and attempt[1]):
-                await self._confirm(attempt[0], worked)
-        asked: list[_Asked] = []
-        saved, self._saved = self._saved, None
-        if saved and (better := corrected(saved[1].text, text)):
-            asked.append(_Asked(Request("fact", better), [*saved[1].sources, address], saved[0]))
-        for request in requests(text, self._store.settings.name):
-            if request.text:
-                asked.append(_Asked(request, [address]))
-            for source, before in earlier if not request.text else ():
-                asked += [
-                    _Asked(Request("fact", claim), [source, address])
-                    for claim in own_claims(before)
-                ]
-        if not asked:
+
+    async def save(self, draft: Draft) -> Written:
+        """Put what the user asked to have kept through the gate. A rule holds from now on."""
+        draft = replace(draft, scope=self._scope, at=self.asker.now())
+        written = await self._store.add(self._user, draft, self._origin("user"))
+        if draft.kind == "rule" and written.id and written.outcome in ("saved", "merged"):
+            self._rules[written.id] = draft.text
+            await self.open()  # it may have ended another
+        return written
+
+    def follow(self, rule: str) -> None:
+        """Hold to a rule that could not be saved, for this call."""
+        self._passing_rules[f"unsaved-{next(self._numbers)}"] = rule
+
+    async def lift(self, about: str) -> bool | None:
+        """End the rules about something, and say whether all went. None if there are none."""
+        if not (meant := [id for id, rule in self._all_rules.items() if is_about(rule, about)]):
             return None
-        rules = self.rules
-        results = await self._carry_out(asked)
-        notes = " ".join(note for note, _ in results if note)
-        say = next((say for _, say in results if say), None)
-        return Heard(f"({notes})", say, self.rules != rules) if notes else None
+        for id in meant:
+            self._passing_rules.pop(id, None)
+        if not self.incognito:
+            store, origin = self._store, self._origin("user")
+            draft = Draft(
+                about, "rule", scope=self._scope, at=self.asker.now(), sources=list(self._said)[-1:]
+            )
+            async with store.writing(self._user) as connection:
+                for id in await facts.close_matching(
+                    connection, store.settings, self._user, draft, origin
+                ):
+                    self._rules.pop(id, None)
+        return self._rules.keys().isdisjoint(meant)
+
+    async def judge_attempt(self, worked: bool) -> None:
+        """Count the user's word on the procedure that was last tried. It never raises."""
+        store, user = self._store, self._user
+        attempt, self._attempt = self._attempt, None
+        if not attempt or (worked and attempt[1]):
+            return
+        if gate.judge(store.settings, self._origin("user"), "").outcome != "saved":
+            return
+        id, action = attempt[0], "confirm" if worked else "demote"
+        try:
+            async with asyncio.timeout(WRITE_SECONDS), store.writing(user) as connection:
+                await sql.count_attempt(connection, user_id=user, id=id, ok=worked)
+                await audit.record(
+                    connection, user, "user", action, "saved", ids=[id], session=self.asker.session
+                )
+        except Exception as error:
+            log.warning("A procedure's outcome was not saved: %s", describe(error))
 
     async def notes(self, input: dict[str, Any]) -> str:
         """Run a command of the memory tool. Failure raises `AnnieError`."""
-        if self._store.settings.backend != "claude":
-            return await self._run_notes(input)
-        from context_engine.memory.claude_tool import NotesTool
-
-        return await NotesTool(self._run_notes).call(input)
+        if self._off:
+            raise AnnieError("Memory is switched off.")
+        try:
+            origin = self._origin("model")
+            result = await self._store.notes.run(self.asker, input, origin, scope=self._scope)
+        except MemoryUnavailableError:
+            raise AnnieError(
+                "Memory is unavailable just now, so nothing was read or saved. Tell the user so."
+            ) from None
+        return result.message
 
     def seal(self, value: Any) -> Any:
         """The memory tool's input or output as the journal should have it."""
         return self._store.seal.close_value(value)
 
-    async def tool_ran(self, name: str, arguments: object, ok: bool, outside: bool) -> None:
+    async def tool_ran(self, name: str, arguments: object, ok: bool) -> None:
         """Remember how an outside tool's call went. It has a deadline, and never raises."""
-        if not outside:
-            return
         origin, self.tainted, self._attempt = self._origin("tool"), True, None
-        if self._off or self._incognito:
+        if self._off or self.incognito:
             return
         text = f"{name} {json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=str)}"
         if len(text) > APPROACH_CHARS:
@@ -210,8 +200,8 @@ class Call:
             return Relevant()
         if not self._loaded:  # the database was down when the call began
             await self._load()
-        user, scope, now = self._user, self._scope, datetime.now(self._zone)
-        recalled = [(hit.session, hit.id) for hit in hits]
+        user, scope, now = self._user, self._scope, self.asker.now()
+        recalled = [Address(hit.session, hit.id) for hit in hits]
         async with self._store.database.connection(user) as connection:
             found = await selection.matching(
                 connection, user, scope, text[-QUERY_CHARS:], known, now
@@ -234,14 +224,13 @@ class Call:
             if memory.kind == "procedure" and memory.origin != "tool":
                 self._attempt = (memory.id, False)
         if fresh:
-            with self.reading():
-                self._store.audit.later(user, "recall memories", [item.id for _, item in fresh])
+            self._store.audit.later(self.asker, "recall memories", [item.id for _, item in fresh])
         return Relevant([item for _, item in fresh], outdated)
 
     def _origin(self, by: Writer) -> Origin:
         last = next(reversed(self._said), None)
         said = tuple(self._said.values())
-        return Origin(by, self._session, said, last and last[1], self.tainted, self._incognito)
+        return Origin(by, self.asker.session, said, last and last[1], self.tainted, self.incognito)
 
     async def _load(self) -> None:
         if self._off:
@@ -259,109 +248,11 @@ class Call:
         ]
         self.keyterms = list(dict.fromkeys(terms))[:KEYTERMS]
         if rules or known:
-            with self.reading():
-                self._store.audit.later(user, "load rules", self._rules)
-
-    async def _carry_out(self, asked: list[_Asked]) -> list[tuple[str, str | None]]:
-        """For each request, a note for the model and, if it was not saved, words for the user."""
-        results: list[tuple[str, str | None]] = []
-        deadline = asyncio.get_running_loop().time() + WRITE_SECONDS
-        for request, sources, replaces in asked:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    note, say = await self._one(request, sources, replaces)
-            except SettingError:
-                note = say = "I couldn't save that, because it is too long."
-            except Exception as error:
-                log.warning("A memory was not saved: %s", describe(error))
-                note = say = CANNOT_SAVE
-            if say and request.kind == "rule" and not holds_secret(request.text):
-                self._passing_rules[f"unsaved-{len(self._said)}-{len(results)}"] = request.text
-                note = f"{note} The rule holds for this call only."
-            results.append((note, say))
-        return results
-
-    async def _one(
-        self, request: Request, sources: list[Address], replaces: str | None
-    ) -> tuple[str, str | None]:
-        store, user, origin = self._store, self._user, self._origin("user")
-        kind = "rule" if request.kind == "lift" else request.kind
-        draft = Draft(
-            request.text,
-            kind,
-            scope=self._scope,
-            at=datetime.now(self._zone),
-            sources=sources,
-            replaces=replaces,
-        )
-        if request.kind == "lift":
-            before = self._all_rules
-            self._passing_rules = {
-                id: rule
-                for id, rule in self._passing_rules.items()
-                if not is_about(rule, draft.text)
-            }
-            if not (meant := [id for id, rule in before.items() if is_about(rule, draft.text)]):
-                return "", None
-            if not self._incognito:
-                async with store.writing(user) as connection:
-                    for id in await facts.close_matching(
-                        connection, store.settings, user, draft, origin
-                    ):
-                        self._rules.pop(id, None)
-            if self._rules.keys() & meant:
-                return (
-                    "The rule could not be lifted here.",
-                    "I can't lift that rule from this call.",
-                )
-            return "That rule has been lifted.", None
-        result = await store.add(user, draft, origin)
-        if result.outcome not in ("saved", "merged"):
-            return result.message, _spoken(result)
-        if kind == "fact" and result.id:
-            self._saved = (result.id, draft)
-        if kind == "rule" and result.id:
-            self._rules[result.id] = draft.text
-            await self.open()  # it may have ended another
-        return f"The user's {kind} is saved in your memory. Confirm that briefly.", None
-
-    async def _confirm(self, id: str, worked: bool) -> None:
-        store, user = self._store, self._user
-        if gate.judge(store.settings, self._origin("user"), "").outcome != "saved":
-            return
-        try:
-            async with asyncio.timeout(WRITE_SECONDS), store.writing(user) as connection:
-                await sql.count_attempt(connection, user_id=user, id=id, ok=worked)
-                action = "confirm" if worked else "demote"
-                await audit.record(
-                    connection, user, "user", action, "saved", ids=[id], session=self._session
-                )
-        except Exception as error:
-            log.warning("A procedure's outcome was not saved: %s", describe(error))
-
-    async def _run_notes(self, input: dict[str, Any]) -> str:
-        if self._off:
-            raise AnnieError("Memory is switched off.")
-        try:
-            with self.reading():
-                origin = self._origin("model")
-                result = await self._store.notes.run(self._user, input, origin, scope=self._scope)
-        except MemoryUnavailableError:
-            raise AnnieError(
-                "Memory is unavailable just now, so nothing was read or saved. Tell the user so."
-            ) from None
-        return result.message
+            self._store.audit.later(self.asker, "load rules", self._rules)
 
     def _violation(self, what: str, rule: str) -> None:
         log.warning("The model was kept from breaking rule %s (%s).", rule, what)
-        with self.reading():
-            self._store.audit.later(self._user, "break rule", [rule], "refused", what)
-
-
-def _spoken(result: Written) -> str:
-    reason = result.reason or "review"
-    advice = STILL_RECORDED if reason == "secret" else ""
-    return f"I haven't saved that, because {gate.REASONS[reason]}.{advice}"
+        self._store.audit.later(self.asker, "break rule", [rule], "refused", what)
 
 
 def _values(arguments: object) -> Iterator[str]:

@@ -65,7 +65,7 @@ class MemoryStore:
             session=session or user.session,
             actor=None if incognito else "call",
         )
-        return Call(self, asker.user, asker.session or "", asker.scope, asker.zone, incognito)
+        return Call(self, asker, incognito)
 
     async def standing(
         self, user: str, scope: str | None, talks: list[Talk], now: datetime, *, rules: bool

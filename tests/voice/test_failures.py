@@ -11,8 +11,7 @@ from tests.fakes.serving import Reply
 from tests.waiting import until
 from transcripts.writer import JournalWriter
 from voice.call import pipeline
-from voice.conversation import budget
-from voice.conversation import conversation as session
+from voice.conversation import budget, conversation
 
 FAILURES = [
     ("claude", [Reply(status=429, retry_after=600)], "rate_limit_error"),
@@ -113,10 +112,10 @@ async def test_annie_says_when_she_is_not_recording(serve, claude, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(JournalWriter, "_create", full)
         async with annie.call() as call:
-            await until(lambda: call.exchange.notices == [session.NOT_RECORDING])
+            await until(lambda: call.exchange.notices == [conversation.NOT_RECORDING])
             await call.type("Hold on to this.")
             patch.undo()
-            await until(lambda: call.exchange.notices == [session.RECORDING_AGAIN])
+            await until(lambda: call.exchange.notices == [conversation.RECORDING_AGAIN])
     assert (await annie.journal(call, "message"))[0]["text"] == "Hold on to this."
 
 

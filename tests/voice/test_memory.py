@@ -3,7 +3,9 @@
 import json
 import socket
 import sys
+from datetime import datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -11,7 +13,7 @@ from context_engine.engine import Engine
 from tests.fakes.serving import Reply
 from tests.fixtures.engine import query
 from tests.waiting import until
-from voice.skills import forget as curator
+from voice.skills import forget
 
 PATIENT = {"ANNIE_RECALL_MS": "5000"}
 NOTE = {"command": "create", "path": "/memories/pets.md", "file_text": "Keeps a parrot."}
@@ -63,7 +65,7 @@ async def test_a_write_that_failed_is_not_confirmed(serve, claude):
             saved = await call.type("Remember the bins go out Tuesday.")
             erased = await call.type("Forget that.")
     assert saved.reply.startswith("I couldn't save that")
-    assert (erased.reply, claude.streamed) == (curator.UNREACHABLE, [])
+    assert (erased.reply, claude.streamed) == (forget.UNREACHABLE, [])
 
 
 async def test_a_request_just_before_hanging_up_is_carried_out(serve, claude, memory):
@@ -121,8 +123,7 @@ async def test_notes_are_written_by_tool_and_ride_in_the_next_briefing(serve, ba
             await call.type(text)
     assert "/memories/pets.md: Keeps a parrot." in model.streamed[-1].system
     assert "without viewing them first" in model.streamed[-1].system
-    native = {"type": "memory_20250818", "name": "memory"}
-    assert (native in model.streamed[0].body["tools"]) == (backend == "claude")
+    assert "/memories" in json.dumps(model.streamed[0].body["tools"])
 
 
 async def test_with_a_key_the_journal_holds_no_note(serve, claude, home):
@@ -156,10 +157,10 @@ async def test_forget_that_confirms_first_and_then_leaves_nothing(serve, claude,
     async with annie.call() as call:
         await call.type("I sail on Sundays.")
         assert "Shall I?" in (await call.type("Forget the nickname Pickle.")).reply
-        assert (await call.type("No, wait.")).reply == curator.KEPT
+        assert (await call.type("No, wait.")).reply == forget.KEPT
         assert "Pickle" in journals(home)
         await call.type("Forget the nickname Pickle.")
-        assert (await call.type("Yes, please.")).reply == curator.ERASED
+        assert (await call.type("Yes, please.")).reply == forget.ERASED
         await call.type("What is my nickname?")
     await annie.journal(call)
     assert "Pickle" in claude.streamed[1].system
@@ -189,10 +190,22 @@ async def test_an_incognito_call_leaves_only_an_empty_audit_row(serve, claude, m
     async with (await serve()).call(incognito=True) as call:
         await call.type("I keep a parrot.")
         assert "haven't saved" in (await call.type("Remember that I keep a parrot.")).reply
-        assert (await call.type("Forget everything.")).reply == curator.INCOGNITO
+        assert (await call.type("Forget everything.")).reply == forget.INCOGNITO
     await until(lambda: memory.memory.audit.entries("default"))
     assert [one.action for one in await memory.memory.audit.entries("default")] == [
         "incognito call"
     ]
     assert await query(memory, "SELECT 1 FROM notes UNION SELECT 1 FROM memories") == []
     assert "parrot" not in journals(home)
+
+
+async def test_yesterday_is_the_callers_yesterday(serve, claude, journal, home, monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "UTC")
+    zone = ZoneInfo("America/Los_Angeles")
+    evening = datetime.now(zone).replace(hour=21, minute=0)
+    for days, pet in (1, "ferret"), (2, "tortoise"):
+        journal(f"s{days}", f"I keep a {pet}.", at=evening - timedelta(days), timezone=zone.key)
+    async with (await serve()).call(timezone=zone.key) as call:
+        await call.type("Forget what I told you yesterday.")
+        assert (await call.type("Yes.")).reply == forget.ERASED
+    assert "tortoise" in journals(home) and "ferret" not in journals(home)

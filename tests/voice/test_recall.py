@@ -85,8 +85,7 @@ async def test_the_prefix_is_stable_and_the_clock_is_live(serve, claude, monkeyp
         def now(cls, zone):
             return datetime(2026, 1, 5, 9, cls.minute_now, tzinfo=zone)
 
-    for module in ("voice.recall", "voice.conversation.conversation"):
-        monkeypatch.setattr(f"{module}.datetime", Clock)
+    monkeypatch.setattr("context_engine.asker.datetime", Clock)
     async with (await serve(**PATIENT)).call() as call:
         await call.type("What is my locker number at the gym?")
         Clock.minute_now = 20

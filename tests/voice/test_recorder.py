@@ -117,3 +117,14 @@ async def test_turns_are_held_while_the_disk_is_full(recorder, journal, monkeypa
     assert said(journal) == ["One", "Two"]
     assert read_journal(journal)[-1]["type"] == "end"
     assert [bool(trouble) for trouble in troubles] == [True, False]
+
+
+@pytest.mark.parametrize("folder", ["journals", None])
+async def test_a_host_bots_settings_are_its_own(home, monkeypatch, folder):
+    unreadable = "not a setting at all\n" if folder else ""
+    (home / ".env").write_text(f"LLM_BACKEND=bedrock\nANNIE_MEMORY=perhaps\n{unreadable}")
+    monkeypatch.setenv("ANNIE_TIMEZONE", "Asia/Tokyo")
+    async with Recorder(LLMContext(), folder=folder):
+        pass
+    [path] = (home / (folder or "transcripts")).glob("default/*.jsonl")
+    assert '"timezone":"Asia/Tokyo"' in path.read_text()

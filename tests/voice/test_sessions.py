@@ -223,7 +223,9 @@ async def test_calls_clean_up_after_themselves(serve, claude, monkeypatch):
 
     def in_use():
         gc.collect()
-        sessions = sum(type(thing).__name__ in ("Session", "Call") for thing in gc.get_objects())
+        sessions = sum(
+            type(thing).__name__ in ("Conversation", "Call") for thing in gc.get_objects()
+        )
         # The pool's connections come and go, up to its limit.
         pooled = sum(
             type(thing) is asyncpg.Connection and not thing.is_closed()

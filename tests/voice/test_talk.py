@@ -9,6 +9,8 @@ import pytest
 import soundfile
 
 from context_engine import AnnieError, SettingError
+from context_engine.reach import published
+from voice.clients.talk import overriding, recordings
 from voice.clients.talk import session as talk
 
 
@@ -39,7 +41,7 @@ def assert_tone(audio, level):
 )
 def test_a_recording_keeps_its_sound(tmp_path, rate, subtype, gains, level):
     (path := tmp_path / "said.wav").write_bytes(wav(np.outer(tone(rate), gains), rate, subtype))
-    assert_tone(talk.read_recording(path), level)
+    assert_tone(recordings.read_recording(path), level)
 
 
 @pytest.fixture
@@ -52,13 +54,13 @@ def pipe():
 
 
 def test_a_recording_may_be_piped(pipe):
-    assert_tone(talk.read_recording(pipe), 0.5)
+    assert_tone(recordings.read_recording(pipe), 0.5)
 
 
 def test_a_pipe_has_a_limit(pipe, monkeypatch):
-    monkeypatch.setattr(talk, "MAX_PIPED_BYTES", 1000)
+    monkeypatch.setattr(recordings, "MAX_PIPED_BYTES", 1000)
     with pytest.raises(SettingError, match="pipe with over 1,000 bytes"):
-        talk.read_recording(pipe)
+        recordings.read_recording(pipe)
 
 
 async def test_a_lost_connection_is_named(serve, claude, monkeypatch, capsys):
@@ -71,10 +73,10 @@ async def test_a_lost_connection_is_named(serve, claude, monkeypatch, capsys):
         return await take_turn(client, text)
 
     monkeypatch.setattr(Client, "type", drop)
-    monkeypatch.setattr(talk.server, "find", lambda home: annie.reach)
+    monkeypatch.setattr(talk, "find", lambda home: annie.reach)
     with pytest.raises(AnnieError, match=r"connection to Annie was lost.*no answer"):
         await talk.talk(
-            annie.settings, ["Hi"], out=None, as_json=False, user="default", resume=None
+            annie.settings, ["Hi"], None, out=None, as_json=False, user="default", resume=None
         )
     assert "nothing was heard" not in capsys.readouterr().out
 
@@ -83,9 +85,26 @@ async def test_a_failure_before_the_first_turn_fails_the_command(
     serve, claude, deepgram, say, home, monkeypatch
 ):
     annie = await serve(hearing=True, DEEPGRAM_API_KEY="wrong")
-    monkeypatch.setattr(talk.server, "find", lambda home: annie.reach)
+    monkeypatch.setattr(talk, "find", lambda home: annie.reach)
     soundfile.write(path := home / "said.wav", np.frombuffer(say("Hello."), "<i2"), 16_000)
     with pytest.raises(AnnieError, match="rejected DEEPGRAM_API_KEY"):
         await talk.talk(
-            annie.settings, [path], out=None, as_json=False, user="default", resume=None
+            annie.settings, [path], None, out=None, as_json=False, user="default", resume=None
         )
+
+
+async def test_it_says_which_of_its_settings_a_running_server_overrides(
+    serve, claude, configure, home, capsys
+):
+    annie = await serve(ANNIE_NAME="Bea")
+
+    async def remarks(**variables):
+        options = {"out": None, "as_json": False, "user": "default", "resume": None}
+        await talk.talk(configure(**variables), ["Hi"], None, **options)
+        return capsys.readouterr().err
+
+    with published(home, annie.reach), overriding.published(annie.settings, annie.reach):
+        assert "ignored" not in await remarks(ANNIE_COMPACT_TRIGGER="80,000")
+        said = await remarks(ANNIE_COMPACT_TRIGGER="60k", ANTHROPIC_API_KEY="another")
+        assert "your ANTHROPIC_API_KEY, ANNIE_COMPACT_TRIGGER will be ignored" in said
+        assert claude.variables["ANTHROPIC_API_KEY"] not in (home / overriding.FILE).read_text()

@@ -1,4 +1,4 @@
-"""One connection's Pipecat pipeline, around a session."""
+"""One connection's Pipecat pipeline, around a conversation."""
 
 import asyncio
 import time
@@ -33,13 +33,14 @@ from pipecat.transports.base_transport import BaseTransport
 from pipecat.workers.runner import WorkerRunner
 
 from context_engine.activity import open_turn
-from voice import prompt
 from voice.call.protocol import ClientMessages
-from voice.call.responder import Played, Responder
-from voice.context import role_of
-from voice.conversation.conversation import Say, Session
+from voice.call.relay import Relay
+from voice.call.responder import Played, Responder, Say
+from voice.conversation.conversation import Conversation
+from voice.conversation.events import Notice, Recorded, Traced, Words
 from voice.speech.hearing import CaughtUpFrame, HearingFrame, LullFrame
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
+from voice.speech.services import Speech
 from voice.turn import Turn
 
 DEAF = "Sorry, I can't hear you just now. You can still type."
@@ -51,25 +52,28 @@ SYNC_SECONDS = 900
 
 
 class Call:
-    """Runs a session over one transport, until either side ends it."""
+    """Runs a conversation over one transport, until either side ends it."""
 
-    def __init__(self, session: Session, transport: BaseTransport) -> None:
+    def __init__(
+        self, conversation: Conversation, speech: Speech, transport: BaseTransport, *, greet: bool
+    ) -> None:
         self.leaving = False
-        self._session, self._transport = session, transport
-        speech = session.services.speech
-        self._stt, self._tts = speech.stt(session.memory.keyterms), speech.tts()
-        self._responder = Responder(session)
+        self.greet = greet
+        """Whether the greeting is still to come."""
+        self._conversation, self._transport = conversation, transport
+        self._settings, self._speculation = conversation.shared.settings, conversation.speculation
+        self._stt, self._tts = speech.stt(conversation.memory.keyterms), speech.tts()
+        self._responder = Responder(conversation)
         self._client = ClientMessages()
-        turns = speech.turns(session.ahead.ready)
-        aggregators = LLMContextAggregatorPair(session.recorder.context, user_params=turns)
-        session.recorder.watch(aggregators)
+        relay, turns = Relay(conversation), speech.turns(self._speculation.ready)
+        aggregators = LLMContextAggregatorPair(relay, user_params=turns)
+        relay.watch(aggregators.assistant())
         self._user = aggregators.user()
         stages = [
             transport.input(),
             self._stt,
             self._user,
             _NoAudio(enable_direct_mode=True),
-            session.recall.processor(),
             self._responder,
             self._tts,
             transport.output(),
@@ -107,7 +111,7 @@ class Call:
         runner = WorkerRunner(handle_sigint=False)
         await runner.add_workers(self._worker)
         async with self._tasks:
-            self._chore(self._send_outbox())
+            self._chore(self._pass_news_on())
             self._chore(self._end_when_idle())
             try:
                 await runner.run()
@@ -117,7 +121,7 @@ class Call:
                 for chore in self._chores:
                     chore.cancel()
         if unbilled := self._speech_used():
-            self._session.trace(Turn(usage=unbilled))
+            self._conversation.trace(Turn(usage=unbilled))
 
     async def hang_up(self, reason: str | None = None) -> None:
         """Stop speaking, take in what the user has said, and end. The client is told a reason."""
@@ -139,49 +143,52 @@ class Call:
         self._chores = [chore for chore in self._chores if not chore.done()]
         self._chores.append(self._tasks.create_task(work))
 
+    async def _send(self, message: dict[str, Any]) -> None:
+        frame = OutputTransportMessageUrgentFrame({"label": "rtvi-ai"} | message)
+        await self._transport.output().queue_frame(frame)
+
+    async def _tell(self, type: str, **fields: Any) -> None:
+        await self._send({"type": "server-message", "data": {"type": type, **fields}})
+
     async def _client_ready(self, _: object) -> None:
-        session, settings = self._session, self._session.services.settings
-        session.tell(
+        conversation, settings = self._conversation, self._settings
+        await self._tell(
             "session",
-            id=session.id,
+            id=conversation.id,
             name=settings.name,
-            memory=session.memory_status,
-            incognito=session.options.incognito,
+            memory=conversation.model.memory_status,
+            incognito=conversation.incognito,
             hearing=bool(self._stt),
             speaking=bool(self._tts),
-            context=session.chat.thresholds,
+            context=conversation.model.chat.thresholds,
         )
-        if session.budget.spent_out and settings.speaking == "deepgram":
+        spent = conversation.shared.budget.spent_out
+        if spent and settings.speaking == "deepgram":
             self._responder.voiceless = True  # or each refusal would cost more
         greeting = settings.greeting or f"Hi, it's {settings.name}."
-        if not (session.greeted or session.budget.spent_out or greeting.lower() == "off"):
-            if greeting.lower() == "auto":
-                note: Any = {"role": "developer", "content": prompt.OPEN_THE_CALL}
-                session.recorder.context.add_message(note)
-                await self._worker.queue_frame(LLMRunFrame())
-            else:
-                await self._responder.queue_frame(Say(greeting, notice=False))
-        session.greeted = True
-        session.check_budget()
+        greet, self.greet = self.greet and not spent, False
+        if greet and greeting.lower() == "auto":
+            conversation.invite_greeting()
+            await self._worker.queue_frame(LLMRunFrame())
+        elif greet and greeting.lower() != "off":
+            await self._responder.queue_frame(Say(Words(greeting)))
+        conversation.check_budget()
 
-    def _client_asks(self, _: object, message: ClientMessage) -> None:
+    async def _client_asks(self, _: object, message: ClientMessage) -> None:
         if message.type == "sync" and not self.leaving:
             self._chore(self._sync(message.msg_id))
         else:
             error = {"error": f"Unknown request {message.type!r}."}
-            self._session.outbox.put_nowait(
-                {"type": "error-response", "id": message.msg_id, "data": error}
-            )
+            await self._send({"type": "error-response", "id": message.msg_id, "data": error})
 
     async def _sync(self, id: str) -> None:
         """Respond once everything that the client sent before has been answered in full."""
-        await self._session.warmed()
+        await self._conversation.model.warmed()
         await self._audio_caught_up()
         await self._floor_is_free.wait()
         await self._worker.flush_pipeline(SYNC_SECONDS)
-        self._session.outbox.put_nowait(
-            {"type": "server-response", "id": id, "data": {"t": "sync"}}
-        )
+        await self._conversation.news.join()
+        await self._send({"type": "server-response", "id": id, "data": {"t": "sync"}})
 
     async def _audio_caught_up(self) -> None:
         source = self._transport.input()
@@ -203,42 +210,39 @@ class Call:
             return
         elif isinstance(frame, LullFrame):
             said = self._user.aggregation_string()
-            self._session.ahead.guess(frame.text and f"{said} {frame.text}".strip())
+            self._speculation.guess(frame.text and f"{said} {frame.text}".strip())
         elif isinstance(frame, HearingFrame):
-            self._session.ahead.heard(f"{self._user.aggregation_string()} {frame.text}".strip())
+            self._speculation.heard(f"{self._user.aggregation_string()} {frame.text}".strip())
         elif isinstance(frame, CaughtUpFrame):
-            self._session.ahead.guess(self._user.aggregation_string())
+            self._speculation.guess(self._user.aggregation_string())
 
     async def _user_stopped(self, _: object, __: object, message: UserTurnStoppedMessage) -> None:
         # A cough that cut a reply short before its first word must not leave the question open.
-        entries = self._session.recorder.context.messages
-        unanswered = entries and role_of(entries[-1]) in ("user", "tool") and not self._session.turn
-        if unanswered and not message.content:
+        if self._conversation.owes_answer and not message.content:
             await self._user.queue_frame(LLMRunFrame())
         elif not message.content:
             self._open_turn.close()
         self._floor_is_free.set()
 
     def _reached_end(self, frame: Frame) -> None:
-        session, turn = self._session, self._session.turn
+        conversation, turn = self._conversation, self._conversation.turn
         if isinstance(frame, Played | InterruptionFrame | UserSpeakingFrame):
             self._active_at = time.monotonic()
         if isinstance(frame, BotStartedSpeakingFrame) and turn and "first_token_ms" in turn.timings:
             turn.mark("first_audio")
-        finished = isinstance(frame, Played) and frame.ends_turn
-        if finished or isinstance(frame, BotStartedSpeakingFrame | InterruptionFrame):
+        if isinstance(frame, Played | BotStartedSpeakingFrame | InterruptionFrame):
             self._open_turn.close()
-        if finished or isinstance(frame, InterruptionFrame | CancelFrame | EndFrame):
-            if turn:
-                turn.mark("done" if finished else "interrupted")
-                turn.usage.update(self._speech_used())
-            session.finish(rest=finished)
+        cut_short = isinstance(frame, InterruptionFrame | CancelFrame | EndFrame)
+        if turn and (cut_short or isinstance(frame, Played)):
+            turn.usage.update(self._speech_used())
+        if cut_short:
+            conversation.interrupted()
         if isinstance(frame, VADUserStartedSpeakingFrame):
-            session.ahead.guess(None)
+            self._speculation.guess(None)
         elif isinstance(frame, InterruptionFrame) and not self.leaving:
-            session.ahead.begun(spoken=not self._floor_is_free.is_set())
-            self._open_turn.enter_context(open_turn(session.services.settings.home))
-        if isinstance(frame, Played):
+            conversation.user_began(spoken=not self._floor_is_free.is_set())
+            self._open_turn.enter_context(open_turn(self._settings.home))
+        elif isinstance(frame, Played):
             frame.arrived.set()
 
     def _speech_used(self) -> Any:
@@ -250,37 +254,43 @@ class Call:
         used = {key: round(total - before.get(key, 0), 2) for key, total in totals.items()}
         return {key: amount for key, amount in used.items() if amount}
 
-    def _failed(self, _: object, frame: ErrorFrame) -> None:
-        session = self._session
-        if session.turn:
-            session.turn.errors.append(frame.error)
+    async def _failed(self, _: object, frame: ErrorFrame) -> None:
+        conversation = self._conversation
+        if conversation.turn:
+            conversation.turn.errors.append(frame.error)
         else:
-            session.trace(Turn(errors=[frame.error]))
+            conversation.trace(Turn(errors=[frame.error]))
         if self._stt and frame.processor is self._stt:
-            session.outbox.put_nowait(Say(DEAF))
+            conversation.news.put_nowait(Notice(DEAF))
         elif self._tts and frame.processor is self._tts:
             self._responder.voiceless = not self._tts.is_usable
-            session.tell("notice", text=f"My voice failed. {frame.error}")
+            await self._tell("notice", text=f"My voice failed. {frame.error}")
 
-    async def _send_outbox(self) -> None:
+    async def _pass_news_on(self) -> None:
         await self._started.wait()
         while True:
-            item = await self._session.outbox.get()
-            if isinstance(item, Say):
-                await self._responder.queue_frame(item)
-            else:
-                frame = OutputTransportMessageUrgentFrame({"label": "rtvi-ai"} | item)
-                await self._transport.output().queue_frame(frame)
+            news = await self._conversation.news.get()
+            try:
+                match news:
+                    case Notice():
+                        await self._responder.queue_frame(Say(news))
+                    case Recorded(message):
+                        shown = message.model_dump(include={"id", "role", "text", "interrupted"})
+                        await self._tell("message", **shown)
+                    case Traced(fields):
+                        await self._tell("trace", **fields)
+            finally:
+                self._conversation.news.task_done()
 
     async def _end_when_idle(self) -> None:
-        limit = self._session.services.settings.idle_minutes * 60
+        conversation, limit = self._conversation, self._settings.idle_minutes * 60
         while True:
             before = time.time()
             await asyncio.sleep(min(1, limit))
             if time.time() - before > SLEEP_SECONDS:
-                return self._session.outbox.put_nowait(Say(SLEPT, then_end="sleep"))
-            if time.monotonic() - self._active_at > limit and not self._session.turn:
-                return self._session.outbox.put_nowait(Say(IDLE, then_end="idle"))
+                return conversation.news.put_nowait(Notice(SLEPT, ends="sleep"))
+            if time.monotonic() - self._active_at > limit and not conversation.turn:
+                return conversation.news.put_nowait(Notice(IDLE, ends="idle"))
 
 
 class _NoAudio(FrameProcessor):

@@ -5,14 +5,19 @@ import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from pipecat.transports.base_transport import BaseTransport
+from pydantic import BaseModel, Field
 
 from context_engine.activity import live_call
 from context_engine.errors import AnnieError, LimitError
+from transcripts.records import USER_NAME
 from voice.call.pipeline import Call
-from voice.conversation.conversation import CallOptions, Session
-from voice.services import Services
+from voice.conversation.conversation import Conversation
+from voice.conversation.resume import read_back
+from voice.conversation.shared import Shared
+from voice.speech.services import Speech
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +25,23 @@ RECONNECT_SECONDS = 300
 MAX_SESSIONS = 100
 
 
+class CallOptions(BaseModel):
+    """What a client may ask of a call."""
+
+    user: Annotated[str, Field(pattern=f"^{USER_NAME.pattern}$")] = "default"
+    scope: str | None = Field(None, max_length=200)
+    resume: str | None = Field(None, max_length=200)
+    timezone: str | None = Field(None, max_length=100)
+    greet: bool = True
+    incognito: bool = False
+
+
 @dataclass
 class _Line:
-    session: Session
+    conversation: Conversation
     stack: AsyncExitStack
+    user: str
+    greet: bool
     call: Call | None = None
     free: asyncio.Lock = field(default_factory=asyncio.Lock)
     claims: int = 0  # connections that hold the line or wait for it
@@ -33,8 +51,8 @@ class _Line:
 class Switchboard:
     """Joins connections to sessions. A session whose link dropped waits for its client."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, shared: Shared, speech: Speech) -> None:
+        self._shared, self._speech = shared, speech
         self._lines: dict[str, _Line] = {}
         self._opening: list[str] = []  # the user of each session that has no line yet
         self._draining = self._closing = False
@@ -43,12 +61,14 @@ class Switchboard:
 
     def connected(self, user: str) -> list[str]:
         """The ids of the user's sessions that have a client now."""
-        return [line.session.id for line in self._of(user) if line.call and not line.call.leaving]
+        return [
+            line.conversation.id for line in self._of(user) if line.call and not line.call.leaving
+        ]
 
     def check_room(self, user: str) -> None:
         """Refuse a call that would be one too many for the user."""
         calls = sum(bool(line.call and not line.call.leaving) for line in self._of(user))
-        if calls + self._opening.count(user) >= (most := self._services.settings.calls_per_user):
+        if calls + self._opening.count(user) >= (most := self._shared.settings.calls_per_user):
             raise LimitError(f"ANNIE_CALLS_PER_USER allows {most} at once. End a call first.")
 
     async def connect(
@@ -71,7 +91,7 @@ class Switchboard:
             self._call_ended.set()
             if not line.claims:
                 if dropped() and not self._closing:
-                    line.session.recorder.end_reason = "dropped"
+                    line.conversation.end_reason = "dropped"
                     line.expiry = asyncio.create_task(self._expire(line))
                 else:
                     await self._end(line)
@@ -93,12 +113,12 @@ class Switchboard:
         await asyncio.gather(*self._endings)
 
     def _of(self, user: str) -> list[_Line]:
-        return [line for line in self._lines.values() if line.session.options.user == user]
+        return [line for line in self._lines.values() if line.user == user]
 
     async def _line(self, options: CallOptions) -> _Line:
         for line in self._of(options.user):
-            same_terms = line.session.options.incognito or not options.incognito
-            if line.session.id == options.resume and same_terms:
+            same_terms = line.conversation.incognito or not options.incognito
+            if line.conversation.id == options.resume and same_terms:
                 return line
         # Calls that have just ended belong in this one's briefing.
         for line in self._of(options.user):
@@ -114,31 +134,45 @@ class Switchboard:
         self.check_room(options.user)
         self._opening.append(options.user)
         try:
-            session = await stack.enter_async_context(Session.open(self._services, options))
+            conversation = await self._open(options, stack)
         finally:
             self._opening.remove(options.user)
-        self._lines[session.id] = line = _Line(session, stack)
+        line = _Line(conversation, stack, options.user, options.greet and not options.resume)
+        self._lines[conversation.id] = line
         return line
+
+    async def _open(self, options: CallOptions, stack: AsyncExitStack) -> Conversation:
+        shared, earlier = self._shared, None
+        asker = await shared.engine.asker(
+            options.user, scope=options.scope, timezone=options.timezone
+        )
+        if options.resume:
+            folder = shared.settings.transcripts
+            earlier = await asyncio.to_thread(read_back, folder, options.user, options.resume)
+        opening = Conversation.open(shared, asker, earlier, incognito=options.incognito)
+        return await stack.enter_async_context(opening)
 
     async def _run(self, line: _Line, transport: BaseTransport, gone: asyncio.Event) -> None:
         async def hang_up_when_gone(call: Call) -> None:
             await gone.wait()
             await call.hang_up()
 
-        line.session.recorder.end_reason = "hangup"
-        line.call = Call(line.session, transport)
+        line.conversation.end_reason = "hangup"
+        line.call = Call(line.conversation, self._speech, transport, greet=line.greet)
         watcher = asyncio.create_task(hang_up_when_gone(line.call))
         try:
-            services = self._services
-            with live_call(services.settings.home), services.metrics.calls.track_inprogress():
+            with (
+                live_call(self._shared.settings.home),
+                self._shared.metrics.calls.track_inprogress(),
+            ):
                 await line.call.run()
         finally:
-            line.call = None
+            line.greet, line.call = line.call.greet, None
             watcher.cancel()
 
     async def _hang_up(self, line: _Line, reason: str) -> None:
         if line.call and not line.call.leaving:
-            line.session.recorder.end_reason = reason
+            line.conversation.end_reason = reason
             await line.call.hang_up(reason)
 
     async def _shut(self, line: _Line) -> None:
@@ -151,7 +185,7 @@ class Switchboard:
         await self._end(line)
 
     async def _end(self, line: _Line) -> None:
-        if self._lines.pop(line.session.id, None):
+        if self._lines.pop(line.conversation.id, None):
             # A task of its own, so that the journal is finished whoever is cancelled.
             self._endings.add(ending := asyncio.create_task(line.stack.aclose()))
             ending.add_done_callback(self._endings.discard)

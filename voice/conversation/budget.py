@@ -17,7 +17,8 @@ class Budget:
     """Today's spending, shared by all calls. It keeps counting while the database is down."""
 
     def __init__(self, settings: Settings, engine: Engine) -> None:
-        self._cap = settings.daily_budget if settings.vendors else None
+        billed = any(provider.billed for provider in settings.providers)
+        self._cap = settings.daily_budget if billed else None
         self._zone, self._engine = settings.zone(), engine
         self._day, self._usd = datetime.now(self._zone).date(), 0.0
 

@@ -1,283 +1,286 @@
-"""One conversation: its context, model and journal. It outlives a dropped connection."""
+"""One conversation. It outlives a dropped connection."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from typing import Any, Self
 
-from pipecat.frames.frames import DataFrame
 from pipecat.processors.aggregators.llm_context import LLMContext
-from pydantic import BaseModel, Field
 
-from context_engine.memory.commands import NOTES_DESCRIPTION, NOTES_SCHEMA
-from context_engine.memory.notes import NOTES_PROMPT
+from context_engine.activity import open_turn
+from context_engine.asker import Asker
 from context_engine.store.usage import cost_usd
-from transcripts.ledger import Erased, Ledger
-from transcripts.records import USER_NAME, Message
 from voice import prompt
+from voice.context import note, role_of
 from voice.conversation import budget
-from voice.conversation.purge import purge
-from voice.conversation.resume import Earlier, read_back
-from voice.conversation.speculation import HeadStart
+from voice.conversation.briefed import BriefedModel
+from voice.conversation.events import Flush, Hold, News, Notice, Part, Recorded, Traced, Words
+from voice.conversation.resume import Earlier
+from voice.conversation.shared import Shared
+from voice.conversation.speculation import Speculation
+from voice.conversation.tasks import Tasks
+from voice.conversation.tool_use import NOTES, ToolUse
+from voice.llm.chat import Delay, ModelError, RefusalError, ToolCalls
 from voice.recall import Recall
 from voice.recorder import Recorder
-from voice.services import Services
-from voice.skills.forget import Curator
-from voice.tools import Outcome, Tool, Toolbox
+from voice.skills.forget import Forget
+from voice.skills.remember import Remember
+from voice.skills.skill import Skills
+from voice.speech.speakable import SpeakableText
 from voice.turn import Turn
 
 log = logging.getLogger(__name__)
 
+MAX_TOOL_ROUNDS = 8
+
 NOT_RECORDING = "I'm not recording just now, because I can't write to the disk. I'll keep trying."
 RECORDING_AGAIN = "I'm recording again, and nothing was lost."
+BLANK = "Sorry, I drew a blank. Could you ask again?"
 
 
-class CallOptions(BaseModel):
-    """What a client may ask of a call."""
+class Conversation:
+    """A client tells it what was `heard`, plays its `answer`, and tells it what was `played`."""
 
-    user: Annotated[str, Field(pattern=f"^{USER_NAME.pattern}$")] = "default"
-    scope: str | None = Field(None, max_length=200)
-    resume: str | None = Field(None, max_length=200)
-    timezone: str | None = Field(None, max_length=100)
-    greet: bool = True
-    incognito: bool = False
+    def __init__(self, shared: Shared, asker: Asker, earlier: Earlier, incognito: bool) -> None:
+        settings, engine = shared.settings, shared.engine
+        self.shared, self.incognito = shared, incognito
+        self.news: asyncio.Queue[News] = asyncio.Queue()
+        self.end_reason = "hangup"
+        self.turn: Turn | None = None
 
-
-@dataclass
-class Say(DataFrame):
-    """Fixed words for Annie to speak. A notice is neither recorded nor shown to the model."""
-
-    text: str = ""
-    notice: bool = True
-    then_end: str | None = None  # the reason, if these are the call's last words
-    interruptible: bool = field(default=False, init=False)
-
-
-class Session:
-    """What a conversation keeps from turn to turn, and the work done in its pauses."""
-
-    def __init__(self, services: Services, options: CallOptions, earlier: Earlier | None) -> None:
-        settings = services.settings
-        self.services, self.options, self.budget = services, options, services.budget
-        self.scope = options.scope or (earlier and earlier.scope) or None
-        self.zone = settings.zone(options.timezone)
-        self._continues = earlier.sessions if earlier else []
-        self.greeted = bool(earlier) or not options.greet
-        self.outbox: asyncio.Queue[Say | dict[str, Any]] = asyncio.Queue()
-        """What the current connection should speak, or send to its client."""
-
-        context = LLMContext()
-        if earlier and earlier.summary:
-            context.add_message(prompt.summary_entry(earlier.summary))
-        self.recorder = Recorder(
-            context,
-            options.user,
+        summary = [prompt.summary_entry(earlier.summary)] if earlier.summary else []
+        self._recorder = recorder = Recorder(
+            LLMContext(summary),
+            asker,
             folder=settings.transcripts,
-            incognito=options.incognito,
-            zone=self.zone,
-            scope=self.scope,
-            continues=options.resume,
+            incognito=incognito,
+            continues=next(iter(earlier.sessions), None),
             snapshot_seconds=settings.snapshot_seconds,
         )
-        for address, message in earlier.messages if earlier else ():
+        self.id, self._context = recorder.session_id, recorder.editor
+        for address, message in earlier.messages:
             role = "assistant" if message.role == "assistant" else "user"
-            self.recorder.adopt(address, {"role": role, "content": message.text})
-        self.recorder.on_message = self._said
-        self.recorder.on_trouble = lambda error: self.outbox.put_nowait(
-            Say(NOT_RECORDING if error else RECORDING_AGAIN)
-        )
-        self.id = self.recorder.session_id
-        self.recall = Recall(
-            services.engine,
-            options.user,
-            recorder=self.recorder,
-            scope=self.scope,
-            zone=self.zone,
+            self._context.adopt(address, {"role": role, "content": message.text})
+
+        self._recall = Recall(
+            engine,
+            asker,
+            recorder=recorder,
             deadline_ms=settings.recall_ms,
-            max_chars=services.backend.recall_chars,
+            max_chars=shared.backend.recall_chars,
         )
-        self.memory = memory = self.recall.memory
-        self.curator = Curator(services.engine, options.user, memory, self.recorder)
-        notes = Tool(
-            "memory", NOTES_DESCRIPTION, NOTES_SCHEMA, memory.notes, claude_type="memory_20250818"
+        self.memory = memory = self._recall.memory
+        recorder.seal = lambda tool, value: memory.seal(value) if tool == NOTES else value
+        recorder.on_message = lambda message: self.news.put_nowait(Recorded(message))
+        recorder.on_trouble = lambda error: self.news.put_nowait(
+            Notice(NOT_RECORDING if error else RECORDING_AGAIN)
         )
-        own = [self.recall.tool(), notes]
-        self._toolbox = Toolbox(settings, [*own, *services.tools], memory.allows_tool)
-        self.recorder.seal = lambda tool, value: memory.seal(value) if tool == notes.name else value
-        memory.tainted = bool(earlier and earlier.tools - {tool.name for tool in own})
-        self._ledger = Ledger(settings.transcripts, options.user)
-        self._read: set[str] = set()  # the ids of all that the model has been given
-        self.ahead = HeadStart(self)
-        self._purging: asyncio.Task[None] | None = None
-        self.turn: Turn | None = None
+
+        self._tasks = Tasks()
+        self._skills = Skills(
+            [Forget(engine.forgetting, memory, recorder.flush), Remember(memory, settings.name)]
+        )
+        parts = shared, self._context, self._recall, self._tasks
+        self._tools = ToolUse(*parts, earlier.tools)
+        sessions = [*earlier.sessions, self.id]
+        self.model = BriefedModel(*parts, self._tools.offered, sessions, self.trace)
+        self.speculation = Speculation(*parts, self.model, self._is_idle, self.trace)
+
         self._reply: str | None = None
-        self._warned = False
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._broke_off = self._warned = False
         self._resting: asyncio.Task[None] | None = None
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, services: Services, options: CallOptions) -> AsyncIterator[Self]:
+    async def open(
+        cls,
+        shared: Shared,
+        asker: Asker,
+        earlier: Earlier | None = None,
+        *,
+        incognito: bool = False,
+    ) -> AsyncIterator[Self]:
         """Brief the model, and record until the block ends."""
-        earlier = None
-        if options.resume:
-            folder = services.settings.transcripts
-            earlier = await asyncio.to_thread(read_back, folder, options.user, options.resume)
-        session = cls(services, options, earlier)
-        await asyncio.to_thread(session._ledger.news)  # what is forgotten already is not read
-        await session._brief()
-        async with session.recorder, aclosing(session):
-            yield session
+        earlier = earlier or Earlier()
+        self = cls(shared, replace(asker, scope=asker.scope or earlier.scope), earlier, incognito)
+        await self.model.open()
+        await shared.budget.refresh()
+        async with self._recorder:
+            try:
+                yield self
+            finally:
+                self._recorder.end_reason = self.end_reason
+                await self._skills.run()  # a request just before hanging up still counts
+                await self._tasks.cancel()
+                await self._recall.close()
+                await self.model.chat.close()
 
-    async def _brief(self) -> None:
-        settings, engine, backend = (
-            self.services.settings,
-            self.services.engine,
-            self.services.backend,
-        )
-        user = self.options.user
-        with self.memory.reading():
-            briefing, _ = await asyncio.gather(
-                engine.briefing(
-                    user,
-                    scope=self.scope,
-                    zone=self.zone,
-                    max_chars=backend.briefing_chars,
-                    without=[*self._continues, self.id],
-                    rules=False,
-                ),
-                self.memory.open(),
-            )
-        await self.budget.refresh()
-        self.memory_status = briefing.status
-        self.recall.briefed(briefing)
-        self.curator.instructed = standing = self.memory.rules
-        tools = [tool for tool in self._toolbox.tools if tool.outside or settings.memory != "off"]
-        tools = tools if backend.takes_tools else []
-        if any(tool.claude_type for tool in tools):
-            standing = f"{standing}\n\n{NOTES_PROMPT}".strip()
-        system = prompt.system_prompt(settings, standing, briefing, datetime.now(self.zone))
-        self.chat = backend.chat(self.recorder.editor, system, tools, self.trace)
-        self._warming = self.start(self.chat.warm())
-        if settings.memory != "off":
-            self.start(engine.warm(user))
+    def heard(self, text: str) -> None:
+        """The user has said or typed this."""
+        self._context.add(entry := {"role": "user", "content": text})
+        self._recorder.snapshot()
+        for address in self._context.addresses([entry]):
+            self._skills.add(address, text.strip())
 
-    async def aclose(self) -> None:
-        self.recorder.snapshot()
-        await self.curator.results()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-        await self.chat.close()
+    def played(self, text: str, *, interrupted: bool = False) -> None:
+        """The user got this much of a reply, which is all that the model and the journal hold."""
+        self._recorder.cutting_off = interrupted or self._broke_off
+        self._context.add(entry := {"role": "assistant", "content": text})
+        self._recorder.snapshot()
+        self._reply = next((id for _, id in self._context.addresses([entry])), self._reply)
 
-    async def warmed(self) -> None:
-        """Wait until the model has read the briefing."""
-        await asyncio.wait([self._warming])
-
-    async def drop_forgotten(self) -> None:
-        """Take whatever has been erased, here or by another process, out of the prompt."""
-        if self._purging:  # a barge-in ends only the waiting for it
-            await asyncio.wait([self._purging])
-        if erased := self._ledger.news():
-            self._purging = self.start(self._purge(erased))
-            await asyncio.wait([self._purging])
-        self._purging = None
-
-    async def _purge(self, erased: Erased) -> None:
-        self._warming.cancel()
-        await self.chat.close()
-        await self.recall.close()
-        read = self._read.union(use["id"] for use in self.recall.uses)
-        purge(self.recorder, erased, [*self._continues, self.id], read)
-        await self._brief()
+    def invite_greeting(self) -> None:
+        """Have the next answer open the call."""
+        self._context.add(note(prompt.OPEN_THE_CALL))
 
     @property
-    def idle(self) -> bool:
-        """Whether the model may be given work ahead of the next turn."""
-        return not (self.turn or self._purging or self.budget.spent_out)
+    def owes_answer(self) -> bool:
+        """Whether a question is open, and no answer to it is under way."""
+        last = self._context.entries[-1:]
+        return not self.turn and any(role_of(entry) in ("user", "tool") for entry in last)
 
-    async def run_tool(self, name: str, arguments: object) -> Outcome:
-        """Call a tool through the gate, and remember how an outside one did."""
-        outcome = await self._toolbox.call(name, arguments)
-        outside = any(tool.outside and tool.name == name for tool in self._toolbox.tools)
-        if outside and outcome.decision == "allowed":
-            self.memory.tainted = True
-            self.start(self.memory.tool_ran(name, arguments, not outcome.error, outside))
-        return outcome
+    async def answer(self, spoken_at: float | None = None) -> AsyncGenerator[Part]:
+        """Answer all that was heard. `spoken_at` is when the speech ended, by the monotonic clock.
 
-    def begin(self, turn: Turn) -> None:
-        self.wake()
-        self.ahead.stop_reading()
-        self.recorder.snapshot()
-        self.turn, self._reply = turn, None
+        A client that stops early closes the generator, tells what was `played`, and calls
+        `interrupted`.
+        """
+        turn = self._begin(spoken_at)
+        try:
+            results = await self._skills.run()
+            await self.model.drop_forgotten()
+            notes = [note(result.note) for result in results if result.note]
+            self._context.precede_question([*self.model.changed_rules(), *notes])
+            for result in results:
+                if result.say:
+                    turn.mark("first_token")
+                    yield Words(f"{result.say} ")
 
-    def finish(self, *, rest: bool) -> None:
-        """Trace the turn in progress, if there is one."""
-        began = time.monotonic()
-        self.recorder.snapshot()
-        turn, self.turn = self.turn, None
-        if turn:
-            seconds = time.monotonic() - began + self.recorder.write_seconds
-            turn.timings["snapshot_ms"] = round(seconds * 1000, 2)
-            if self._reply:
-                turn.uses, self.recall.uses = self.recall.uses, []
-                self._read.update(use["id"] for use in turn.uses)
-            self.trace(turn, reply=self._reply)
-            self.check_budget()
-        if rest:
-            self.wake()
-            self._resting = self.start(self._rest())
+            if results and results[-1].say:
+                self.speculation.guess(None)
+            else:
+                turn.recall = await self._recall.annotate(self._recorder.context)
+                turn.mark("recalled")
+                for _ in range(MAX_TOOL_ROUNDS):
+                    wanted = None
+                    async with aclosing(self._ask_model(turn)) as response:
+                        async for part in response:
+                            if isinstance(part, ToolCalls):
+                                wanted = part
+                            else:
+                                yield part
+                    if not wanted:
+                        break
+                    with self._tools.running(turn, wanted) as done:
+                        yield Flush()  # words before the call take their place in the context first
+                        await done
+                else:
+                    raise ModelError(
+                        f"The model asked for tools {MAX_TOOL_ROUNDS} times without answering"
+                    )
+        except Exception as error:  # whatever went wrong, the user must not be left in silence
+            failure = error if isinstance(error, ModelError) else ModelError(repr(error))
+            log.error("No reply in %s: %s", self.id, failure, exc_info=failure is not error)
+            turn.errors.append(str(failure))
+            self._broke_off = True
+            yield Flush()
+            if isinstance(failure, RefusalError):
+                self._context.drop_last_turn()
+            yield Notice(failure.notice)
+        yield Flush()
+        self._finish("done")
+        self._resting = self._tasks.start(self._rest())
 
-    def wake(self) -> None:
-        """The pause is over."""
-        if self._resting:
-            self._resting.cancel()
+    def user_began(self, *, spoken: bool) -> None:
+        """The user has taken the floor, so work in the pause stops."""
+        self._wake()
+        self.speculation.begun(spoken=spoken)
+
+    def interrupted(self) -> None:
+        """The answer in progress, if there is one, goes no further."""
+        self._finish("interrupted")
 
     def trace(self, turn: Turn, *, reply: str | None = None) -> None:
         """Record a turn, or work that was done between turns."""
-        settings, backend = self.services.settings, self.services.backend
-        self.services.metrics.observe(turn)
-        self.budget.add(usd := cost_usd(settings, turn.usage))
-        fields = {"backend": backend.name, "model": backend.model, "cost_usd": usd} | turn.fields()
-        id = self.recorder.trace(reply=reply, **fields)
-        self.tell("trace", id=id, reply=reply, **fields)
+        shared = self.shared
+        shared.metrics.observe(turn)
+        shared.budget.add(usd := cost_usd(shared.settings, turn.usage))
+        fields: dict[str, Any] = {"backend": shared.backend.name, "model": shared.backend.model}
+        fields |= {"reply": reply, "cost_usd": usd} | turn.fields()
+        self.news.put_nowait(Traced({"id": self._recorder.trace(**fields)} | fields))
 
     def check_budget(self) -> None:
-        if self.budget.spent_out:
+        if self.shared.budget.spent_out:
             log.warning("ANNIE_DAILY_BUDGET is spent; ending %s.", self.id)
-            self.outbox.put_nowait(Say(budget.SPENT, then_end="budget"))
-        elif self.budget.nearly_spent and not self._warned:
+            self.news.put_nowait(Notice(budget.SPENT, ends="budget"))
+        elif self.shared.budget.nearly_spent and not self._warned:
             self._warned = True
-            self.outbox.put_nowait(Say(budget.WARNING))
+            self.news.put_nowait(Notice(budget.WARNING))
 
-    def tell(self, type: str, **fields: Any) -> None:
-        """Send the client an RTVI server message."""
-        self.outbox.put_nowait({"type": "server-message", "data": {"type": type, **fields}})
+    async def _ask_model(self, turn: Turn) -> AsyncGenerator[Words | Hold | Notice | ToolCalls]:
+        """One response, as far as it may be spoken. A failure before any words is tried again."""
+        await self.model.warmed()
+        spoke = calls = False
+        for again in (True, False):
+            speakable, allowed = SpeakableText(), self.memory.word_filter()
+            try:
+                with open_turn(self.shared.settings.home):
+                    async with aclosing(self.speculation.response(turn)) as response:
+                        async for item in response:
+                            if isinstance(item, Delay):
+                                yield Notice(item.notice) if item.notice else Hold()
+                            elif isinstance(item, ToolCalls):
+                                calls = True
+                                yield item
+                            else:
+                                turn.mark("first_token")
+                                text = allowed.feed(speakable.feed(item))
+                                if spoke := spoke or bool(text.strip()):
+                                    yield Words(text)
+                break
+            except ModelError as error:
+                if spoke or not (again and error.retry):
+                    raise
+                log.warning("Trying again in %s: %s", self.id, error)
+                turn.errors.append(f"{error} (tried again)")
+                await asyncio.sleep(error.wait)
+        rest = allowed.feed(speakable.feed("", last=True)) + allowed.flush()
+        if spoke or rest.strip():
+            yield Words(rest)
+        elif not calls:
+            raise ModelError("The reply was empty", BLANK)
 
-    def _said(self, message: Message) -> None:
-        if message.role == "assistant":
-            self._reply = message.id
-        else:
-            self.curator.hear(message)
-        self.tell("message", **message.model_dump(include={"id", "role", "text", "interrupted"}))
+    def _begin(self, spoken_at: float | None) -> Turn:
+        self._wake()
+        self.speculation.stop_reading()
+        self.turn, self._reply = Turn(began=spoken_at or time.monotonic()), None
+        if spoken_at:
+            self.turn.mark("heard")
+        return self.turn
+
+    def _finish(self, stage: str) -> None:
+        began = time.monotonic()
+        self._recorder.snapshot()
+        turn, self.turn, self._broke_off = self.turn, None, False
+        if turn:
+            turn.mark(stage)
+            seconds = time.monotonic() - began + self._recorder.write_seconds
+            turn.timings["snapshot_ms"] = round(seconds * 1000, 2)
+            turn.uses = self.model.take_uses() if self._reply else []
+            self.trace(turn, reply=self._reply)
+            self.check_budget()
+
+    def _is_idle(self) -> bool:
+        return not (self.turn or self.model.purging or self.shared.budget.spent_out)
+
+    def _wake(self) -> None:
+        if self._resting:
+            self._resting.cancel()
 
     async def _rest(self) -> None:
-        if not self.budget.spent_out:
-            await self.chat.rest()
-            await self.budget.refresh()
-
-    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run work beside the call, until the session ends."""
-
-        def done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                log.error("Work beside %s failed", self.id, exc_info=error)
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(done)
-        return task
+        if not self.shared.budget.spent_out:
+            await self.model.chat.rest()
+            await self.shared.budget.refresh()

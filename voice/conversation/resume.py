@@ -1,7 +1,7 @@
 """Reading back what an earlier session had in its context."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from context_engine.errors import NotFoundError
@@ -9,12 +9,12 @@ from transcripts import reader
 from transcripts.records import (
     SESSION_ID,
     Address,
-    Forgotten,
     Message,
     Record,
     Session,
     Summary,
     Tool,
+    latest,
 )
 from transcripts.writer import journal_path
 
@@ -23,11 +23,11 @@ from transcripts.writer import journal_path
 class Earlier:
     """A session's last summary, and the messages that came after it."""
 
-    sessions: list[str]
-    scope: str | None
-    summary: str | None
-    messages: list[tuple[Address, Message]]
-    tools: set[str]  # the names of those that were called
+    sessions: list[str] = field(default_factory=list)  # the latest first
+    scope: str | None = None
+    summary: str | None = None
+    messages: list[tuple[Address, Message]] = field(default_factory=list)
+    tools: set[str] = field(default_factory=set)  # the names of those that were called
 
 
 def read_back(folder: Path, user: str, session_id: str) -> Earlier:
@@ -45,18 +45,14 @@ def read_back(folder: Path, user: str, session_id: str) -> Earlier:
     messages: dict[Address, Message] = {}
     summary, covered = None, 0
     for session, records in reversed(chain.items()):
+        said = latest(records).values()
+        messages |= {Address(session, one.id): one for one in said if isinstance(one, Message)}
         for record in records:
-            if isinstance(record, Message):
-                known = messages.get((session, record.id))
-                if not known or record.rev > known.rev:
-                    messages[session, record.id] = record
-            elif isinstance(record, Forgotten):
-                messages.pop((session, record.id), None)
-            elif isinstance(record, Summary):
+            if isinstance(record, Summary):
                 summary = record.text
                 earlier, _, last = (record.through or "").rpartition("/")
                 with suppress(ValueError):
-                    covered = list(messages).index((earlier or session, last)) + 1
+                    covered = list(messages).index(Address(earlier or session, last)) + 1
     tools = {one.name for records in chain.values() for one in records if isinstance(one, Tool)}
     return Earlier(list(chain), scope, summary, list(messages.items())[covered:], tools)
 

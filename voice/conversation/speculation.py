@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING
 
-from voice.context import Entry
-from voice.llm.chat import Chat, Delay, Response, ToolCalls
+from voice.context import Context, Entry
+from voice.conversation.briefed import BriefedModel
+from voice.conversation.shared import Shared
+from voice.conversation.tasks import Tasks
+from voice.llm.chat import Chat, Delay, Report, Response, ToolCalls
+from voice.recall import Recall
 from voice.speech.turns import may_be_finished
 from voice.turn import Turn
-
-if TYPE_CHECKING:
-    from voice.conversation.conversation import Session
 
 # Fewer new characters than this take a CPU less time to read than a request of their own does.
 READ_AHEAD_CHARS = 30
@@ -19,12 +19,23 @@ READ_AHEAD_CHARS = 30
 Output = str | ToolCalls | Delay | Exception | None  # None ends it
 
 
-class HeadStart:
-    """Follows what the user has said so far in one session's open turn."""
+class Speculation:
+    """Follows what the user has said so far in one conversation's open turn."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session, self._settings = session, session.services.settings
-        self._local = self._settings.backend == "ollama"
+    def __init__(
+        self,
+        shared: Shared,
+        context: Context,
+        recall: Recall,
+        tasks: Tasks,
+        model: BriefedModel,
+        is_idle: Callable[[], bool],
+        report: Report,
+    ) -> None:
+        """`is_idle` says whether the model may be given work ahead of the next turn."""
+        self._settings, self._backend = shared.settings, shared.backend
+        self._entries, self._recall, self._tasks = context.entries, recall, tasks
+        self._model, self._is_idle, self._report = model, is_idle, report
         self._guess: Guess | None = None
         self._reading: asyncio.Task[None] | None = None
         self._read_chars = 0
@@ -33,7 +44,6 @@ class HeadStart:
         """The user has begun. While they speak, the model can read what precedes their words."""
         self.guess(None)
         self.stop_reading()
-        self._session.wake()
         if spoken:
             self._read("")
 
@@ -44,16 +54,16 @@ class HeadStart:
 
     def guess(self, text: str | None) -> None:
         """Begin the reply, in case the turn ends with these words. None says that it does not."""
-        session, settings = self._session, self._settings
+        settings = self._settings
         if self._guess and self._guess.text != text:
-            self._guess.drop(billed=not self._local)
+            self._guess.drop(billed=self._backend.billed)
             self._guess = None
-        if not text or self._guess or not session.idle:
+        if not text or self._guess or not self._is_idle():
             return
         if settings.speculate and may_be_finished(text, english=settings.base_language == "en"):
             self.stop_reading()
-            self._guess = Guess(text, session.chat, session.recorder.context.messages)
-            session.start(self._try(self._guess))
+            self._guess = Guess(text, self._model.chat, self._entries)
+            self._tasks.start(self._try(self._guess))
         else:
             self.heard(text)
 
@@ -62,12 +72,13 @@ class HeadStart:
         if self._guess:
             await self._guess.ready.wait()
 
-    def take(self, turn: Turn) -> "Guess | None":
-        """The reply that is under way, if it answers the context as it now stands."""
-        guess = self._guess if self._guess and self._guess.keep(self._session.chat, turn) else None
-        self._guess = None if guess else self._guess
+    def response(self, turn: Turn) -> Response:
+        """The reply that is under way, if it answers the context as it now stands, or a new one."""
+        if (guess := self._guess) and guess.keep(self._model.chat, turn):
+            self._guess = None
+            return guess.response()
         self.guess(None)
-        return guess
+        return self._model.chat.reply(turn)
 
     def stop_reading(self) -> None:
         if self._reading:
@@ -76,16 +87,16 @@ class HeadStart:
 
     def _read(self, text: str) -> None:
         async def read() -> None:
-            words = text or self._session.recall.opening
-            await self._session.chat.warm([*await self._notes(text), _said(words)])
+            words = text or self._recall.opening
+            await self._model.chat.warm([*await self._notes(text), _said(words)])
 
         busy = self._reading and not self._reading.done()
-        if self._local and self._session.idle and not busy:
-            self._read_chars, self._reading = len(text), self._session.start(read())
+        if self._backend.reads_ahead and self._is_idle() and not busy:
+            self._read_chars, self._reading = len(text), self._tasks.start(read())
 
     async def _notes(self, text: str) -> list[Entry]:
-        await self._session.warmed()
-        return await self._session.recall.preview(text, self._session.recorder.context.messages)
+        await self._model.warmed()
+        return await self._recall.preview(text, self._entries)
 
     async def _try(self, guess: "Guess") -> None:
         try:
@@ -94,7 +105,7 @@ class HeadStart:
             guess.ready.set()
             if guess.turn.guess == "discarded" and guess.turn.usage:
                 guess.turn.timings.clear()  # they are no turn's
-                self._session.trace(guess.turn)
+                self._report(guess.turn)
 
 
 class Guess:

@@ -16,8 +16,7 @@ from starlette.types import Message
 from context_engine.errors import AnnieError, SettingError
 from context_engine.http.app import Caller, Memory
 from voice.call.protocol import Serializer
-from voice.call.switchboard import Switchboard
-from voice.conversation.conversation import CallOptions
+from voice.call.switchboard import CallOptions, Switchboard
 from voice.settings import Settings
 
 log = logging.getLogger(__name__)

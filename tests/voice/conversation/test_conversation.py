@@ -1,0 +1,162 @@
+"""A conversation by itself: no transport, no server, and a database that is not there."""
+
+import asyncio
+import socket
+from contextlib import aclosing, asynccontextmanager
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from context_engine.asker import Asker
+from context_engine.engine import Engine
+from context_engine.store.database import Database
+from tests.fixtures.annie import read_journal
+from voice.conversation.conversation import Conversation
+from voice.conversation.events import Flush, Hold, Notice, Traced, Words
+from voice.conversation.shared import Shared
+from voice.llm.chat import Delay, ModelError, ToolCalls
+from voice.skills import forget, remember
+from voice.tools import Tool
+
+ZONE = ZoneInfo("America/Los_Angeles")
+
+
+class Scripted:
+    """A backend and its one chat. Each response is a list of what it yields or raises."""
+
+    name = model = "scripted"
+    takes_tools, reads_ahead, billed = True, False, False
+    briefing_chars = recall_chars = 1000
+
+    def __init__(self, responses):
+        self.responses, self.asked, self.thresholds = list(responses), [], {}
+
+    def chat(self, context, system, tools, report):
+        self.context, self.system = context, system
+        return self
+
+    async def reply(self, turn, ahead=()):
+        self.asked.append([entry.get("content") for entry in self.context.entries])
+        for item in self.responses.pop(0):
+            if isinstance(item, Exception):
+                raise item
+            yield item
+
+    async def warm(self, ahead=()):
+        pass
+
+    rest = close = warm
+
+
+@pytest.fixture
+def converse(configure):
+    @asynccontextmanager
+    async def converse(*responses, tools=()):
+        settings = configure(ANNIE_EMBEDDING_MODEL="off", ANNIE_RECALL_MS="0")
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            database = Database(f"postgresql://annie@127.0.0.1:{closed.getsockname()[1]}/annie")
+            shared = Shared(settings, Engine(settings, database), Scripted(responses), list(tools))
+            async with Conversation.open(shared, Asker("default", ZONE)) as conversation:
+                yield conversation
+
+    return converse
+
+
+async def turn(conversation, text):
+    """Play an answer in full, and return its parts with the words joined."""
+    conversation.heard(text)
+    parts, words = [], ""
+    async for part in conversation.answer():
+        if isinstance(part, Words):
+            words += part.text
+        elif not isinstance(part, Flush):
+            parts.append(part)
+        elif words:
+            conversation.played(words.strip())
+            parts.append(words.strip())
+            words = ""
+    return parts
+
+
+def journal(conversation, type):
+    path = conversation.shared.settings.transcripts / "default" / f"{conversation.id}.jsonl"
+    return [record for record in read_journal(path) if record["type"] == type]
+
+
+def said(conversation):
+    return [
+        (one["text"], one.get("interrupted", False)) for one in journal(conversation, "message")
+    ]
+
+
+async def test_a_turn_is_answered_recorded_and_traced_in_the_askers_zone(converse):
+    async with converse([Delay(), "**At** ", "nine."]) as conversation:
+        assert await turn(conversation, "When is the ferry?") == [Hold(), "At nine."]
+    assert said(conversation) == [("When is the ferry?", False), ("At nine.", False)]
+    assert journal(conversation, "session")[0]["timezone"] == ZONE.key
+    assert ZONE.key in conversation.shared.backend.system
+    news = [conversation.news.get_nowait() for _ in range(conversation.news.qsize())]
+    assert [one.fields["reply"] for one in news if isinstance(one, Traced)] == ["m2"]
+
+
+async def test_only_what_was_played_is_kept(converse):
+    async with converse(["At nine, ", "from the north quay."], ["Fine."]) as conversation:
+        conversation.heard("When is the ferry?")
+        async with aclosing(conversation.answer()) as parts:
+            await anext(parts)
+        conversation.played("At", interrupted=True)
+        conversation.interrupted()
+        await turn(conversation, "Never mind.")
+    assert conversation.shared.backend.asked[-1] == ["When is the ferry?", "At", "Never mind."]
+    assert said(conversation)[1:] == [("At", True), ("Never mind.", False), ("Fine.", False)]
+    assert "interrupted_ms" in journal(conversation, "trace")[0]["timings"]
+
+
+async def test_words_come_before_their_tool_and_its_result_before_the_answer(converse):
+    async def tide(arguments):
+        return f"High at {arguments['port']}"
+
+    asks = ["Let me see.", ToolCalls([("c1", "tide", {"port": "Leith"})])]
+    tool = Tool("tide", "The tide.", {"type": "object"}, tide, outside=True)
+    async with converse(asks, ["It is high."], tools=[tool]) as conversation:
+        assert await turn(conversation, "The tide?") == ["Let me see.", "It is high."]
+    assert conversation.shared.backend.asked[1] == [
+        "The tide?",
+        "Let me see.",
+        None,
+        "High at Leith",
+    ]
+
+
+async def test_a_tool_that_is_cut_short_still_has_a_result(converse):
+    started = asyncio.Event()
+
+    async def slow(arguments):
+        started.set()
+        await asyncio.Event().wait()
+
+    tool = Tool("slow", "Slow.", {"type": "object"}, slow, outside=True)
+    async with converse([ToolCalls([("c1", "slow", {})])], tools=[tool]) as conversation:
+        answering = asyncio.create_task(turn(conversation, "Go."))
+        await started.wait()
+        answering.cancel()
+        await asyncio.wait([answering])
+        conversation.interrupted()
+        assert conversation.owes_answer
+    assert [one["output"][:9] for one in journal(conversation, "tool")] == ["Cancelled"]
+
+
+async def test_a_failure_is_tried_again_only_before_any_words(converse):
+    down = ModelError("down", "Sorry.", retry=True, wait=0)
+    async with converse([down], ["Yes."], ["Well, yes ", down]) as conversation:
+        assert await turn(conversation, "One.") == ["Yes."]
+        assert await turn(conversation, "Two.") == ["Well, yes", Notice("Sorry.")]
+    assert said(conversation)[-1] == ("Well, yes", True)
+
+
+async def test_a_skill_that_speaks_leaves_the_model_unasked(converse):
+    async with converse() as conversation:
+        assert await turn(conversation, "Remember that I keep bees.") == [remember.CANNOT_SAVE]
+        assert await turn(conversation, "Forget that.") == [forget.UNREACHABLE]
+    assert not conversation.shared.backend.asked

@@ -1,0 +1,60 @@
+"""A conversation's tools: which the model is offered, and running those that it calls."""
+
+import asyncio
+from collections.abc import Awaitable, Collection, Iterator
+from contextlib import contextmanager
+
+from context_engine.memory.commands import NOTES_DESCRIPTION, NOTES_SCHEMA
+from voice.context import Context
+from voice.conversation.shared import Shared
+from voice.conversation.tasks import Tasks
+from voice.llm.chat import ToolCalls
+from voice.recall import Recall
+from voice.tools import Outcome, Tool, Toolbox
+from voice.turn import Turn
+
+NOTES = "memory"
+CANCELLED = Outcome("Cancelled: the user spoke before this finished.", True, "allowed", 0)
+
+
+class ToolUse:
+    def __init__(
+        self,
+        shared: Shared,
+        context: Context,
+        recall: Recall,
+        tasks: Tasks,
+        called_before: Collection[str],
+    ) -> None:
+        self._context, self._memory, self._tasks = context, recall.memory, tasks
+        notes = Tool(NOTES, NOTES_DESCRIPTION, NOTES_SCHEMA, self._memory.notes)
+        own = [recall.tool(), notes]
+        self._toolbox = Toolbox(shared.settings, [*own, *shared.tools], self._memory.allows_tool)
+        self._outside = {tool.name for tool in self._toolbox.tools if tool.outside}
+        self._memory.tainted = bool(set(called_before) - {tool.name for tool in own})
+        remembers = shared.settings.memory != "off"
+        usable = self._toolbox.tools if shared.backend.takes_tools else []
+        self.offered = [tool for tool in usable if tool.outside or remembers]
+
+    @contextmanager
+    def running(self, turn: Turn, wanted: ToolCalls) -> Iterator[Awaitable[object]]:
+        """Start the calls. Even after a barge-in each gets a result, since it may have run."""
+        tasks = [asyncio.create_task(self._run(name, given)) for _, name, given in wanted.calls]
+        try:
+            yield asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            self._context.add(wanted.entry())
+            for (id, name, _), task in zip(wanted.calls, tasks, strict=True):
+                done = CANCELLED if task.cancel() or task.cancelled() else task.result()
+                result = {"tool_call_id": id, "content": done.text, "is_error": done.error}
+                self._context.add({"role": "tool"} | result)
+                turn.tools.append(
+                    {"name": name, "decision": done.decision, "ms": done.ms, "error": done.error}
+                )
+
+    async def _run(self, name: str, arguments: object) -> Outcome:
+        outcome = await self._toolbox.call(name, arguments)
+        if name in self._outside and outcome.decision == "allowed":
+            self._memory.tainted = True
+            self._tasks.start(self._memory.tool_ran(name, arguments, not outcome.error))
+        return outcome
