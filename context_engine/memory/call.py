@@ -148,7 +148,7 @@ class Call:
             raise AnnieError("Memory is switched off.")
         try:
             origin = self._origin("model")
-            result = await self._store.notes.run(self.asker, input, origin, scope=self._scope)
+            result = await self._store.notes.run(self._user, input, origin, scope=self._scope)
         except MemoryUnavailableError:
             raise AnnieError(
                 "Memory is unavailable just now, so nothing was read or saved. Tell the user so."
