@@ -51,6 +51,9 @@ class Provider(Generic[S]):
 class ModelProvider(Provider[S]):
     """A service of language models."""
 
+    edits_context: ClassVar[bool] = False
+    """Whether it takes Anthropic's `context_management`."""
+
     @property
     def shared(self) -> bool:
         """Whether it serves one request at a time, so that a job would be in a call's way."""

@@ -14,11 +14,13 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from context_engine.environment import AnyCase, Count, Environment, Folder
 from context_engine.providers import ModelProvider, Provider, Registry
 
+LANGUAGE = r"^([a-z]{2,3}(-[a-z0-9]{2,8})?|multi)$"
 MODELS = Registry(
     "llm_backend",
     {
         "ollama": "context_engine.models.ollama:Ollama",
         "claude": "context_engine.models.claude:Claude",
+        "openai": "context_engine.models.openai:OpenAI",
     },
 )
 
@@ -78,7 +80,7 @@ class EngineSettings(Environment):
     database_url: SecretStr | None = None
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
-    language: Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[a-z0-9]{2,8})?$"), AnyCase] = "en"
+    language: Annotated[str, Field(pattern=LANGUAGE), AnyCase] = "en"
     local_only: bool = False
     public_url: Annotated[str, AfterValidator(origins)] | None = None
     tls_cert: Folder | None = None

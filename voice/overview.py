@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from voice.llm.edits import context_management
+from voice.llm import edits, window_chat
 from voice.settings import Settings
 
 MASK = "********"
@@ -19,6 +19,7 @@ def overview(settings: Settings) -> dict[str, Any]:
         "tts": settings.speaking,
         "timezone": settings.zone().key,
     }
+    edited = settings.model.edits_context
     return {
         "settings": {
             variable: {
@@ -27,10 +28,8 @@ def overview(settings: Settings) -> dict[str, Any]:
             }
             for variable, field in settings.variables().items()
         },
-        "context_management": context_management(settings)
-        if settings.backend == "claude"
-        else None,
-        "notes": settings.idle_keys(),
+        "context_management": edits.context_management(settings) if edited else None,
+        "notes": [*(edits if edited else window_chat).explain(settings), *settings.notes()],
     }
 
 

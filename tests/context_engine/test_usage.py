@@ -17,9 +17,11 @@ USED = {
 
 def test_only_cloud_services_cost_and_prices_are_settings(configure):
     assert cost_usd(configure(), USED) == 0
-    assert cost_usd(configure(ANTHROPIC_API_KEY="k"), USED) == pytest.approx(1 + 0.5 + 1 + 2.5)
+    assert cost_usd(configure(ANTHROPIC_API_KEY="k"), USED) == pytest.approx(
+        0.1 + 0.05 + 0.1 + 0.25
+    )
     settings = configure(DEEPGRAM_API_KEY="k", ANNIE_PRICE_INPUT=3, ANNIE_PRICE_STT=0.01)
-    assert cost_usd(settings, USED) == pytest.approx(7 + 0.1 + 0.06)
+    assert cost_usd(settings, USED) == pytest.approx(3.4 + 0.1 + 0.06)
 
 
 async def test_days_are_the_users_and_the_bill_is_everyones(open_engine, journal):

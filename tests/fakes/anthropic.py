@@ -26,6 +26,9 @@ from tests.fakes.serving import (
 
 __all__ = ["FakeClaude", "Reply"]
 
+NO_WORKSPACE = (
+    "anthropic-workspace-id is required when authenticating with an identity-linked API key"
+)
 ERRORS = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -46,6 +49,9 @@ class FakeClaude(Fake):
         super().__init__(record=record)
         self.window = window  # in place of the model's own
         self.models_api = models_api  # a gateway may have none
+        self.workspace = None  # set for a key that is not scoped to one
+        self.credit = True
+        self.lifecycle = "active"
         self.summaries = Script(lambda request: f"A summary of {len(request.dropped)} messages.")
         self.cache = context.Cache()
 
@@ -78,10 +84,13 @@ class FakeClaude(Fake):
         if request.path.startswith("/v1/models") and self.models_api:
             name = request.path.removeprefix("/v1/models").strip("/")
             listing = {"data": [*map(describe, rules.MODELS)], "has_more": False}
-            answer = describe(name) if name else listing
+            answer = describe(name) | {"lifecycle": self.lifecycle} if name else listing
             self.accept(request)
             return http.send_json(answer)
         require((request.method, request.path) == ("POST", "/v1/messages"), "Not found", 404)
+        require(request.headers.get("anthropic-workspace-id") == self.workspace, NO_WORKSPACE)
+        require(self.credit, "Your credit balance is too low to access the Anthropic API.")
+        require(self.lifecycle != "retired", f"model: {request.body.get('model')}", 404)
         betas = {beta.strip() for beta in request.headers.get("anthropic-beta", "").split(",")}
         try:
             json.dumps(request.body, ensure_ascii=False, allow_nan=False).encode()
@@ -137,7 +146,7 @@ class FakeClaude(Fake):
                 cached = iterations[0]["input_tokens"] < request.tokens
                 request.seen = [{"role": "assistant", "content": [block] if cached else content}]
                 request.tokens = context.count(body, request.seen)
-            reply = (self.turns if body.get("stream") else self.jobs).next(request)
+            reply = self.reply_to(request, body.get("stream"))
             said, stop = compose(body, content, reply)
             content = content + said
             bill("message", said)
@@ -183,7 +192,7 @@ class FakeClaude(Fake):
         def send(kind, **data):
             http.write(frame(kind, **data))
 
-        error = frame("error", **self.error_body(529, "Overloaded"))
+        error = frame("error", **self.error_body(reply.error_status, "Scripted failure"))
         ending = {key: message.pop(key, None) for key in ("stop_reason", "stop_details")}
         edits = message.pop("context_management", None)
         usage = {key: value for key, value in message["usage"].items() if key != "iterations"}
@@ -262,7 +271,7 @@ def describe(name):
     plain = "batch citations code_execution image_input pdf_input structured_outputs"
     editing = {rules.CLEAR_THINKING: True, rules.CLEAR_TOOLS: True, rules.COMPACT: model.compacts}
     types = {kind: can(kind in model.thinking) for kind in rules.THINKING}
-    effort = dict.fromkeys(("low", "medium", "high", "max"), model.compacts)
+    effort = dict.fromkeys(("low", "medium", "high", "max"), model.effort)
     return {
         "type": "model",
         "id": name,
@@ -273,9 +282,9 @@ def describe(name):
         "max_tokens": 128_000,
         "capabilities": dict.fromkeys(plain.split(), can())
         | {
-            "compaction": can(model.compacts, summarize=model.compacts),
+            "compaction": can(model.on_demand, summarize=model.on_demand),
             "context_management": can(**editing),
-            "effort": can(model.compacts, **effort),
+            "effort": can(model.effort, **effort),
             "server_tools": can(web_search=True, code_execution=True),
             "thinking": can() | {"types": types},
         },

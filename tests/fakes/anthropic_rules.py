@@ -54,12 +54,24 @@ class Model:
     compacts: bool = True
     window: int = 1_000_000
     modern: bool = True  # takes no sampling settings, and binds thinking to its conversation
+    summarizes: bool = True  # on demand, given that it compacts
+
+    @property
+    def effort(self):
+        return "adaptive" in self.thinking
+
+    @property
+    def on_demand(self):
+        return self.compacts and self.summarizes
 
 
 MODELS = {
     "claude-haiku-5-5": Model(("adaptive", "disabled"), 512),
     "claude-sonnet-5-5": Model(("adaptive", "between_tools"), 512),
     "claude-opus-5-5": Model(("adaptive",), 512),
+    "claude-sonnet-5-6": Model(("adaptive",), 512),
+    "claude-opus-5-6": Model(("adaptive",), 512),
+    "claude-made-up-1": Model(("adaptive",), 512, summarizes=False),
     "claude-opus-5": Model(("adaptive", "disabled"), 512),
     "claude-sonnet-5": Model(("adaptive", "disabled"), 1024),
     "claude-sonnet-4-6": Model(("adaptive", "enabled", "disabled"), 1024, modern=False),
@@ -133,6 +145,8 @@ def check(body, betas):
     require(least <= body["max_tokens"] <= 128_000, "max_tokens: out of range")
     for name in ("temperature", "top_p", "top_k"):
         require(not (model.modern and name in body), f"`{name}` is not supported by this model")
+    effort = body.get("output_config", {}).get("effort")
+    require(model.effort or not effort, "This model does not support the effort parameter.")
     if "thinking" in body:
         kind = _typed(body["thinking"], "thinking", THINKING)
         require(kind in model.thinking, f"thinking.type: {kind} is not supported by this model")
@@ -291,7 +305,7 @@ def _compaction(body, betas, model):
     if (asked := body.get("compaction")) is None:
         return
     require(ON_DEMAND in betas, f"compaction: requires the beta {ON_DEMAND}")
-    require(model.compacts, f"compaction: {body['model']} does not support compaction")
+    require(model.on_demand, f"compaction: {body['model']} does not support compaction")
     _typed(asked, "compaction", {"summarize": ("", "instructions")})
     require(len(asked.get("instructions") or "") <= 16_384, "compaction.instructions: too long")
     clashes = {

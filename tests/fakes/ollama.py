@@ -10,6 +10,7 @@ drops the oldest messages of a chat that overflows the window; they are in `requ
 
 import hashlib
 import json
+import os
 
 from tests.fakes.serving import Fake, Reply, require, smallest, tokens
 
@@ -29,6 +30,17 @@ def size(message):
     return 4 + tokens((message.get("content") or "") + calls)
 
 
+def check_parameter(schema):
+    """Ollama reads a tool's schema into fixed types, and refuses the whole request otherwise."""
+    require(isinstance(schema, dict), "json: cannot unmarshal into api.ToolProperty")
+    kinds = {"type": str | list, "description": str, "enum": list, "required": list}
+    for name, kind in (kinds | {"anyOf": list, "properties": dict}).items():
+        fits = schema.get(name) is None or isinstance(schema[name], kind)
+        require(fits, f"json: cannot unmarshal into the field {name}")
+    for inner in [*(schema.get("properties") or {}).values(), *(schema.get("anyOf") or ())]:
+        check_parameter(inner)
+
+
 class FakeOllama(Fake):
     model = "loopback:1b"
 
@@ -37,6 +49,9 @@ class FakeOllama(Fake):
         self.models = {self.model: list(capabilities)}  # those pulled, with their capabilities
         self.context_length = 131_072  # the most that a model was trained for
         self.prompt_speed = 5000  # tokens a second, as reported; it takes no time
+        self.recurrent = False  # such a model cannot resume within a short prompt
+        self.always_thinks = False  # as gpt-oss does
+        self._cached = ""
         self.pull_error = None  # a message, to make pulls fail midway
         self.blobs = set()
 
@@ -137,6 +152,8 @@ class FakeOllama(Fake):
             require(
                 needs in able or not body.get(field), f"{body['model']} does not support {needs}"
             )
+        for tool in body.get("tools") or ():
+            check_parameter(tool["function"].get("parameters", {}))
         for message in request.messages:
             require(isinstance(message.get("content", ""), str), "content should be a string")
             for call in message.get("tool_calls") or []:
@@ -150,14 +167,21 @@ class FakeOllama(Fake):
             self.accept(request)
             return http.send_json(line(True) | {"done_reason": "load"})
         streaming = body.get("stream", True)
-        request.kind = "turn" if streaming else "job"
         self.fit(request)
-        reply = (self.turns if streaming else self.jobs).next(request)
+        reply = self.reply_to(request, streaming)
         text, extras = "".join(reply.chunks), {}
-        if reply.thinking and "thinking" in able and body.get("think") is not False:
+        if self.always_thinks:
+            extras["thinking"] = "Hm."
+        elif reply.thinking and "thinking" in able and body.get("think") is not False:
             extras["thinking"] = reply.thinking
         calls = [{"function": {"name": name, "arguments": value}} for name, value in reply.tools]
-        reading, writing = int(request.tokens / self.prompt_speed * 1e9), tokens(text) * 10_000_000
+        prompt = json.dumps(request.seen)
+        same = os.path.commonprefix([self._cached, prompt])  # noqa: RUF071 (no path)
+        self._cached = prompt
+        unread = (
+            request.tokens if self.recurrent or len(same) < 100 else tokens(prompt[len(same) :])
+        )
+        reading, writing = int(unread / self.prompt_speed * 1e9), tokens(text) * 10_000_000
         request.usage = {
             "prompt_eval_count": request.tokens,
             "prompt_eval_duration": reading,

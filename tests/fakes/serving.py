@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+from context_engine.models.client import PROBE
+
 CHARS_PER_TOKEN = 4
 
 
@@ -56,6 +58,7 @@ class Reply:
     status: int = 200  # any other is an HTTP error, with `text` as its message
     retry_after: float | None = None
     fault: str | None = None  # after the text: "error", "stall", "break" or "no_end"
+    error_status: int = 529  # of the "error" fault, where the service tells kinds apart
     stop: str | None = None  # a stop reason, such as "refusal" or "max_tokens"
 
     def __post_init__(self):
@@ -91,7 +94,7 @@ class Request:
     path: str
     headers: dict  # names in lower case
     body: dict = field(repr=False)
-    kind: str = "other"  # "turn" (streamed), "job" (not streamed), "summary" (on demand)
+    kind: str = "other"  # "turn" (streamed), "job" (not streamed), "summary", "probe"
     seen: list = field(default_factory=list, repr=False)  # the messages left for the model
     dropped: list = field(default_factory=list, repr=False)  # those compacted or cut away
     sent_tokens: int = 0  # the prompt as sent
@@ -243,9 +246,11 @@ class Fake:
         self.requests = []  # accepted requests for a reply from the model
         self.rejected = []  # kept even when `record` is off
         self.others = []  # accepted requests to every other route
+        self.probes = []  # accepted requests by which Annie tries the model out
         self.on_request = None  # called with each of `requests`, recorded or not
         self.turns = Script("I heard you.")
         self.jobs = Script(self.default_job)
+        self.probing = Script("OK")
         self.connections = set()
         self.port = 0
         self._server = None
@@ -263,10 +268,19 @@ class Fake:
         """Queue replies for the next turns."""
         self.turns.add(*replies)
 
+    def reply_to(self, request, streamed):
+        """Sort a request for a reply, and answer it from the script for its kind."""
+        if request.last_text.startswith(PROBE):
+            request.kind = "probe"
+            return self.probing.next(request)
+        request.kind = "turn" if streamed else "job"
+        return (self.turns if streamed else self.jobs).next(request)
+
     def accept(self, request):
+        apart = {"other": self.others, "probe": self.probes}
         if self.record:
-            (self.others if request.kind == "other" else self.requests).append(request)
-        if self.on_request and request.kind != "other":
+            apart.get(request.kind, self.requests).append(request)
+        if self.on_request and request.kind not in apart:
             self.on_request(request)
 
     def start(self):

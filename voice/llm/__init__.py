@@ -1,5 +1,5 @@
 """The language models behind a call, and keeping their context within bounds."""
 
-from voice.llm.backends import open_backend
+from voice.llm.backend import checks, open_backend
 
-__all__ = ["open_backend"]
+__all__ = ["checks", "open_backend"]

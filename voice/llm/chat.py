@@ -1,33 +1,16 @@
 """What a call needs from a language model, whichever it is."""
 
 import json
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from context_engine.models.client import TOKEN_KINDS
+from context_engine.models.client import ModelError as ModelError
+from context_engine.models.client import RefusalError as RefusalError
 from voice.context import Context, Entry
 from voice.tools import Tool
 from voice.turn import Turn
-
-TROUBLE = "Sorry, I lost my train of thought. Could you say that again?"
-UNREACHABLE = "Sorry, I can't reach my language model just now."
-BUSY = "Sorry, my language model is busy. Try me again in a moment."
-
-
-class ModelError(Exception):
-    """A reply failed. The message is the cause, for the log; `notice` is what Annie says."""
-
-    def __init__(
-        self, cause: str, notice: str = TROUBLE, *, retry: bool = False, wait: float = 0.3
-    ) -> None:
-        super().__init__(cause)
-        self.notice = notice
-        self.retry = retry
-        self.wait = wait
-
-
-class RefusalError(ModelError):
-    """The model declined, and would decline again while that turn is in its context."""
 
 
 @dataclass
@@ -74,6 +57,13 @@ class Chat(Protocol):
         """Shorten the context if that is due. Runs in a pause, and may be cancelled."""
 
     async def close(self) -> None: ...
+
+
+def count(turn: Turn, kind: str, usage: Mapping[str, int]) -> None:
+    """Count one pass of the model. Figures that only bear on its price are no part of its size."""
+    sizes = {name: usage[name] for kind in TOKEN_KINDS if (name := f"{kind}_tokens") in usage}
+    turn.spent(kind, **sizes)
+    turn.usage.update({name: usage[name] for name in usage.keys() - sizes})
 
 
 Report = Callable[[Turn], object]  # takes the trace of work done between turns

@@ -7,18 +7,14 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any
 
+from context_engine.models.claude import SLOW_SECONDS, ClaudeClient, NoCompactionError, used
+from context_engine.models.client import ModelError, RefusalError, tokens
 from voice.context import Context, Entry, role_of, text_of
 from voice.llm import claude_wire, edits
-from voice.llm.chat import Delay, ModelError, RefusalError, Report, Response, ToolCalls
-from voice.llm.claude import (
-    NO_COMPACTION,
-    SLOW_BLOCK_SECONDS,
-    Claude,
-    UnsupportedError,
-    model_errors,
-)
+from voice.llm.chat import Delay, Report, Response, ToolCalls, count
 from voice.llm.compaction import keep_block
 from voice.llm.window import Window
+from voice.settings import Settings
 from voice.tools import Tool
 from voice.turn import Turn
 
@@ -33,24 +29,24 @@ class ClaudeChat:
     """One session on Claude."""
 
     def __init__(
-        self, claude: Claude, context: Context, system: str, tools: Sequence[Tool], report: Report
+        self,
+        claude: ClaudeClient,
+        settings: Settings,
+        context: Context,
+        system: str,
+        tools: Sequence[Tool],
+        report: Report,
     ) -> None:
-        self._claude, self._settings = claude, claude.settings
+        self._claude, self._settings = claude, settings
         self._context, self._report = context, report
         self._fixed: dict[str, Any] = {
-            "model": claude.model,
             "max_tokens": MAX_TOKENS,
             "system": [{"type": "text", "text": system} | claude_wire.CACHED],
-            **claude_wire.thinking(claude.model, self._settings.thinking),
+            **claude.thinking,
         }
         if tools:
             self._fixed["tools"] = [
-                {"name": tool.name}
-                | (
-                    {"type": tool.claude_type}
-                    if tool.claude_type
-                    else {"description": tool.description, "input_schema": tool.schema}
-                )
+                {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in tools
             ]
         trigger = self._settings.compact_trigger
@@ -61,7 +57,6 @@ class ClaudeChat:
             context,
             self._summarise,
             report,
-            count=lambda text: len(text) // 3,
             fold_at=trigger,
             limit=trigger * 3 // 2,
             keep=trigger // 10,
@@ -84,7 +79,7 @@ class ClaudeChat:
         return not (swap_due or self._may_compact(self._size(ahead)))
 
     def _size(self, newest: Sequence[Entry]) -> int:
-        return self._context_tokens + sum(len(text_of(entry)) for entry in newest) // 3
+        return self._context_tokens + sum(tokens(text_of(entry)) for entry in newest)
 
     def _may_compact(self, size: int) -> bool:
         by_server = self._claude.compacts and self._settings.compact_mode == "server"
@@ -96,12 +91,17 @@ class ClaudeChat:
         if self._rolls:
             self._window.fit(turn)
         try:
-            with model_errors():
+            with self._claude.errors():
                 async with aclosing(self._stream(turn, ahead)) as stream:
                     async for item in stream:
                         yield item
-        except UnsupportedError as error:
-            raise ModelError(str(error), retry=self._stop_compacting(turn)) from None
+        except NoCompactionError as error:
+            raise ModelError(str(error), error.notice, retry=self._stop_compacting(turn)) from None
+        except ModelError as error:
+            if error.status == 400 and "bound to a different conversation" in error.said:
+                self._context.forget_thinking()
+                error.retry, error.wait = True, 0
+            raise
 
     async def _stream(self, turn: Turn, ahead: Sequence[Entry]) -> Response:
         settings, compacts = self._settings, self._claude.compacts
@@ -110,17 +110,12 @@ class ClaudeChat:
         size = self._size(sent[-2:])
         patience = settings.stall_seconds + size / READING_TOKENS_PER_SECOND
         if self._may_compact(size):
-            patience = SLOW_BLOCK_SECONDS
+            patience = SLOW_SECONDS
         async with asyncio.timeout(patience):
-            stream = await self._claude.client.beta.messages.create(
+            stream = await self._claude.create(
                 **self._fixed,
-                # As `messages=`, the SDK would walk the whole history again, on the event loop.
-                messages=[],
-                extra_body={
-                    "messages": claude_wire.messages(sent),
-                    "context_management": edits.context_management(settings, compacts=compacts),
-                },
-                betas=edits.betas(settings, compacts=compacts),
+                **edits.fields(settings, compacts=compacts),
+                messages=claude_wire.messages(sent),
                 stream=True,
             )
         blocks: list[dict[str, Any]] = []
@@ -131,14 +126,14 @@ class ClaudeChat:
                 async with asyncio.timeout(patience):
                     event = await anext(stream, None)
                 if event is None:
-                    raise ModelError("Claude: the stream broke off", retry=not blocks)
+                    raise self._claude.broke_off()
                 match data := event.to_dict():
                     case {"type": "message_start", "message": {"usage": dict(first)}}:
                         usage = first
                     case {"type": "content_block_start", "content_block": dict(block)}:
                         blocks.append(block)
-                        quick = block["type"] in ("text", "tool_use")
-                        patience = settings.stall_seconds if quick else SLOW_BLOCK_SECONDS
+                        quick = block["type"] == "text"  # a tool's argument comes whole, too
+                        patience = settings.stall_seconds if quick else SLOW_SECONDS
                         if block["type"] == "compaction":
                             yield Delay()
                     case {"type": "content_block_delta", "delta": {"text": str(text)}}:
@@ -189,7 +184,7 @@ class ClaudeChat:
         """Switch to the rolling summary. Returns whether that is news."""
         if news := self._claude.compacts:
             self._claude.compacts = False
-            log.warning(notice := NO_COMPACTION.format(self._claude.model))
+            log.warning(notice := edits.NO_COMPACTION.format(self._claude.model))
             turn.errors.append(notice)
         return news
 
@@ -223,7 +218,7 @@ class ClaudeChat:
                 compaction=request,
             )
             block = content[0] if content else {}
-        except UnsupportedError:
+        except NoCompactionError:
             self._stop_compacting(turn)
         except ModelError as error:
             log.warning("Background compaction failed: %s", error)
@@ -245,10 +240,7 @@ class ClaudeChat:
         return "".join(block.get("text", "") for block in content)
 
     async def _complete(self, turn: Turn, messages: Any, **extra: Any) -> list[dict[str, Any]]:
-        with model_errors():
-            response = await self._claude.client.beta.messages.create(
-                **self._fixed, messages=[], extra_body={"messages": messages}, **extra
-            )
+        response = await self._claude.create(**self._fixed, messages=messages, **extra)
         _count(turn, response.usage.to_dict(), "compaction")
         turn.mark("summary")
         return [block.to_dict() for block in response.content]
@@ -263,10 +255,4 @@ class ClaudeChat:
 def _count(turn: Turn, usage: dict[str, Any], kind: str = "message") -> None:
     # The top-level counts leave compaction out; the bill is the sum of the iterations.
     for one in usage.get("iterations") or filter(None, [usage]):
-        turn.spent(
-            one.get("type", kind),
-            input_tokens=one.get("input_tokens") or 0,
-            output_tokens=one.get("output_tokens") or 0,
-            cache_read_tokens=one.get("cache_read_input_tokens") or 0,
-            cache_write_tokens=one.get("cache_creation_input_tokens") or 0,
-        )
+        count(turn, one.get("type", kind), used(one))

@@ -1,6 +1,5 @@
 """A context as Claude's Messages API takes it. Whatever the history, the request is valid."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -55,14 +54,3 @@ def _result(id: str, entry: Entry) -> Block:
     text = text_of(entry).strip()
     failed = {"is_error": True} if not entry or entry.get("is_error") else {}
     return {"type": "tool_result", "tool_use_id": id, "content": text or "No result."} | failed
-
-
-def thinking(model: str, on: bool) -> dict[str, Any]:
-    """The request fields that turn thinking on, or as far down as this model allows."""
-    if on:
-        old = re.search(r"claude-3|-4-[0-5](?!\d)|-4-\d{8}", model)
-        budget = {"type": "enabled", "budget_tokens": 2048}
-        return {"thinking": budget if old else {"type": "adaptive"}}
-    if re.search(r"opus-5-5|fable", model):
-        return {"output_config": {"effort": "low"}}
-    return {"thinking": {"type": "between_tools" if "sonnet-5-5" in model else "disabled"}}

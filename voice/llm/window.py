@@ -4,9 +4,10 @@ import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
+from context_engine.models.client import ModelError, tokens
 from transcripts.records import Address
 from voice.context import CLEARED, Context, Entry, role_of, text_of
-from voice.llm.chat import ModelError, Report
+from voice.llm.chat import Report
 from voice.prompt import SUMMARY_HEADING, summary_entry
 from voice.turn import Turn
 
@@ -34,18 +35,17 @@ class Window:
         summarise: Callable[[Turn, list[Entry]], Awaitable[str]],
         report: Report,
         *,
-        count: Callable[[str], int],
         fold_at: int,
         limit: int,
         keep: int,
     ) -> None:
         self._context, self._summarise, self._report = context, summarise, report
-        self._count, self._fold_at, self._limit, self._keep = count, fold_at, limit, keep
+        self._fold_at, self._limit, self._keep = fold_at, limit, keep
         self._waiting: list[tuple[Entry, list[Address]]] = []
 
     def size(self, entries: Sequence[Entry]) -> int:
         calls = (str(entry.get("tool_calls", "")) for entry in entries if isinstance(entry, dict))
-        return sum(map(self._count, [*map(text_of, entries), *calls])) + ENTRY_TOKENS * len(entries)
+        return sum(map(tokens, [*map(text_of, entries), *calls])) + ENTRY_TOKENS * len(entries)
 
     def has_room(self, ahead: Sequence[Entry]) -> bool:
         return self.size([*self._entries, *ahead]) <= self._limit
@@ -62,8 +62,8 @@ class Window:
             longest = max(entries, key=lambda entry: len(text_of(entry)))
             text = text_of(longest)
             if len(text) < 10 * len(CUT):
-                raise ModelError("The turn does not fit the window; raise ANNIE_OLLAMA_CONTEXT")
-            share = max(0.05, 0.95 - excess / self._count(text))
+                raise ModelError("The turn does not fit the model's window. Set a larger one.")
+            share = max(0.05, 0.95 - excess / tokens(text))
             half = min(int(len(text) * share / 2), len(text) // 2 - len(CUT))
             if self._context.addresses([longest]):
                 self._wait(longest)
@@ -110,17 +110,17 @@ class Window:
             or (index > first and role in ("user", "developer") and roles[index - 1] != "developer")
         ]
 
-    def _still_over(self, tokens: int, turn: Turn) -> bool:
+    def _still_over(self, size: int, turn: Turn) -> bool:
         """Whether the context is over this size even without its old tool results."""
         entries = self._entries
-        if self.size(entries) <= tokens:
+        if self.size(entries) <= size:
             return False
         self._context.forget_thinking(entries[: (newest := max(self._turn_starts(), default=0))])
         results = [e for e in entries[:newest] if role_of(e) == "tool" and e["content"] != CLEARED]
         self._context.clear_results(results)
         if results:
             turn.edits.append({"type": "clear_tool_results", "cleared_tool_uses": len(results)})
-        return self.size(entries) > tokens
+        return self.size(entries) > size
 
     def _old_turns(self) -> list[Entry]:
         entries, starts = self._entries, self._turn_starts()
@@ -140,7 +140,7 @@ class Window:
         """Queue a message for the summariser, in pieces that each fit a request."""
         pieces = [text_of(entry)]
         while pieces:
-            if self._count(text := pieces.pop()) > self._limit // 2:
+            if tokens(text := pieces.pop()) > self._limit // 2:
                 middle = text.rfind(" ", len(text) // 3, len(text) // 2) + 1 or len(text) // 2
                 pieces += [text[middle:], text[:middle]]
             else:

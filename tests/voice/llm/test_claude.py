@@ -42,6 +42,7 @@ async def test_every_turn_carries_context_management_and_caching(serve, claude):
             "type": "clear_tool_uses_20250919",
             "trigger": {"type": "input_tokens", "value": 50_000},
             "keep": {"type": "tool_uses", "value": 5},
+            "clear_at_least": {"type": "input_tokens", "value": 5000},
         }
         assert (compaction["type"], compaction["trigger"]["value"]) == ("compact_20260112", 80_000)
         for kept in ("topics", "promise", "emotional state", "open questions"):
@@ -71,7 +72,6 @@ async def test_what_config_shows_is_what_is_sent(serve, claude, run_annie):
     assert compaction["instructions"].startswith("Keep the recipes.")
 
 
-@pytest.mark.parametrize("thinking", [False, True])
 @pytest.mark.parametrize(
     "model",
     [
@@ -82,7 +82,7 @@ async def test_what_config_shows_is_what_is_sent(serve, claude, run_annie):
         "claude-haiku-4-5",
     ],
 )
-def test_any_history_makes_a_valid_request(claude, model, thinking):
+def test_any_history_makes_a_valid_request(claude, model):
     call = {"id": "toolu_1", "function": {"name": "fare", "arguments": "{}"}}
     history = [
         {"role": "assistant", "content": "Hi, it's Annie."},
@@ -98,7 +98,6 @@ def test_any_history_makes_a_valid_request(claude, model, thinking):
             model=model,
             max_tokens=4096,
             messages=claude_wire.messages(history),
-            **claude_wire.thinking(model, thinking),
         )
     (request,) = claude.requests
     assert request.messages[-1]["role"] == "user"
@@ -196,7 +195,7 @@ async def test_a_model_without_compaction_gets_a_rolling_summary(serve, claude, 
     assert "tide tables" not in claude.streamed[-1].prompt
     told = json.dumps([annie.lines, await annie.journal(call, "trace")])
     assert told.count("has no compaction") == 1
-    assert sum(r.method == "POST" for r in claude.rejected) == (0 if models_api else 1)
+    assert sum(r.method == "POST" for r in claude.rejected) == (0 if models_api else 3)
     claude.rejected.clear()
 
 
