@@ -70,6 +70,7 @@ def origins(urls: str) -> str:
 
 
 Key = Annotated[SecretStr, AfterValidator(_key)]
+WebUrl = Annotated[str, AfterValidator(_web_url)]
 
 
 class EngineSettings(Environment):
@@ -90,18 +91,14 @@ class EngineSettings(Environment):
         None, alias="LLM_BACKEND"
     )
     anthropic_api_key: Key | None = Field(None, alias="ANTHROPIC_API_KEY")
-    anthropic_base_url: Annotated[str, AfterValidator(_web_url)] = Field(
-        "https://api.anthropic.com", alias="ANTHROPIC_BASE_URL"
-    )
+    anthropic_base_url: WebUrl = Field("https://api.anthropic.com", alias="ANTHROPIC_BASE_URL")
     anthropic_workspace_id: str | None = Field(None, alias="ANTHROPIC_WORKSPACE_ID")
     claude_model: str = "claude-haiku-5-5"
     ollama_host: str | None = Field(None, alias="OLLAMA_HOST")
     ollama_private: bool = False
     ollama_model: str | None = None
     ollama_context: Count = Field(8192, ge=1024, le=1_048_576)
-    openai_base_url: Annotated[str, AfterValidator(_web_url)] = Field(
-        "https://api.openai.com/v1", alias="OPENAI_BASE_URL"
-    )
+    openai_base_url: WebUrl = Field("https://api.openai.com/v1", alias="OPENAI_BASE_URL")
     openai_api_key: Key | None = Field(None, alias="OPENAI_API_KEY")
     openai_model: str | None = None
     openai_context: Count | None = Field(None, ge=1024, le=10_000_000)

@@ -119,7 +119,8 @@ class Client:
 
     async def complete(self, request: Request, seconds: float) -> Answer:
         """The whole answer at once."""
-        words, began = [], time.monotonic()
+        words: list[str] = []
+        began = time.monotonic()
         try:
             async with asyncio.timeout(seconds), aclosing(self.ask(request)) as items:
                 async for item in items:

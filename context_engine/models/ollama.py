@@ -5,7 +5,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from context_engine import embedded
+from context_engine.check import Check
+from context_engine.embedded import status
+from context_engine.embedded.downloads import in_thread
 from context_engine.embedded.ollama import ChatModel, chat_model, revive, shown
 from context_engine.errors import AnnieError
 from context_engine.models.client import Answer, Client, Message, Request
@@ -29,8 +31,10 @@ class Ollama(ModelProvider[EngineSettings]):
         return [variable for variable in remote if remote[variable]]
 
     def downloads(self) -> list[tuple[str, int]]:
-        others = embedded.pending(self.settings, chat=False)
-        return [one for one in embedded.pending(self.settings, chat=True) if one not in others]
+        return status.chat_pending(self.settings)
+
+    async def checks(self) -> list[Check]:
+        return await in_thread(lambda: status.chat_checks(self.settings))
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator["OllamaClient"]:
@@ -111,8 +115,8 @@ class OllamaClient(Client):
         try:
             yield
         except ResponseError as error:  # one within a stream has no status
-            status = error.status_code if error.status_code > 0 else 500
-            raise self.failure(status, str(error.error)) from None
+            code = error.status_code if error.status_code > 0 else 500
+            raise self.failure(code, str(error.error)) from None
         except (ConnectionError, httpx.HTTPError, ValueError) as error:
             raise self.unreachable(error) from None
 

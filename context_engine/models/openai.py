@@ -159,7 +159,8 @@ class OpenAIClient(Client):
             await super().probe(seconds)
 
     async def ask(self, request: Request) -> AsyncGenerator[str | Answer]:
-        answer, stop, usage, written = Answer(), None, {}, ""
+        answer, stop, written = Answer(), None, ""
+        usage: dict[str, Any] = {}
         calls: list[dict[str, Any]] = []
         with self._errors():
             async with AsyncExitStack() as stack:

@@ -127,12 +127,12 @@ class WrittenCalls:
             if calls := self._calls_of(value.get(key)):
                 return calls
         rest = {key: one for key, one in value.items() if key not in ("type", "id")}
-        key = next((key for key in NAME_KEYS if isinstance(value.get(key), str)), None)
-        if key is None:
+        naming = next((key for key in NAME_KEYS if isinstance(value.get(key), str)), None)
+        if naming is None:
             known = [(name, one) for name, one in rest.items() if name in self._fields]
             given = [(name, one) for name, one in known if isinstance(one, dict)]
             return [(name, one) for name, one in given if one.keys() <= self._fields[name]]
-        name = rest.pop(key)
+        name = rest.pop(naming)
         if not re.fullmatch(r"[\w.-]{1,64}", name):
             return []
         for key in ARGUMENT_KEYS:
