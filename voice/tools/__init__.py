@@ -1,6 +1,6 @@
 """Tools that the model may call: where outside ones come from, and the gate before them all."""
 
-from voice.tools.outside import outside_tools
+from voice.tools.outside import checks, outside_tools
 from voice.tools.toolbox import Outcome, Tool, Toolbox
 
-__all__ = ["Outcome", "Tool", "Toolbox", "outside_tools"]
+__all__ = ["Outcome", "Tool", "Toolbox", "checks", "outside_tools"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
+import json5
 from pydantic import (
     AfterValidator,
     AliasChoices,
@@ -19,13 +20,10 @@ from pydantic import (
 
 from context_engine.errors import SettingError
 from context_engine.settings import is_local
+from transcripts.text import decode
 
 MAX_BYTES = 10_000_000
 MAX_SERVERS = 100
-# Each pattern takes a string whole, so that a `//` or a comma inside one is left alone.
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 
 
 def _expand(value: object) -> object:
@@ -80,8 +78,6 @@ def read_servers(path: Path, *, local_only: bool) -> dict[str, ServerConfig]:
         document = _parse(path)
     except OSError as error:
         raise wrong(f"cannot be read: {error.strerror}") from None
-    except json.JSONDecodeError as error:
-        raise wrong(f"is not JSON at line {error.lineno}: {error.msg}") from None
     except RecursionError:
         raise wrong("is nested too deeply") from None
     except ValueError as error:
@@ -122,22 +118,11 @@ def _parse(path: Path) -> Any:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise ValueError(f"is over {MAX_BYTES:,} bytes")
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    text = re.sub(r"\r\n?", "\n", text)
+    text = decode(data)
     if '"' not in text:  # a word processor has curled every quote
-        text = re.sub("[“”]", '"', text)
-    text = re.sub(_STRING + "|\xa0", lambda match: match[1] or " ", text)
-    for pattern in (_COMMENT, _LAST_COMMA):
-        text = pattern.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
-    return json.loads(text, object_pairs_hook=_unique)
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if found.setdefault(key, value) is not value:
-            raise ValueError(f"has the name {key!r} twice in one object")
-    return found
+        text = text.replace("“", '"').replace("”", '"')
+    try:
+        document = json5.loads(text, allow_duplicate_keys=False)
+    except ValueError as error:
+        raise ValueError(f"is not JSON ({str(error).replace('<string>:', 'line ')})") from None
+    return json.loads(json.dumps(document))  # json5 leaves an escaped emoji in two halves

@@ -9,11 +9,14 @@ from typing import Any
 
 import anyio
 from mcp import Client, types
+from mcp.client import MCPMessage, SendNext
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from context_engine.check import Check
 from context_engine.errors import AnnieError
 from voice.tools import transports
 from voice.tools.config import ServerConfig
+from voice.tools.listing import usable
 
 log = logging.getLogger(__name__)
 # These log whole messages and addresses, which hold speech and keys.
@@ -21,6 +24,7 @@ for _name in ("mcp.client", "mcp.shared.jsonrpc_dispatcher", "httpx2"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
 
 START_SECONDS = 120  # `npx` and `uvx` download the server on its first start
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 1, 30  # between tries at a server that has never started
 MAX_TOOLS = 1000
 
 
@@ -30,6 +34,7 @@ class Connection:
     def __init__(self, config: ServerConfig) -> None:
         self.client: Client | None = None
         self.tools: list[types.Tool] = []
+        self.left_out: list[str] = []
         self.problem = f"no answer came in {START_SECONDS} seconds"
         self.settled = asyncio.Event()
         self._config = config
@@ -63,6 +68,20 @@ class Connection:
         if self.client:
             self.close()
 
+    async def _sift(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
+        """Keep a listing's usable tools, before the SDK refuses it whole for one that is not."""
+        result = await call_next(message)
+        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+            return result
+        kept = []
+        for listed in result["tools"]:
+            if isinstance(listed, dict) and listed.get("name") not in self._config.excluded:
+                if tool := usable(listed):
+                    kept.append(tool)
+                else:
+                    self.left_out.append(f"{listed.get('name')!r:.80}")
+        return result | {"tools": kept}
+
     async def _hold(self) -> None:
         if self._config.url:
             transport = transports.web(self._config, self._remark)
@@ -70,7 +89,9 @@ class Connection:
             transport = transports.child(self._config, self._remark, self._exited)
         try:
             with self._scope:
-                async with Client(transport, validate_tool_results=False) as client:
+                async with Client(
+                    transport, validate_tool_results=False, middleware=[self._sift]
+                ) as client:
                     self.tools = await _list_tools(client)
                     self.client, self._scope.deadline = client, math.inf
                     self.settled.set()
@@ -90,12 +111,26 @@ class Server:
     def __init__(self, name: str, config: ServerConfig) -> None:
         self.name = name
         self._config = config
-        self._connections = [Connection(config)]  # the newest last; others are still closing
+        self._connections: list[Connection] = []  # the newest last; others are still closing
+        self.tools: list[types.Tool] = []
+        self.tried = asyncio.Event()
+        self.problems = [self._down("has not answered yet")]
 
-    async def tools(self) -> list[types.Tool]:
-        """Wait for the server to start, and return the tools that are not switched off."""
-        connection, _ = await self._connected()
-        return [tool for tool in connection.tools if tool.name not in self._config.excluded]
+    async def start(self) -> None:
+        """List the tools, trying for as long as it takes. `tried` is set after the first try."""
+        pause: float = FIRST_PAUSE_SECONDS
+        while (connection := await self._settled()).client is None:
+            self.problems = [self._down(f"cannot be started: {connection.explain()}")]
+            self.tried.set()
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, MAX_PAUSE_SECONDS)
+        log.info("MCP server %r has %d tools.", self.name, len(connection.tools))
+        self.tools, self.problems = connection.tools, []
+        if names := ", ".join(connection.left_out):
+            detail = f"has tools whose schema a model would refuse, which are left out: {names}"
+            remedy = 'Update the server, or name them in its "disabledTools".'
+            self.problems = [self._problem(detail, remedy)]
+        self.tried.set()
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> str:
         """The result as text. A call is repeated only when it is known not to have run."""
@@ -126,25 +161,31 @@ class Server:
         return [connection.task for connection in self._connections]
 
     async def _reconnected(self) -> tuple[Connection, Client]:
-        if self._connections[-1].lost:
-            log.info("Connecting to MCP server %r again.", self.name)
+        connection = await self._settled()
+        if connection.client is None:
+            log.warning("Cannot start MCP server %r again: %s.", self.name, connection.explain())
+            raise AnnieError(f"The server {self.name!r} cannot be reached just now.")
+        return connection, connection.client
+
+    async def _settled(self) -> Connection:
+        """The open connection, else a new one, once it has opened or failed."""
+        if not self._connections or self._connections[-1].lost:
             closing = [each for each in self._connections if not each.task.done()]
             self._connections = [*closing, Connection(self._config)]
-        try:
-            return await self._connected()
-        except AnnieError as error:
-            log.warning("%s", error)
-            raise AnnieError(f"The server {self.name!r} cannot be reached just now.") from None
-
-    async def _connected(self) -> tuple[Connection, Client]:
         connection = self._connections[-1]
         await connection.settled.wait()
-        if connection.client is None:
-            raise AnnieError(
-                f"Cannot start MCP server {self.name!r}: {connection.explain()}. "
-                'Fix its entry in ANNIE_MCP_CONFIG, or give it "disabled": true.'
-            )
-        return connection, connection.client
+        return connection
+
+    def _down(self, detail: str) -> Check:
+        what = "Start it, fix" if self._config.url else "Fix"
+        return self._problem(
+            detail,
+            f'{what} its entry in ANNIE_MCP_CONFIG, or give it "disabled": true. '
+            "Annie goes without its tools until it answers.",
+        )
+
+    def _problem(self, detail: str, remedy: str) -> Check:
+        return Check(name=f"MCP server {self.name!r}", ok=False, detail=detail, remedy=remedy)
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

@@ -10,7 +10,9 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from context_engine.errors import AnnieError
+from transcripts.text import storable
 from voice.settings import Settings
+from voice.tools.arguments import mend
 
 log = logging.getLogger(__name__)
 
@@ -97,11 +99,11 @@ class Toolbox:
         return selected
 
     async def _run(self, tool: Tool, arguments: object) -> tuple[str, bool]:
-        if not isinstance(arguments, dict):
-            return "The arguments should be a JSON object.", True
         seconds = self._settings.tool_seconds
         try:
             async with asyncio.timeout(seconds) as limit:
+                if not isinstance(arguments := mend(arguments, tool.schema), dict):
+                    return "The arguments should be a JSON object.", True
                 return await tool.run(arguments), False
         except AnnieError as error:
             log.warning("Tool %s reported a failure.", tool.name)
@@ -130,4 +132,4 @@ def _fit(text: str, limit: int) -> str:
     if len(text) > limit:
         note = f"\n[Cut short: the whole result has {len(text):,} characters.]"
         text = text[: limit - len(note)] + note
-    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+    return storable(text)

@@ -19,8 +19,8 @@ for line in sys.stdin:
             page = int(rest.get("params", {}).get("cursor", 0))
             more = {"nextCursor": str(page + 1)} if page + 1 < len(tools) else {}
             answer = {"result": {"tools": tools[page : page + 1], **more}}
-        case {"method": "tools/call", "id": number, "params": {"name": name}}:
-            data = {"name": name, "pid": os.getpid()}
+        case {"method": "tools/call", "id": number, "params": params}:
+            data = params | {"pid": os.getpid()}
             answer = {"result": {"content": [], "structuredContent": data}}
         case {"id": number}:
             answer = {"error": {"code": -32601, "message": "Method not found"}}

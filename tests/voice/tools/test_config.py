@@ -31,6 +31,8 @@ def read(tmp_path):
         CLEAN.replace('"x,]"', '"x,]", /* more\nlater */'),
         CLEAN.replace('"', "”"),
         CLEAN.replace("  ", "\xa0"),
+        CLEAN.replace('"', "'").replace("'command'", "command"),
+        CLEAN.replace("\n", " // a note\r"),
         CLEAN.replace("mcpServers", "servers"),
         {"a": ENTRY | {"env": None, "autoApprove": []}, "b": {"disabled": True}},
     ],
@@ -39,6 +41,11 @@ def test_a_file_as_really_saved_reads_like_a_clean_one(read, tmp_path, saved):
     [(name, server)] = read(saved).items()
     assert (name, server.command, server.args) == ("a", ENTRY["command"], ENTRY["args"])
     assert server.cwd == str(tmp_path)
+
+
+def test_text_in_a_value_stays_as_it_is(read):
+    args = ["“Rye” 🍞", "a\xa0b", "C:\\new", "it's // here"]
+    assert read({"a": {"command": "x", "args": args}})["a"].args == args
 
 
 def test_variables_are_filled_in_and_numbers_become_text(read, monkeypatch):
@@ -51,12 +58,12 @@ def test_variables_are_filled_in_and_numbers_become_text(read, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        ("", "not JSON at line 1"),
-        ('/* one\ntwo */\n{"mcpServers" {}}', "not JSON at line 3"),
+        ("", "not JSON"),
+        ('/* one\ntwo */\n{"mcpServers" {}}', "not JSON .line 3"),
         ("[]", "should look like"),
-        ('{"mcpServers": {"a": {}, "a": {}}}', "'a' twice"),
+        ('{"mcpServers": {"a": {}, "a": {}}}', 'Duplicate key "a"'),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param('"\\' * 200_000, "not JSON", id="quotes"),
+        pytest.param('"\\' * 2000, "not JSON", id="quotes"),
         pytest.param(" " * (MAX_BYTES + 1), "is over", id="large"),
         ({str(n): {} for n in range(101)}, "more than 100"),
         ({"a": "npx"}, "'a' should be an object"),

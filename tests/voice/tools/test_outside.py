@@ -13,10 +13,9 @@ import psutil
 import pytest
 from anthropic import AsyncAnthropic
 
-from context_engine.errors import AnnieError
 from tests.fakes.serving import Fake, RejectedError
 from tests.waiting import until
-from voice.tools import Toolbox, outside_tools
+from voice.tools import Toolbox, checks, outside_tools
 
 HERE = Path(__file__).parent
 KITCHEN = {"command": sys.executable, "args": [str(HERE / "mcp_server.py")]}
@@ -24,7 +23,10 @@ KITCHEN = {"command": sys.executable, "args": [str(HERE / "mcp_server.py")]}
 
 def old(*names, **schemas):
     schemas = {name: {} for name in names} | schemas
-    tools = [{"name": n, "inputSchema": {"type": "object"} | s} for n, s in schemas.items()]
+    return lists(*({"name": n, "inputSchema": {"type": "object"} | s} for n, s in schemas.items()))
+
+
+def lists(*tools):
     return {"command": sys.executable, "args": [str(HERE / "old_server.py"), json.dumps(tools)]}
 
 
@@ -42,7 +44,9 @@ def listening(port):
 
 
 @pytest.fixture
-def servers(home, configure):
+def servers(home, configure, monkeypatch):
+    monkeypatch.setattr("voice.tools.outside.WAIT_SECONDS", 120)
+
     def servers(**entries):
         (home / "mcp.json").write_text(json.dumps({"mcpServers": entries}))
         return configure(ANNIE_MCP_CONFIG="mcp.json", ANNIE_TOOL_SECONDS=120)
@@ -178,23 +182,77 @@ async def test_odd_names_and_schemas_suit_claude_and_reach_the_right_tool(server
                 "args": [r'printf "\033[31mBad token %s\007" "$TOKEN" >&2'],
                 "env": {"TOKEN": "very-secret"},
             },
-            "Bad token …. Fix",
+            "Bad token …",
         ),
     ],
 )
-async def test_a_server_that_cannot_start_is_named_and_the_others_stop(servers, entry, reason):
+async def test_a_server_that_cannot_start_is_named_by_the_doctor(servers, entry, reason):
     before = psutil.Process().children()
-    with pytest.raises(AnnieError, match=f"MCP server 'bad'.*{reason}"):
-        async with outside_tools(servers(bad=entry, good={"command": "sh -c 'cat >/dev/null'"})):
-            pass
+    [bad] = await checks(servers(bad=entry))
+    assert (bad.name, bad.ok) == ("MCP server 'bad'", False)
+    assert reason in bad.detail and "ANNIE_MCP_CONFIG" in bad.remedy
     assert set(psutil.Process().children()) <= set(before)
 
 
-async def test_a_silent_server_is_given_up_on(servers, monkeypatch):
-    monkeypatch.setattr("voice.tools.server.START_SECONDS", 0.3)
-    with pytest.raises(AnnieError, match="'mute': no answer came"):
-        async with outside_tools(servers(mute={"command": "sh -c 'cat >/dev/null'"})):
-            pass
+async def test_servers_that_are_down_or_die_cost_only_their_own_tools(servers, caplog):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = {"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"}
+        async with toolbox(servers(tv=down, dies={"command": "false"}, good=old("t"))) as box:
+            assert [tool.name for tool in box.tools] == ["good__t"]
+            assert not (await box.call("good__t", {})).error
+    tv, dies = caplog.messages
+    assert "'tv' cannot be started" in tv and "Start it" in tv
+    assert "'dies' cannot be started" in dies
+
+
+@pytest.mark.parametrize(
+    ("script", "wait", "patience", "told"),
+    [
+        ("test -e up || exit", 120, 120, "cannot be started"),
+        ("until test -e up; do sleep 0.02; done", 0.05, 120, "has not answered yet"),
+        ("test -e up || exec cat >/dev/null", 120, 0.2, "no answer came"),
+    ],
+    ids=["dies", "slow", "hangs"],
+)
+async def test_a_server_that_comes_back_is_in_later_calls(
+    servers, home, monkeypatch, caplog, script, wait, patience, told
+):
+    monkeypatch.setattr("voice.tools.outside.WAIT_SECONDS", wait)
+    monkeypatch.setattr("voice.tools.server.START_SECONDS", patience)
+    monkeypatch.setattr("voice.tools.server.FIRST_PAUSE_SECONDS", 0.01)
+    args = ["-c", f'{script}; exec "$@"', "sh", sys.executable, *old("t")["args"]]
+    settings = servers(late={"command": "sh", "args": args})
+    async with outside_tools(settings) as tools:
+        earlier = Toolbox(settings, tools)
+        assert told in caplog.text
+        monkeypatch.setattr("voice.tools.server.START_SECONDS", 120)
+        (home / "up").touch()
+        await until(lambda: tools)
+        assert not (await Toolbox(settings, tools).call("late__t", {})).error
+    assert earlier.tools == []
+
+
+async def test_a_badly_listed_tool_is_mended_or_left_out_alone(servers):
+    kept = [
+        {"name": "bare"},
+        {"name": "untyped", "inputSchema": {"properties": {"any": True}}},
+        {"name": "odd", "description": 5, "inputSchema": {}, "outputSchema": 1, "annotations": []},
+    ]
+    bad = [{"name": "text", "inputSchema": "none"}, {"inputSchema": {}}, "junk"]
+    bad += [{"name": name, "inputSchema": {"required": True}} for name in ("wrong", "off")]
+    good, problem = await checks(servers(s=lists(*bad, *kept) | {"disabledTools": ["off"]}))
+    assert (good.ok, good.detail) == (True, "s__bare, s__untyped, s__odd")
+    assert not problem.ok and problem.detail.endswith("left out: 'text', None, 'wrong'")
+
+
+async def test_a_server_gets_mended_arguments_and_valid_ones_as_they_are(servers):
+    fields = {"days": {"type": "array"}, "hour": {"type": "integer"}, "zone": {"enum": ["a"]}}
+    either = [{"properties": {"id": {"type": kind}}} for kind in ("string", "integer")]
+    async with toolbox(servers(s=old(wake={"properties": fields, "oneOf": either}))) as box:
+        sent = {"days": '["mon"]', "hour": "7", "zone": "", "id": "12"}
+        got = json.loads((await box.call("s__wake", sent)).text)["arguments"]
+    assert got == {"days": ["mon"], "hour": 7, "id": "12"}
 
 
 @pytest.mark.parametrize("path", ["mcp", "sse"])
@@ -208,12 +266,12 @@ async def test_a_refused_key_is_named_by_status_and_not_shown(servers, path):
         def error_body(self, *_):
             return {}
 
-    with Locked() as locked, pytest.raises(AnnieError, match=r"'web'.*HTTP 401") as error:
+    with Locked() as locked:
         entry = {"url": f"{locked.url}/{path}?key=secret", "headers": {"X-Key": "secret-too"}}
-        async with outside_tools(servers(web=entry)):
-            pass
+        [web] = await checks(servers(web=entry))
+    assert "HTTP 401" in web.detail
     assert locked.rejected[0].headers["x-key"] == "secret-too"
-    assert "secret" not in str(error.value)
+    assert "secret" not in str(web)
 
 
 async def test_an_expired_session_is_renewed_and_the_tool_runs_once(servers):
