@@ -9,10 +9,21 @@ from types import ModuleType
 
 #: Each old path, and where its names are: a whole `module`, or `module:name as old_name`.
 MOVED = {
-    "context_engine.api": ["context_engine.http.app", "context_engine.http.listening"],
+    "context_engine.api": [
+        "context_engine.http.app",
+        "context_engine.http.dependencies",
+        "context_engine.http.dependencies:AppEngine as Memory",
+        "context_engine.http.listening",
+    ],
     "context_engine.distill.model": ["context_engine.models.asking"],
-    "context_engine.dumps": ["context_engine.store.dumps"],
-    "context_engine.forget.spoken": ["context_engine.language.en.forgetting"],
+    "context_engine.dumps": [
+        "context_engine.store.dumps",
+        "context_engine.memory.backup:dump_daily as dump_daily",
+    ],
+    "context_engine.forget.spoken": [
+        "context_engine.language.en.forgetting",
+        "context_engine.language.en.forgetting:ForgetRequest as Request",
+    ],
     "context_engine.guard": ["context_engine.http.guard"],
     "context_engine.listening": ["context_engine.http.listening"],
     "context_engine.locks": ["transcripts.locks"],

@@ -5,9 +5,11 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from context_engine.errors import SettingError
+from context_engine.limits import MAX_LABEL_CHARS
 from transcripts.records import USER_NAME
 
-MAX_LABEL_CHARS = 200
+#: The subject of a memory that is about whoever is asking.
+USER = "user"
 
 
 def checked(user: str, scope: str | None = None) -> str:

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from context_engine.activity import Pace
-from context_engine.asker import Asker, name_of
+from context_engine.asker import Asker, checked, name_of
 from context_engine.briefing import answer
 from context_engine.briefing.compose import Briefing, compose, recent_talks
+from context_engine.briefing.digest import Digest, Span, gather
 from context_engine.check import Check
 from context_engine.distill.jobs import extract_batch
 from context_engine.embedded import postgres
 from context_engine.embedded.folders import make_folder
-from context_engine.errors import MemoryUnavailableError, SettingError
+from context_engine.errors import MemoryUnavailableError
 from context_engine.forget.forgetting import Forgetting
 from context_engine.ingest.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
 from context_engine.language.dating import speakers_zone
 from context_engine.memory.influence import Influence
-from context_engine.memory.records import checked
 from context_engine.memory.store import MemoryStore
 from context_engine.models.asking import language_model
 from context_engine.people.tokens import People
@@ -34,7 +34,8 @@ from context_engine.recall.hit import Hit
 from context_engine.retry import describe
 from context_engine.settings import EngineSettings
 from context_engine.store import history, usage
-from context_engine.store.database import EVERYONE, Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, sql
 from transcripts.records import Address
 
 if TYPE_CHECKING:
@@ -47,7 +48,6 @@ log = logging.getLogger(__name__)
 CATCH_UP_SECONDS = 2.0
 BRIEFING_SECONDS = 3.0
 EMBEDDINGS_A_STEP = 32
-MAX_HITS = 1000
 
 
 class Engine:
@@ -122,6 +122,14 @@ class Engine:
         await self.forgetting.expire(user)
         return total
 
+    async def catch_up(self, user: str) -> bool:
+        """Read the user's latest journals, and return whether there was time for them all."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                await self.ingester.catch_up(checked(user), glance=True)
+                return True
+        return False
+
     async def derive(self, user: str | None = None) -> None:
         """Do now what the worker does without a language model: extract summaries, and embed."""
         pace = Pace(self.settings.home)
@@ -186,8 +194,6 @@ class Engine:
         zone: ZoneInfo | None = None,
     ) -> list[Hit]:
         """The best messages for a question, from `since` up to but not including `until`."""
-        if not 1 <= limit <= MAX_HITS:
-            raise SettingError(f"limit should be from 1 to {MAX_HITS:,}.")
         who = await self._caught_up(user, scope, zone)
         hits = await self.searcher.search(
             who.user, query, limit=limit, since=since, until=until, scope=who.scope, zone=who.zone
@@ -241,7 +247,7 @@ class Engine:
         chars = max_chars or self.settings.briefing_chars
         try:
             async with asyncio.timeout(BRIEFING_SECONDS):
-                level = await self._catch_up(name)
+                level = await self.catch_up(name)
                 asker = await self.memory.asker(user, scope, zone)
                 scope, zone = asker.scope, asker.zone
                 async with self.database.connection(name) as connection:
@@ -279,6 +285,10 @@ class Engine:
         async with language_model(self.settings, self.database) as model:
             return await answer.answer(model, asker.user, question, hits, now, name)
 
+    async def digest(self, user: str | Asker, span: Span = "day", on: str | None = None) -> Digest:
+        """The sessions of the day `on`, by default today, or of its week, and the open promises."""
+        return await gather(self.database, await self._caught_up(user), span, on)
+
     async def usage(self, user: str | Asker, *, days: int | None = None) -> list[usage.Day]:
         """Tokens, speech minutes and estimated cost by day, newest first, jobs included."""
         asker = await self._caught_up(user)
@@ -297,13 +307,5 @@ class Engine:
     async def _caught_up(
         self, user: str | Asker, scope: str | None = None, zone: ZoneInfo | None = None
     ) -> Asker:
-        await self._catch_up(name_of(user))  # first, since the latest talk may give the zone
+        await self.catch_up(name_of(user))  # first, since the latest talk may give the zone
         return await self.memory.asker(user, scope, zone)
-
-    async def _catch_up(self, user: str) -> bool:
-        """Read the user's latest journals, and return whether there was time for them all."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CATCH_UP_SECONDS):
-                await self.ingester.catch_up(checked(user), glance=True)
-                return True
-        return False

@@ -8,8 +8,9 @@ from context_engine.activity import call_is_live
 from context_engine.distill.jobs import Jobs, extract_batch
 from context_engine.engine import EMBEDDINGS_A_STEP, Engine
 from context_engine.ingest.watcher import Watcher
+from context_engine.memory.backup import dump_daily
 from context_engine.retry import Backoff
-from context_engine.store.dumps import dump_daily, seal_notes
+from context_engine.store.dumps import seal_notes
 from context_engine.transfer import inbox
 
 IDLE_SECONDS = 0.5

@@ -32,7 +32,8 @@ from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.ingest import ingester, tailer
 from context_engine.jobs import work
 from context_engine.settings import EngineSettings
-from context_engine.store.database import EVERYONE, Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, sql
 from transcripts.records import Message, Session
 from transcripts.writer import JournalWriter
 

@@ -19,9 +19,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install
 from context_engine.engine import Engine
+from context_engine.memory.backup import dump_daily
 from context_engine.memory.records import Draft, Origin
 from context_engine.settings import EngineSettings
-from context_engine.store.dumps import dump_daily
 from tests.fixtures.engine import START, line, message, session_bytes
 
 HOMES = Path(__file__).resolve().parents[1] / "tests" / "fleet" / "homes"

@@ -6,13 +6,12 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from context_engine.distill.extractive import shorten
-from context_engine.distill.summary import invents
 from context_engine.language.dating import dated, day
+from context_engine.language.en.topics import invents, shorten
 from context_engine.language.en.words import words
+from context_engine.language.text import speaker_of
 from context_engine.models.asking import LanguageModel, tokens
 from context_engine.recall.hit import Hit
-from context_engine.store.history import speaker_of
 
 SOURCES = 8
 SOURCE_CHARS = 600

@@ -1,26 +1,20 @@
 """What a call starts out knowing: a budget of characters, filled by priority."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field
 
-from context_engine.distill.extractive import (
-    MAX_LOOPS,
-    WEIGHED_CHARS,
-    Loop,
-    find_loops,
-    ranked,
-    shorten,
-)
 from context_engine.language.dating import ago, dated, day, speakers_zone
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.dates import find_dates
-from context_engine.store.database import Connection, rows, sql
-from context_engine.store.history import TITLE_CHARS, Said, clip, speaker_of
+from context_engine.language.en.topics import WEIGHED_CHARS, shorten
+from context_engine.language.text import clip, speaker_of
+from context_engine.memory.extractive import MAX_LOOPS, Loop, find_loops, lapsed, ranked
+from context_engine.memory.sections import RecentSession, Section
+from context_engine.store.history import TITLE_CHARS, Said
+from context_engine.store.queries import Connection, rows, sql
 from transcripts.records import Address
 
 # Each step may fill the briefing up to this share of its budget.
@@ -40,8 +34,6 @@ SUMMARY_CHARS = 800
 EARLIER_CHARS = (160, 500)
 LAST_TALK_MESSAGES, EARLIER_MESSAGES = 400, 40
 MAX_TALKS, COUNTED_TALKS = 40, 1000
-#: A loop ages out this long after it was said, or, if it names a date, after that date.
-LOOP_LIFE, DATED_LOOP_LIFE = timedelta(30), timedelta(3)
 
 LOOPS, EARLIER = "Promises and questions that may still be open:", "Earlier talks:"
 SECRET = "[a secret, left out]"
@@ -60,40 +52,6 @@ class Briefing(BaseModel):
     reason: str | None = Field(None, exclude=True)
 
 
-@dataclass(frozen=True)
-class Item:
-    """A memory or a note as one line. `short` stands in if that does not fit."""
-
-    id: str
-    line: str
-    short: str | None = None
-    #: The messages that say the same, so that neither it nor they need be shown twice.
-    copies: Collection[Address] = ()
-
-
-@dataclass(frozen=True)
-class Section:
-    """Standing knowledge, such as rules, notes or facts. Earlier items matter more."""
-
-    heading: str
-    items: Sequence[Item]
-
-
-@dataclass
-class Talk:
-    """A session in which someone spoke, with its last messages."""
-
-    id: str
-    last_at: datetime
-    zone: ZoneInfo
-    size: int
-    title: str | None
-    summary: str | None
-    mood: str | None
-    loops: list[Loop] | None
-    messages: list[Said] = field(default_factory=list)
-
-
 async def recent_talks(
     connection: Connection,
     user: str,
@@ -101,12 +59,12 @@ async def recent_talks(
     without: Collection[str],
     zone: ZoneInfo,
     max_chars: int,
-) -> tuple[list[Talk], int]:
+) -> tuple[list[RecentSession], int]:
     """The talks that a budget could hold, the latest first, and how many there are in all."""
     among = {"user_id": user, "scope": scope, "without": list(without)}
     limit = min(max(10, max_chars // EARLIER_CHARS[0]), MAX_TALKS)
     talks = {
-        row["session_id"]: Talk(
+        row["session_id"]: RecentSession(
             row["session_id"],
             row["last_at"],
             speakers_zone(row["timezone"], zone),
@@ -132,12 +90,6 @@ async def recent_talks(
         )
     total = await sql.count_talks(connection, limit=COUNTED_TALKS + MAX_TALKS, **among)
     return list(talks.values()), total
-
-
-def lapsed(loop: str, said: datetime, today: date) -> bool:
-    """Whether a passing promise or question has aged out."""
-    due = [m.last for m in find_dates(loop, said, ahead=True) if m.last >= said.date()]
-    return (max(due) + DATED_LOOP_LIFE if due else said.date() + LOOP_LIFE) < today
 
 
 class _Page:
@@ -170,7 +122,12 @@ class _Page:
 
 class _Composer:
     def __init__(
-        self, talks: list[Talk], standing: Sequence[Section], now: datetime, chars: int, name: str
+        self,
+        talks: list[RecentSession],
+        standing: Sequence[Section],
+        now: datetime,
+        chars: int,
+        name: str,
     ) -> None:
         self.talks, self.now, self.name = talks, now, name
         self.quoted: set[Address] = set()
@@ -183,10 +140,10 @@ class _Composer:
         headings = [section.heading for section in standing]
         self.page = _Page(chars, [*headings, LOOPS, self.last_heading, EARLIER])
 
-    def today(self, talk: Talk) -> date:
+    def today(self, talk: RecentSession) -> date:
         return self.now.astimezone(talk.zone).date()
 
-    def fit(self, talk: Talk, text: str, at: datetime, chars: int) -> tuple[str, bool]:
+    def fit(self, talk: RecentSession, text: str, at: datetime, chars: int) -> tuple[str, bool]:
         """The text with its dates spelt out, in about `chars`, and whether all of it is there."""
         if holds_secret(text):
             return SECRET, False
@@ -196,6 +153,12 @@ class _Composer:
             short = shorten(text, max(20, chars - (len(line) - len(short))))
             line = dated(short, at.astimezone(talk.zone), self.today(talk))
         return line, short == " ".join(text.split())
+
+    def quote(self, talk: RecentSession, message: Said, chars: int) -> tuple[str, bool]:
+        """As `fit`, with a mark if the message no longer holds."""
+        mark = talk.marks.get(message.id, "")
+        text, whole = self.fit(talk, message.text, message.at, max(20, chars - len(mark)))
+        return mark + text, whole
 
     def standing(self, section: Section, share: float) -> int:
         """Add a section's items, and return how many did not fit."""
@@ -224,7 +187,7 @@ class _Composer:
             chars = LINE_CHARS if self.page.lines[heading] else min(room, LINE_CHARS)
             if min(len(message.text), chars) > room:
                 continue
-            text, whole = self.fit(talk, message.text, message.at, chars)
+            text, whole = self.quote(talk, message, chars)
             if self.page.add(heading, places[message.id], f"{label}: {text}", share) and whole:
                 self.quoted.add((talk.id, message.id))
 
@@ -282,7 +245,7 @@ class _Composer:
                 chars = room - len(line) - sum(map(len, quotes.values())) - len(label) - 3
                 if chars < 20 or (quotes and len(message.text) > chars):
                     continue
-                text, whole = self.fit(talk, message.text, message.at, chars)
+                text, whole = self.quote(talk, message, chars)
                 if len(text) <= chars:
                     quotes[message.id] = f" {label}: {text}"
                     seen.add(message.text.casefold())
@@ -296,7 +259,7 @@ class _Composer:
 
 
 def compose(
-    talks: list[Talk],
+    talks: list[RecentSession],
     total: int,
     standing: Sequence[Section] = (),
     *,
@@ -327,9 +290,10 @@ def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[
     """Fill the page by priority, and count what did not fit."""
     page, missing = composer.page, {}
     said = composer.talks[0].messages if composer.talks else []
+    marks = composer.talks[0].marks if composer.talks else {}
     heard = [message for message in reversed(said) if message.role != "assistant"]
     # What has been overtaken must not crowd out what holds now.
-    best = sorted(ranked(said) or heard, key=lambda message: message.text.startswith("[since "))
+    best = sorted(ranked(said) or heard, key=lambda message: message.id in marks)
     if said:
         composer.last_talk(best, max(LAST_WORDS_SHARE, LAST_WORDS_CHARS / page.chars))
     share = page.used / page.chars + STANDING_SHARE * (1 - page.used / page.chars)

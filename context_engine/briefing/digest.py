@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from context_engine.briefing.compose import lapsed
-from context_engine.distill.extractive import Loop, extract
-from context_engine.engine import Engine
+from context_engine.asker import Asker
 from context_engine.errors import SettingError
 from context_engine.language.period import period
-from context_engine.store.database import Connection, Row, rows, sql
+from context_engine.memory.extractive import Loop, extract, lapsed
+from context_engine.store.database import Database
 from context_engine.store.history import SessionInfo, transcript
+from context_engine.store.queries import Connection, Row, rows, sql
 from transcripts.records import Role
 
 Span = Literal["day", "week"]
@@ -42,9 +42,9 @@ class Digest(BaseModel):
     promises: list[Promise]
 
 
-async def gather(engine: Engine, user: str, span: Span, on: str | None, zone: ZoneInfo) -> Digest:
+async def gather(database: Database, asker: Asker, span: Span, on: str | None) -> Digest:
     """The day `on`, today by default, or the week from Monday to Sunday that holds it."""
-    now = datetime.now(zone)
+    user, zone, now = asker.user, asker.zone, asker.now()
     try:
         first = (period(on, None, now)[0] or now).astimezone(zone).date()
     except SettingError:
@@ -53,8 +53,7 @@ async def gather(engine: Engine, user: str, span: Span, on: str | None, zone: Zo
     after = first + timedelta(7 if span == "week" else 1)
     since, until = (datetime.combine(day, time(), zone) for day in (first, after))
 
-    await engine.sessions(user, limit=1)  # which checks the user, and reads the latest journals
-    async with engine.database.connection(user) as connection:
+    async with database.connection(user) as connection:
         found = await rows(
             sql.list_sessions_between(
                 connection, user_id=user, since=since, until=until, limit=MAX_SESSIONS

@@ -1,10 +1,10 @@
 """The `digest` command."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from context_engine.cli.terminal import Json, User, echo, print_json, with_engine
+from context_engine.cli.terminal import Json, User, as_user, echo, print_json
 
 app = typer.Typer()
 
@@ -22,13 +22,8 @@ def digest(
     as_json: Json = False,
 ) -> None:
     """Sum up a day or a week, with the promises that are still open."""
-    from context_engine.briefing.digest import gather
-
-    found = with_engine(
-        ctx.obj,
-        lambda engine: gather(engine, user, "week" if week else "day", on, ctx.obj.zone()),
-        user=user,
-    )
+    span: Literal["day", "week"] = "week" if week else "day"
+    found = as_user(ctx.obj, user, lambda engine, asker: engine.digest(asker, span, on))
     if as_json:
         print_json(found)
         return

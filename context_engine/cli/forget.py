@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from context_engine.cli.terminal import Json, User, echo, note, print_json, with_engine
+from context_engine.asker import Asker
+from context_engine.cli.terminal import Json, User, as_user, echo, note, print_json, with_engine
 from context_engine.errors import AnnieError, SettingError
 
 if TYPE_CHECKING:
@@ -43,11 +44,11 @@ def forget(
     if sum(value is not None for value in (session, matching, message, memory)) + everything != 1:
         raise SettingError("Give one of --session, --matching, --message, --memory and --all.")
 
-    async def look(engine: "Engine") -> "Plan":
+    async def look(engine: "Engine", asker: Asker) -> "Plan":
         from context_engine.forget.holdings import address
 
         plan = await engine.forgetting.plan(
-            user,
+            asker,
             matching=matching,
             whole_words=whole_words,
             messages=map(address, message or ()),
@@ -58,7 +59,7 @@ def forget(
         _show(plan, err=as_json)
         return await engine.forgetting.erase(plan) if yes else plan
 
-    plan = with_engine(ctx.obj, look, user=user)
+    plan = as_user(ctx.obj, user, look)
     can_ask = sys.stdin is not None and sys.stdin.isatty()
     if plan and not yes and can_ask and _agrees():
         plan = with_engine(ctx.obj, lambda engine: engine.forgetting.erase(plan))

@@ -1,24 +1,29 @@
 """Commands that read what was said: `sessions`, `show`, `search`, `ask` and `briefing`."""
 
 from contextlib import suppress
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
+from context_engine.asker import Asker
 from context_engine.cli.terminal import (
     Json,
     Scope,
     User,
+    as_user,
     echo,
     note,
     print_json,
     print_table,
-    safe,
     with_engine,
 )
 from context_engine.errors import MemoryUnavailableError
+from context_engine.language.text import safe
+from context_engine.limits import (
+    MAX_HITS,
+    MAX_OFFSET,
+)
 
 if TYPE_CHECKING:
     from context_engine.briefing.compose import Briefing
@@ -55,12 +60,12 @@ def _print_hits(hits: "list[Hit]", assistant: str) -> None:
 @app.command()
 def sessions(
     ctx: typer.Context,
-    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Default: all.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=MAX_OFFSET, help="Default: all.")] = None,
     user: User = "default",
     as_json: Json = False,
 ) -> None:
     """List sessions, newest first."""
-    found = with_engine(ctx.obj, lambda engine: engine.sessions(user, limit=limit), user=user)
+    found = as_user(ctx.obj, user, lambda engine, asker: engine.sessions(asker, limit=limit))
     if as_json:
         print_json(found)
     elif found:
@@ -73,7 +78,7 @@ def sessions(
 @app.command()
 def show(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Json = False) -> None:
     """Print one transcript."""
-    transcript = with_engine(ctx.obj, lambda engine: engine.show(user, id), user=user)
+    transcript = as_user(ctx.obj, user, lambda engine, asker: engine.show(asker, id))
     if as_json:
         print_json(transcript)
         return
@@ -93,7 +98,7 @@ def show(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Jso
 def search(
     ctx: typer.Context,
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a question.")],
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 10,
+    limit: Annotated[int, typer.Option(min=1, max=MAX_HITS)] = 10,
     since: When = None,
     until: When = None,
     scope: Scope = None,
@@ -103,13 +108,12 @@ def search(
     """Find messages, best first."""
     from context_engine.language.period import period
 
-    start, end = period(since, until, datetime.now(ctx.obj.zone()))
-
-    async def run(engine: "Engine") -> "list[Hit]":
+    async def run(engine: "Engine", asker: Asker) -> "list[Hit]":
+        start, end = period(since, until, asker.now())
         text = " ".join(query)
-        return await engine.search(user, text, limit=limit, since=start, until=end, scope=scope)
+        return await engine.search(asker, text, limit=limit, since=start, until=end, scope=scope)
 
-    hits = with_engine(ctx.obj, run, user=user)
+    hits = as_user(ctx.obj, user, run)
     if as_json:
         print_json(hits)
     elif hits:
@@ -128,7 +132,7 @@ def ask(
 ) -> None:
     """Answer a question from what was said, with the sources."""
     text = " ".join(question)
-    answer = with_engine(ctx.obj, lambda engine: engine.ask(user, text, scope=scope), user=user)
+    answer = as_user(ctx.obj, user, lambda engine, asker: engine.ask(asker, text, scope=scope))
     if as_json:
         print_json(answer)
         return
@@ -147,7 +151,7 @@ def briefing(
     async def run(engine: "Engine") -> "Briefing":
         with suppress(MemoryUnavailableError):  # the briefing's status says so
             await engine.ingest(user)
-        return await engine.briefing(user, scope=scope)
+        return await engine.briefing(await engine.asker(user, actor="cli"), scope=scope)
 
     result = with_engine(ctx.obj, run)
     if as_json:

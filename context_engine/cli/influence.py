@@ -1,12 +1,26 @@
 """`annie memory why`, `impact`, `top` and `chain`."""
 
-from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from context_engine.asker import Asker
 from context_engine.cli.history import When
-from context_engine.cli.terminal import Json, User, echo, note, print_json, print_table, with_engine
+from context_engine.cli.terminal import (
+    Json,
+    User,
+    as_user,
+    echo,
+    note,
+    print_json,
+    print_table,
+)
+from context_engine.limits import (
+    MAX_DEPTH,
+    MAX_LINKS,
+    MAX_OFFSET,
+)
 
 if TYPE_CHECKING:
     from context_engine.memory.influence import Link, Window
@@ -16,18 +30,18 @@ app = typer.Typer()
 Id = Annotated[
     str, typer.Argument(metavar="ID", help="A message as session/id, a memory, or a note's path.")
 ]
-Limit = Annotated[int, typer.Option(min=1, max=1000)]
-Offset = Annotated[int, typer.Option(min=0, max=10**9, help="How many to skip.")]
+Limit = Annotated[int, typer.Option(min=1, max=MAX_LINKS)]
+Offset = Annotated[int, typer.Option(min=0, max=MAX_OFFSET, help="How many to skip.")]
 LINE_CHARS = 100
 
 
 def _window(
-    ctx: typer.Context, since: str | None, until: str | None, limit: int, offset: int
+    since: str | None, until: str | None, limit: int, offset: int, asker: Asker
 ) -> "Window":
     from context_engine.language.period import period
     from context_engine.memory.influence import Window
 
-    start, end = period(since, until, datetime.now(ctx.obj.zone()))
+    start, end = period(since, until, asker.now())
     return Window(since=start, until=end, limit=limit, offset=offset)
 
 
@@ -62,8 +76,10 @@ def why(
     as_json: Json = False,
 ) -> None:
     """Show what influenced a reply, a memory or a note."""
-    window = _window(ctx, since, until, limit, offset)
-    links = with_engine(ctx.obj, lambda engine: engine.influence.why(user, id, window), user=user)
+    window = partial(_window, since, until, limit, offset)
+    links = as_user(
+        ctx.obj, user, lambda engine, asker: engine.influence.why(asker, id, window(asker))
+    )
     _print_links(links, as_json)
 
 
@@ -79,8 +95,10 @@ def impact(
     as_json: Json = False,
 ) -> None:
     """Show what a message, a memory or a note has influenced."""
-    window = _window(ctx, since, until, limit, offset)
-    links = with_engine(ctx.obj, lambda e: e.influence.impact(user, id, window), user=user)
+    window = partial(_window, since, until, limit, offset)
+    links = as_user(
+        ctx.obj, user, lambda engine, asker: engine.influence.impact(asker, id, window(asker))
+    )
     _print_links(links, as_json)
 
 
@@ -95,8 +113,8 @@ def top(
     as_json: Json = False,
 ) -> None:
     """List what has been used most."""
-    window = _window(ctx, since, until, limit, offset)
-    found = with_engine(ctx.obj, lambda engine: engine.influence.top(user, window), user=user)
+    window = partial(_window, since, until, limit, offset)
+    found = as_user(ctx.obj, user, lambda engine, asker: engine.influence.top(asker, window(asker)))
     if as_json:
         print_json(found)
     elif found:
@@ -110,7 +128,7 @@ def top(
 def chain(
     ctx: typer.Context,
     id: Id,
-    depth: Annotated[int, typer.Option(min=1, max=10, help="The most steps in a path.")] = 4,
+    depth: Annotated[int, typer.Option(min=1, max=MAX_DEPTH, help="The most steps in a path.")] = 4,
     direction: Literal["why", "impact", "both"] = "both",
     since: When = None,
     until: When = None,
@@ -120,11 +138,13 @@ def chain(
     as_json: Json = False,
 ) -> None:
     """Follow influence across several steps, back to causes and on to effects."""
-    window = _window(ctx, since, until, limit, offset)
-    chains = with_engine(
+    window = partial(_window, since, until, limit, offset)
+    chains = as_user(
         ctx.obj,
-        lambda engine: engine.influence.chain(user, id, window, depth=depth, direction=direction),
-        user=user,
+        user,
+        lambda engine, asker: engine.influence.chain(
+            asker, id, window(asker), depth=depth, direction=direction
+        ),
     )
     if as_json:
         print_json(chains)

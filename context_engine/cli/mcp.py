@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from context_engine.cli.terminal import User, with_engine
+from context_engine.asker import Asker, checked
+from context_engine.cli.terminal import User, as_user
 
 if TYPE_CHECKING:
     from context_engine.engine import Engine
@@ -21,10 +22,9 @@ def mcp(
 ) -> None:
     """Give this memory to another assistant, as an MCP server on standard input and output."""
     from context_engine.mcp.server import serve_stdio
-    from context_engine.mcp.tools import Reach
-    from context_engine.memory.records import checked
+    from context_engine.mcp.tools import Access
 
-    async def serve(engine: "Engine") -> None:
-        await serve_stdio(Reach(engine, user, scope or None, read_only))
+    async def serve(engine: "Engine", _: Asker) -> None:
+        await serve_stdio(Access(engine, user, scope or None, read_only))
 
-    with_engine(ctx.obj, serve, user=checked(user, scope))
+    as_user(ctx.obj, checked(user, scope), serve)

@@ -1,16 +1,18 @@
 """`annie memory` and `annie audit`."""
 
-from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
+from context_engine.asker import USER, Asker
 from context_engine.cli import influence as influence_cli
 from context_engine.cli.history import When
 from context_engine.cli.terminal import (
     Json,
     Scope,
     User,
+    as_user,
     echo,
     note,
     print_json,
@@ -18,7 +20,14 @@ from context_engine.cli.terminal import (
     with_engine,
 )
 from context_engine.errors import AnnieError
-from context_engine.memory.records import USER, Draft, Kind, Memory, Origin
+from context_engine.limits import (
+    MAX_OFFSET,
+)
+from context_engine.memory.records import Draft, Kind, Memory, Origin
+
+if TYPE_CHECKING:
+    from context_engine.engine import Engine
+    from context_engine.store.audit import Entry
 
 app = typer.Typer()
 memory = typer.Typer(help="What Annie knows, and where it came from.", no_args_is_help=True)
@@ -30,10 +39,10 @@ Id = Annotated[str, typer.Argument(metavar="ID")]
 IDS_SHOWN = 3
 
 
-def _state(one: Memory) -> str:
+def _state(one: Memory, zone: ZoneInfo) -> str:
     if one.status != "active":
         return one.status
-    return f"until {one.valid_to:%Y-%m-%d}" if one.valid_to else "current"
+    return f"until {one.valid_to.astimezone(zone):%Y-%m-%d}" if one.valid_to else "current"
 
 
 @memory.command("list")
@@ -48,13 +57,14 @@ def list_memories(
     as_json: Json = False,
 ) -> None:
     """List facts, rules, loops and procedures, newest first."""
-    found = with_engine(
-        ctx.obj, lambda e: e.memory.memories(user, all=all, scope=scope, kind=kind), user=user
-    )
+
+    async def run(engine: "Engine", asker: Asker) -> tuple[list[Memory], ZoneInfo]:
+        return await engine.memory.memories(asker, all=all, scope=scope, kind=kind), asker.zone
+
+    found, zone = as_user(ctx.obj, user, run)
     if as_json:
         print_json(found)
     elif found:
-        zone = ctx.obj.zone()
         print_table(
             ["ID", "Kind", "Since", "State", "Scope", "Subject", "Text"],
             [
@@ -62,7 +72,7 @@ def list_memories(
                     m.id,
                     m.kind,
                     m.valid_from.astimezone(zone).date(),
-                    _state(m),
+                    _state(m, zone),
                     m.scope,
                     m.subject,
                     m.text,
@@ -87,7 +97,7 @@ def add(
 ) -> None:
     """Save a memory."""
     draft = Draft(text, kind, subject, key, scope=scope)
-    written = with_engine(ctx.obj, lambda engine: engine.memory.add(user, draft, CLI))
+    written = as_user(ctx.obj, user, lambda e, asker: e.memory.add(asker, draft, CLI), ingest=False)
     if written.outcome == "refused":
         raise AnnieError(written.message)
     if as_json:
@@ -108,7 +118,12 @@ def notes(
     ctx: typer.Context, scope: Scope = None, user: User = "default", as_json: Json = False
 ) -> None:
     """Print the files under /memories: those that a scope sees, or else every scope's."""
-    found = with_engine(ctx.obj, lambda e: e.memory.notes.files(user, scope=scope, all=not scope))
+    found = as_user(
+        ctx.obj,
+        user,
+        lambda engine, asker: engine.memory.notes.files(asker, scope=scope, all=not scope),
+        ingest=False,
+    )
     if as_json:
         print_json(found)
         return
@@ -123,7 +138,7 @@ def notes(
 @memory.command()
 def pending(ctx: typer.Context, user: User = "default", as_json: Json = False) -> None:
     """List the writes that wait for approval, oldest first."""
-    found = with_engine(ctx.obj, lambda engine: engine.memory.pending(user))
+    found = as_user(ctx.obj, user, lambda e, asker: e.memory.pending(asker), ingest=False)
     if as_json:
         print_json(found)
     elif found:
@@ -154,18 +169,19 @@ def audit(
     ctx: typer.Context,
     since: When = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
-    offset: Annotated[int, typer.Option(min=0, max=10**9, help="How many to skip.")] = 0,
+    offset: Annotated[int, typer.Option(min=0, max=MAX_OFFSET, help="How many to skip.")] = 0,
     user: User = "default",
     as_json: Json = False,
 ) -> None:
     """Show who read and wrote memory, newest first."""
     from context_engine.language.period import period
 
-    zone = ctx.obj.zone()
-    start, _ = period(since, None, datetime.now(zone))
-    found = with_engine(
-        ctx.obj, lambda e: e.memory.audit.entries(user, since=start, limit=limit, offset=offset)
-    )
+    async def run(engine: "Engine", asker: Asker) -> "tuple[list[Entry], ZoneInfo]":
+        start, _ = period(since, None, asker.now())
+        log = engine.memory.audit
+        return await log.entries(user, since=start, limit=limit, offset=offset), asker.zone
+
+    found, zone = as_user(ctx.obj, user, run, ingest=False)
     if as_json:
         print_json(found)
     elif found:

@@ -93,7 +93,7 @@ def ingest(
     async def run(engine: "Engine") -> None:
         for stray in engine.ingester.strays():
             note(stray)
-        report(await engine.ingest(user) + await inbox.catch_up(engine, user), as_json)
+        report(await engine.ingest(user) + await inbox.catch_up(engine, user, note), as_json)
         await engine.derive(user)
 
     with_engine(ctx.obj, run)

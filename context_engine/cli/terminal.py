@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -16,6 +15,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from context_engine.asker import Asker
+from context_engine.language.text import safe as safe
 from context_engine.settings import EngineSettings
 from transcripts.records import USER_NAME
 
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _IMPERSONAL = {"serve", "engine", "config", "doctor", "users", "store"}
-# Control codes could drive the terminal, and direction overrides could disguise a line.
-_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def user_name(name: str) -> str:
@@ -54,11 +53,6 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Scope = Annotated[str | None, typer.Option("--scope", help="Include what was said in this scope.")]
 
 
-def safe(text: str) -> str:
-    """The text with a visible mark for each character that a terminal would act on."""
-    return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
-
-
 def echo(text: str | Text = "", style: str = "", *, err: bool = False) -> None:
     """Print a line. A string is data: it is never read as markup."""
     line = Text(safe(text), style) if isinstance(text, str) else text
@@ -84,24 +78,34 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
-def with_engine(
-    settings: EngineSettings, work: Callable[["Engine"], Awaitable[T]], *, user: str | None = None
+def as_user(
+    settings: EngineSettings,
+    user: str,
+    work: Callable[["Engine", Asker], Awaitable[T]],
+    *,
+    ingest: bool = True,
 ) -> T:
-    """Run `work` on an engine. With `user`, first catch up with all of that user's journals."""
+    """Run `work` for a user. With `ingest`, first catch up with all of their journals."""
+
+    async def run(engine: "Engine") -> T:
+        for reject in (await engine.ingest(user)).rejects if ingest else ():
+            note(f"Set aside: {reject}")
+        return await work(engine, await engine.asker(user, actor="cli"))
+
+    return with_engine(settings, run)
+
+
+def with_engine(settings: EngineSettings, work: Callable[["Engine"], Awaitable[T]]) -> T:
+    """Run `work` on an engine."""
     from context_engine.engine import Engine
-    from context_engine.store import audit
 
     async def run() -> T:
-        audit.reader.set(("cli", None))
         # SIGTERM ends it as Ctrl-C does, so that the last process out stops the private servers.
         if (task := asyncio.current_task()) and current_thread() is main_thread():
             asyncio.get_running_loop().add_signal_handler(
                 signal.SIGTERM, lambda: task.cancelling() or task.cancel()
             )
         async with Engine.open(settings) as engine:
-            if user:
-                for reject in (await engine.ingest(user)).rejects:
-                    note(f"Set aside: {reject}")
             return await work(engine)
 
     try:

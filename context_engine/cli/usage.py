@@ -6,7 +6,18 @@ from typing import Annotated, Any
 import typer
 
 from context_engine.cli.history import SessionId
-from context_engine.cli.terminal import Json, User, echo, note, print_json, print_table, with_engine
+from context_engine.cli.terminal import (
+    Json,
+    User,
+    as_user,
+    echo,
+    note,
+    print_json,
+    print_table,
+)
+from context_engine.limits import (
+    MAX_DAYS,
+)
 
 app = typer.Typer()
 
@@ -78,7 +89,7 @@ def trace(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Js
     """Show each turn's timings, tokens, context edits, tool calls and errors."""
     from context_engine.store.usage import amount
 
-    traces = with_engine(ctx.obj, lambda engine: engine.trace(user, id), user=user)
+    traces = as_user(ctx.obj, user, lambda engine, asker: engine.trace(asker, id))
     if as_json:
         print_json(traces)
         return
@@ -98,12 +109,12 @@ def trace(ctx: typer.Context, id: SessionId, user: User = "default", as_json: Js
 @app.command()
 def usage(
     ctx: typer.Context,
-    days: Annotated[int | None, typer.Option(min=1, max=36_500, help="Default: all.")] = None,
+    days: Annotated[int | None, typer.Option(min=1, max=MAX_DAYS, help="Default: all.")] = None,
     user: User = "default",
     as_json: Json = False,
 ) -> None:
     """Show tokens, speech minutes and estimated cost by day, jobs included."""
-    found = with_engine(ctx.obj, lambda engine: engine.usage(user, days=days), user=user)
+    found = as_user(ctx.obj, user, lambda engine, asker: engine.usage(asker, days=days))
     if as_json:
         print_json(found)
         return

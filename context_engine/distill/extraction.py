@@ -7,16 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
-from context_engine.distill.extractive import Digest, is_promise, is_quote_of, topics
 from context_engine.language.dating import speakers_zone
 from context_engine.language.en import statements
 from context_engine.language.en.requests import requests
+from context_engine.language.en.topics import is_promise, topics
 from context_engine.memory import facts
+from context_engine.memory.extractive import SessionSummary, is_quote_of
 from context_engine.memory.records import Draft, Kind, Origin
 from context_engine.memory.rules import is_about
 from context_engine.settings import EngineSettings
-from context_engine.store.database import Connection, Row, rows, sql
 from context_engine.store.history import Said
+from context_engine.store.queries import Connection, Row, rows, sql
 
 #: Families of models that pick too many wrong sentences for their choice to go unseen.
 WEAK_MODELS = ("smollm",)
@@ -59,7 +60,7 @@ class Reading:
                         self._step("correct", message, part, "fact")
         return self
 
-    def by_model(self, digest: Digest, model: str) -> "Reading":
+    def by_model(self, digest: SessionSummary, model: str) -> "Reading":
         """Take the user's own claims that a model has quoted, whole and as they were said."""
         weak = any(name in model.lower() for name in WEAK_MODELS)
         self._origin = replace(self._origin, weak=weak)

@@ -17,15 +17,16 @@ from typing import Any, TypeVar
 from context_engine.activity import call_is_live
 from context_engine.distill import summary
 from context_engine.distill.extraction import Reading
-from context_engine.distill.extractive import Digest, extract, ranked
 from context_engine.errors import MemoryUnavailableError
 from context_engine.language.dating import speakers_zone
+from context_engine.memory.extractive import SessionSummary, extract, ranked
 from context_engine.models.asking import BadAnswerError, LanguageModel, language_model, over_budget
 from context_engine.recall.index import index_summary
 from context_engine.retry import describe
 from context_engine.settings import EngineSettings
-from context_engine.store.database import EVERYONE, Database, Row, rows, sql
+from context_engine.store.database import Database
 from context_engine.store.history import Said
+from context_engine.store.queries import EVERYONE, Row, rows, sql
 from context_engine.store.schema import changing_schema
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ CLAUDE_LATEST_CALLS = 20
 async def extract_batch(settings: EngineSettings, database: Database, user: str | None) -> int:
     """Do what needs no model for some ended sessions, and return how many were due."""
 
-    def read(session: Row, messages: list[Said]) -> tuple[Digest, Reading]:
+    def read(session: Row, messages: list[Said]) -> tuple[SessionSummary, Reading]:
         return extract(messages), Reading(settings, session, messages).by_code()
 
     async with database.connection(user or EVERYONE) as connection:
@@ -184,12 +185,12 @@ class Jobs:
 
     async def _summarise(
         self, model: LanguageModel, user: str, session: Row, messages: list[Said]
-    ) -> Digest:
+    ) -> SessionSummary:
         settings = self._settings
 
-        async def ask(text: str) -> summary.Notes:
+        async def ask(text: str) -> summary.ModelSummary:
             request = partial(
-                model.fill, user, "summary", summary.INSTRUCTIONS, text, summary.Notes
+                model.fill, user, "summary", summary.INSTRUCTIONS, text, summary.ModelSummary
             )
             # Ollama serves one request at a time. One to Claude is in nobody's way.
             return await between_calls(settings.home, request, cancel=settings.backend == "ollama")
@@ -199,7 +200,7 @@ class Jobs:
         return await summary.summarise(messages, ask, room=room, zone=zone, name=settings.name)
 
     async def _save(
-        self, user: str, session: Row, messages: list[Said], digest: Digest, model: str
+        self, user: str, session: Row, messages: list[Said], digest: SessionSummary, model: str
     ) -> None:
         reading = Reading(self._settings, session, messages)
         await asyncio.to_thread(reading.by_model, digest, model)

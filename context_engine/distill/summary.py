@@ -1,25 +1,18 @@
 """A model's summary of a session, kept only as far as the transcript bears it out."""
 
-import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from context_engine.distill.extractive import (
-    MAX_LOOPS,
-    Digest,
-    Loop,
-    extract,
-    is_quote_of,
-    sentences,
-    topics,
-)
 from context_engine.language.dating import dated, day
+from context_engine.language.en.topics import invents, sentences, topics
 from context_engine.language.en.words import stem, words
+from context_engine.language.text import clip, speaker_of
+from context_engine.memory.extractive import MAX_LOOPS, Loop, SessionSummary, extract, is_quote_of
 from context_engine.models.asking import tokens
-from context_engine.store.history import TITLE_CHARS, Said, clip, speaker_of
+from context_engine.store.history import TITLE_CHARS, Said
 
 SUMMARY_CHARS = 1200
 MOOD_CHARS = 60
@@ -37,11 +30,10 @@ facts: sentences in which the User states something lasting about their life, co
 promises: sentences in which someone commits to do something, copied exactly.
 questions: questions left unanswered, copied exactly."""
 
-_NAME_OR_NUMBER = re.compile(r"(?<=[\w,;] )[A-Z][^\W\d_]+|\d+")
 _NARRATION = frozenset(map(stem, ("user", "assistant", "speaker", "plan", "want", "note")))
 
 
-class Notes(BaseModel):
+class ModelSummary(BaseModel):
     """What the model is asked for."""
 
     # A schema's optional field is one that a model leaves out.
@@ -59,12 +51,12 @@ class Notes(BaseModel):
 
 async def summarise(
     messages: Sequence[Said],
-    ask: Callable[[str], Awaitable[Notes]],
+    ask: Callable[[str], Awaitable[ModelSummary]],
     *,
     room: int,
     zone: ZoneInfo,
     name: str,
-) -> Digest:
+) -> SessionSummary:
     """Summarise in parts of at most `room` tokens, then the parts' summaries, until one is left."""
     lines = list(_transcript(messages, zone, name))
     known = {word.term for line in lines for word in words(line)} | _NARRATION
@@ -80,7 +72,7 @@ async def summarise(
     said = set().union(*(topics(m.text) for m in messages if m.role == "user"))
     moods = [n.mood for n in notes if topics(n.mood) and topics(n.mood) <= said]
     loops = {loop.text: loop for loop in [*fallback.loops, *_loops(notes, messages)]}
-    return Digest(
+    return SessionSummary(
         # A title's capitals mark no names, so it is checked in lower case.
         title=title if text and _grounded(title.lower(), known) else fallback.title,
         text=text or fallback.text,
@@ -121,11 +113,6 @@ def _parts(lines: Iterable[str], room: int) -> Iterator[str]:
     yield "\n".join(part)
 
 
-def invents(text: str, known: set[str]) -> bool:
-    """Whether the text holds a name or a number that is not among the known terms."""
-    return not topics(" ".join(_NAME_OR_NUMBER.findall(text))) <= known
-
-
 def _grounded(text: str, known: set[str]) -> str:
     """The sentences that bring in no name or number, and that are mostly about what was said."""
     kept = [
@@ -138,7 +125,7 @@ def _grounded(text: str, known: set[str]) -> str:
     return " ".join(kept)
 
 
-def _loops(notes: Sequence[Notes], messages: Sequence[Said]) -> Iterator[Loop]:
+def _loops(notes: Sequence[ModelSummary], messages: Sequence[Said]) -> Iterator[Loop]:
     """The sentences that the model quoted, as they were really said."""
     said = [(m, text) for m in reversed(messages) for text in sentences(m.text)]
     quotes: list[tuple[Literal["promise", "question"], str]] = []
@@ -151,3 +138,6 @@ def _loops(notes: Sequence[Notes], messages: Sequence[Said]) -> Iterator[Loop]:
             if asks == (kind == "question") and is_quote_of(quote, text) and topics(text):
                 yield Loop.quoting(kind, message, text)
                 break
+
+
+Notes = ModelSummary

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from context_engine.forget.plan import Counts, Item, Plan
 from context_engine.forget.selection import Selection
 from context_engine.ingest.erasing import memory_print
-from context_engine.store.history import clip
+from context_engine.language.text import clip
 from transcripts.ledger import Erasure, message_print
 from transcripts.phrases import Phrase, plain, salted
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
 
 from context_engine.asker import Asker, name_of
-from context_engine.distill.extractive import topics
 from context_engine.errors import SettingError
 from context_engine.forget.account import account
 from context_engine.forget.holdings import Holdings
@@ -13,9 +12,11 @@ from context_engine.forget.plan import Plan, Target
 from context_engine.forget.selection import Selection
 from context_engine.ingest.ingester import Ingester
 from context_engine.language.en.dates import find_dates
-from context_engine.language.en.forgetting import Request
+from context_engine.language.en.forgetting import ForgetRequest
+from context_engine.language.en.topics import topics
 from context_engine.memory.store import MemoryStore
-from context_engine.store.database import EVERYONE, rows, sql
+from context_engine.store.queries import EVERYONE, rows, sql
+from transcripts.ledger import Erased
 from transcripts.phrases import plain
 from transcripts.records import Address
 
@@ -65,7 +66,7 @@ class Forgetting:
     async def plan_spoken(
         self,
         user: str | Asker,
-        request: Request,
+        request: ForgetRequest,
         asking: Address,
         *,
         previous: Address | None = None,
@@ -114,6 +115,10 @@ class Forgetting:
             count += (await self._erase(plan)).counts.sessions
         return count + (await self.expire(user) if count == EXPIRED_A_ROUND else 0)
 
+    async def erased(self, user: str) -> Erased:
+        """All that the user's ledger covers."""
+        return await self._keeper.read(user)
+
     async def enforce(self, user: str) -> None:
         """Apply the whole ledger again, after notes and memories were restored from a copy."""
         await self._keeper.enforce(user)
@@ -140,6 +145,6 @@ class Forgetting:
     async def _erase(self, plan: Plan) -> Plan:
         if not plan or not (erasure := plan.erasure):
             return plan
-        await self._keeper.carry_out(plan.user, [erasure])
+        await self._keeper.carry_out(plan.user, [erasure], by=plan.asker)
         await self._ingester.catch_up(plan.user)
         return plan.model_copy(update={"erased": True})

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from context_engine.store.database import Database, Row, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import Row, rows, sql
 from context_engine.store.sealing import Seal
 from transcripts.records import Address
 

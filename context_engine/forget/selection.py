@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from context_engine.distill.extractive import topics
 from context_engine.errors import NotFoundError
 from context_engine.forget.holdings import Holdings, address
 from context_engine.forget.plan import Target
 from context_engine.ingest.erasing import memory_wording
 from context_engine.language.en.forgetting import forget_request
+from context_engine.language.en.topics import topics
 from context_engine.memory.influence_uses import uses_in
 from transcripts.erasing import HEADER_KEPT, Place, is_live, journals, walk
 from transcripts.phrases import contains, legible, plain, wording

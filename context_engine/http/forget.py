@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field, StrictBool
 
 from context_engine.forget.holdings import address
 from context_engine.forget.plan import Plan
-from context_engine.http.app import Caller, Memory
+from context_engine.http.dependencies import AppEngine, Asking
 
 router = APIRouter(prefix="/api")
 
@@ -22,8 +22,8 @@ class Forget(BaseModel, extra="forbid"):
 
 
 @router.post("/forget")
-async def forget(engine: Memory, user: Caller, asked: Forget) -> Plan:
+async def forget(engine: AppEngine, asker: Asking, asked: Forget) -> Plan:
     """Show what would go. With `confirm`, erase it for good."""
     target = asked.model_dump(exclude={"confirm", "messages"})
-    plan = await engine.forgetting.plan(user, messages=map(address, asked.messages), **target)
+    plan = await engine.forgetting.plan(asker, messages=map(address, asked.messages), **target)
     return await engine.forgetting.erase(plan) if asked.confirm else plan

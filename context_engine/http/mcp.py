@@ -6,17 +6,17 @@ from importlib import import_module
 from fastapi import APIRouter, Request, Response
 from starlette.types import Receive, Scope, Send
 
-from context_engine.http.app import Caller, Memory
-from context_engine.mcp.tools import Reach
-from context_engine.memory.records import checked
+from context_engine.asker import checked
+from context_engine.http.dependencies import AppEngine, Caller
+from context_engine.mcp.tools import Access
 
 router = APIRouter()
 
 
-class _Answer(Response):
+class _SdkResponse(Response):
     """Leaves reading the request, and answering it, to the SDK."""
 
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: Access) -> None:
         super().__init__()
         self._reach = reach
 
@@ -27,7 +27,9 @@ class _Answer(Response):
 
 
 @router.post("/mcp")
-async def mcp(engine: Memory, user: Caller, request: Request, scope: str | None = None) -> Response:
+async def mcp(
+    engine: AppEngine, user: Caller, request: Request, scope: str | None = None
+) -> Response:
     """The Model Context Protocol over Streamable HTTP, without sessions."""
     read_only = request.state.grant.read_only
-    return _Answer(Reach(engine, checked(user, scope), scope or None, read_only))
+    return _SdkResponse(Access(engine, checked(user, scope), scope or None, read_only))

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, genera
 from context_engine.errors import AnnieError
 from context_engine.ingest import tailer
 from context_engine.ingest.ingester import is_journal
-from context_engine.store.database import EVERYONE, Row, sql
+from context_engine.store.queries import EVERYONE, Row, sql
 
 if TYPE_CHECKING:
     from context_engine.engine import Engine

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from context_engine.errors import MemoryUnavailableError
-from context_engine.http.app import Memory
+from context_engine.http.dependencies import AppEngine
 from context_engine.http.guard import COOKIE, WRONG_TOKEN, unauthorised
 from context_engine.people.grant import Grant
 
@@ -39,7 +39,7 @@ async def me(request: Request) -> Me:
 
 
 @router.post("/sign-in")
-async def sign_in(engine: Memory, given: SignIn, request: Request, response: Response) -> Me:
+async def sign_in(engine: AppEngine, given: SignIn, request: Request, response: Response) -> Me:
     """Trade a token, or the code of a sign-in link, for a cookie."""
     token = given.token.strip()
     if not engine.people.grant(token):
@@ -57,7 +57,7 @@ async def sign_in(engine: Memory, given: SignIn, request: Request, response: Res
 
 
 @router.post("/sign-out", status_code=204)
-async def sign_out(engine: Memory, request: Request, response: Response) -> None:
+async def sign_out(engine: AppEngine, request: Request, response: Response) -> None:
     """Drop the cookie. A token that a sign-in link made for this browser is revoked."""
     if grant := engine.people.grant(request.cookies.get(COOKIE, "")):
         with suppress(MemoryUnavailableError):  # the browser still has to lose its only copy

@@ -2,7 +2,6 @@
 
 import asyncio
 import tempfile
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
 from context_engine.errors import AnnieError
-from context_engine.http.app import Caller, Memory
+from context_engine.http.dependencies import AppEngine, Asking
 from context_engine.transfer.exporting import export_zip
 from context_engine.transfer.importing import import_paths
 from context_engine.transfer.report import Report
@@ -30,8 +29,8 @@ router = APIRouter(prefix="/api")
     },
 )
 async def import_file(
-    engine: Memory,
-    user: Caller,
+    engine: AppEngine,
+    asker: Asking,
     request: Request,
     name: Annotated[str, Query(max_length=500)] = "upload",
     me: Annotated[str | None, Query(max_length=500)] = None,
@@ -51,7 +50,7 @@ async def import_file(
                 await asyncio.to_thread(file.write, chunk)
             await asyncio.to_thread(file.seek, 0)
             paths = {Path(f"/dev/fd/{file.fileno()}"): name}
-            return await import_paths(engine, user, paths, me=me, encoding=encoding)
+            return await import_paths(engine, asker, paths, me=me, encoding=encoding)
     except ClientDisconnect:
         raise HTTPException(400, "The upload was cut off, and nothing was imported.") from None
     except OSError as error:
@@ -63,11 +62,11 @@ async def import_file(
     response_class=StreamingResponse,
     responses={200: {"content": {"application/zip": _BYTES}}},
 )
-async def export(engine: Memory, user: Caller) -> StreamingResponse:
+async def export(engine: AppEngine, asker: Asking) -> StreamingResponse:
     """All of the user's data, as a zip that an import restores."""
-    await engine.ingest(user)  # so that an outage is an error, not a broken download
-    name = f"annie-{user}-{datetime.now(engine.settings.zone()):%Y-%m-%d}.zip"
+    await engine.ingest(asker.user)  # so that an outage is an error, not a broken download
+    name = f"annie-{asker.user}-{asker.now():%Y-%m-%d}.zip"
     headers = {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
     return StreamingResponse(
-        export_zip(engine, user), media_type="application/zip", headers=headers
+        export_zip(engine, asker.user), media_type="application/zip", headers=headers
     )

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from context_engine.memory.records import USER
-from context_engine.store.database import Connection, Row, rows, sql
+from context_engine.asker import USER
+from context_engine.store.queries import Connection, Row, rows, sql
 from context_engine.store.sealing import Seal
 from transcripts.ledger import Erased
 from transcripts.phrases import plain

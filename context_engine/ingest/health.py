@@ -3,7 +3,8 @@
 from context_engine.check import Check
 from context_engine.errors import AnnieError
 from context_engine.ingest.ingester import Ingester
-from context_engine.store.database import EVERYONE, Database, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, rows, sql
 
 REJECTS_SHOWN = 5
 

@@ -15,7 +15,8 @@ from context_engine.ingest.keeper import Keeper, read_screened
 from context_engine.ingest.store import Ingested, store
 from context_engine.ingest.tailer import UnreadableFolderError
 from context_engine.settings import EngineSettings
-from context_engine.store.database import Database, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import rows, sql
 from transcripts.ledger import Erased
 from transcripts.records import USER_NAME
 

@@ -10,14 +10,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from context_engine.errors import AnnieError, SettingError
+from context_engine.asker import Asker
+from context_engine.errors import AnnieError
 from context_engine.ingest import erasing as curated
 from context_engine.ingest import tailer
 from context_engine.ingest.store import erase
 from context_engine.recall.index import index_summary
 from context_engine.settings import EngineSettings
 from context_engine.store import audit, dumps
-from context_engine.store.database import Connection, Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import Connection, sql
 from context_engine.store.sealing import Seal
 from transcripts.erasing import journals, overwrite
 from transcripts.ledger import Erased, Erasure, Ledger
@@ -68,7 +70,9 @@ class Keeper:
                 self._failed_at[user] = time.monotonic()
                 log.warning("%s", error)
 
-    async def carry_out(self, user: str, erasures: list[Erasure], *, sweep: bool = False) -> None:
+    async def carry_out(
+        self, user: str, erasures: list[Erasure], *, sweep: bool = False, by: Asker | None = None
+    ) -> None:
         """Record the intent, erase the rows, and then the files. Repeating it does no harm.
 
         `sweep` is for an erasure whose planner may not have seen this host's files.
@@ -87,7 +91,7 @@ class Keeper:
             for erasure in erasures:
                 body = erasure.model_dump(mode="json", exclude_defaults=True)
                 if await sql.add_erasure(connection, user_id=user, id=erasure.id, body=body):
-                    await _audit(connection, user, erasure)
+                    await _audit(connection, user, erasure, by)
             await _erase_rows(connection, user, Erased(erasures), self.seal)
         await asyncio.to_thread(self._erase_files, user, erasures, sweep)
 
@@ -118,12 +122,10 @@ class Keeper:
         for path in journals(ledger.path.parent):
             with noting(path):
                 overwrite(path, erased)
-        with noting(folder := dumps.folder(self._home, user)):
+        with noting(dumps.folder(self._home, user)):
             edit = partial(curated.erase_dumped, erased=erased, seal=self.seal)
-            try:
-                dumps.rewrite(self._home, user, edit)
-            except (SettingError, LookupError, TypeError, ValueError):
-                failures.append(f"{folder} (a file is no dump, or is under another key)")
+            for path in dumps.rewrite(self._home, user, edit):
+                failures.append(f"{path} (it is no dump, is damaged, or is under another key)")
         if not failures:
             with noting(ledger.path):
                 ledger.finish(erased.erasures)
@@ -138,8 +140,10 @@ class UnfinishedError(AnnieError):
     """Forgetting met a file that it could not change."""
 
 
-async def _audit(connection: Connection, user: str, erasure: Erasure) -> None:
-    actor, session = audit.reader.get() or ("user", None)
+async def _audit(connection: Connection, user: str, erasure: Erasure, by: Asker | None) -> None:
+    actor, session = (by.actor, by.session) if by else ("engine", None)
+    if not actor:  # an erasure is logged even for an incognito call, but not the call
+        actor, session = "user", None
     ids = [erasure.id, *erasure.sessions, *erasure.memories]
     ids += [f"{name}/{id}" for name, records in erasure.records.items() for id in records]
     action = "expire" if erasure.expired else "forget"

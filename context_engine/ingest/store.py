@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from context_engine.ingest.tailer import Chunk, Entry, Reject, digest
+from context_engine.ingest.tailer import Chunk, ParsedLine, Reject, digest
 from context_engine.memory.influence_uses import record_uses
 from context_engine.recall.index import Indexable, index_messages, index_summary
-from context_engine.store.database import Connection, rows, sql
+from context_engine.store.queries import Connection, rows, sql
 from transcripts.records import Address, End, Forgotten, Message, Session, Summary, Tool, Trace
 
 MAX_REJECTS_SHOWN = 20
@@ -70,7 +70,7 @@ class _Plan:
         self.sessions = sessions
         self.stored = stored
         self.forgotten = forgotten
-        self.writes: dict[Address, Entry] = {}
+        self.writes: dict[Address, ParsedLine] = {}
         self.added: set[Address] = set()
         self.erasures: list[Address] = []
         self.rejects: list[Reject] = []
@@ -97,7 +97,7 @@ class _Plan:
             session.ended_at, session.end_reason = session.last_at, "abandoned"
 
     def _revise(
-        self, session: _Progress, record: Message | Tool | Summary | Trace, entry: Entry
+        self, session: _Progress, record: Message | Tool | Summary | Trace, entry: ParsedLine
     ) -> str | None:
         """Plan to write the record if it is the latest revision. Return any conflict's reason."""
         key = (entry.session_id, record.id)

@@ -37,7 +37,7 @@ class Cursor:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ParsedLine:
     """A line's record, in its session."""
 
     session_id: str
@@ -68,7 +68,7 @@ class Chunk:
     #: The number of the last line before this chunk.
     after_line: int
     cursor: Cursor
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ParsedLine] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     abandoned: bool = False
 
@@ -147,7 +147,7 @@ def _read(file: BinaryIO, path: str, user: str, cursor: Cursor, allowance: Allow
             try:
                 if record := parse(line):
                     session = _session_of(record, session, user)
-                    chunk.entries.append(Entry(session, line, record))
+                    chunk.entries.append(ParsedLine(session, line, record))
                     if isinstance(record, End | Session | Message):
                         state = "finished" if isinstance(record, End) else "open"
             except BadLineError as error:

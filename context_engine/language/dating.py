@@ -12,7 +12,6 @@ from context_engine.settings import zone
 T = TypeVar("T")
 
 _YEAR = re.compile(r"\d{4}")
-_MARK = re.compile(r"^\[since \w+\]")
 
 
 def speakers_zone(name: str | None, fallback: T) -> ZoneInfo | T:
@@ -38,9 +37,7 @@ def dated(text: str, said_at: datetime, today: date | None = None) -> str:
 
     With `today`, what lay ahead then and is over now is marked as past.
     """
-    # A mark such as "[since done]" is not the speaker's, and must not set their sentence's tense.
-    spoken = _MARK.sub(lambda mark: " " * len(mark[0]), text)
-    for found in reversed(find_dates(spoken, said_at, ahead=True)):
+    for found in reversed(find_dates(text, said_at, ahead=True)):
         notes = [] if _YEAR.search(text, found.start, found.end) else [_days(*found[2:])]
         if today and said_at.date() <= found.last < today:
             notes.append("now past")

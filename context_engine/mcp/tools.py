@@ -2,14 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, Field
 
+from context_engine.asker import Asker
 from context_engine.briefing.compose import Briefing
 from context_engine.engine import Engine
 from context_engine.language.period import period
+from context_engine.limits import (
+    MAX_QUERY_CHARS,
+)
 from context_engine.memory import graph
 from context_engine.memory.graph import Edit, Fact
 from context_engine.memory.shapes import (
@@ -30,11 +33,11 @@ from transcripts.phrases import plain
 Effect = Literal["reads", "adds", "deletes"]
 Function = TypeVar("Function", bound=Callable[[Any, Any], Awaitable[BaseModel]])
 
-MAX_QUERY_CHARS = 2048
+MAX_NODE_QUERY_CHARS = 2048
 
 
 @dataclass(frozen=True)
-class Reach:
+class Access:
     """The memory that a client is given. No argument of a tool can change it."""
 
     engine: Engine
@@ -42,13 +45,16 @@ class Reach:
     scope: str | None = None
     read_only: bool = False
 
+    async def asker(self) -> Asker:
+        return await self.engine.asker(self.user, scope=self.scope, actor="mcp")
+
     async def graph(self, wanted: Callable[[Entity], bool]) -> Graph:
-        return await graph.read(self.engine.memory, self.user, self.scope, wanted)
+        return await graph.read(self.engine.memory, await self.asker(), wanted)
 
 
 @dataclass(frozen=True)
-class Tool:
-    """`run` takes a `Reach` if it only reads, and otherwise an `Edit`."""
+class McpTool:
+    """`run` takes an `Access` if it only reads, and otherwise an `Edit`."""
 
     run: Callable[[Any, Any], Awaitable[BaseModel]]
     effect: Effect
@@ -56,13 +62,13 @@ class Tool:
     result: type[BaseModel]
 
 
-TOOLS: dict[str, Tool] = {}
+TOOLS: dict[str, McpTool] = {}
 
 
 def _tool(effect: Effect) -> Callable[[Function], Function]:
     def register(run: Function) -> Function:
         hints = get_type_hints(run)
-        TOOLS[run.__name__] = Tool(run, effect, hints["asked"], hints["return"])
+        TOOLS[run.__name__] = McpTool(run, effect, hints["asked"], hints["return"])
         return run
 
     return register
@@ -84,36 +90,37 @@ class Hits(Shape):
 
 
 @_tool("reads")
-async def search_sessions(reach: Reach, asked: Search) -> Hits:
+async def search_sessions(access: Access, asked: Search) -> Hits:
     """Find what was said in the user's past conversations: dated messages, the best first."""
-    since, until = period(asked.since, asked.until, datetime.now(reach.engine.settings.zone()))
-    hits = await reach.engine.search(
-        reach.user, asked.query, limit=asked.limit, since=since, until=until, scope=reach.scope
+    asker = await access.asker()
+    since, until = period(asked.since, asked.until, asker.now())
+    hits = await access.engine.search(
+        asker, asked.query, limit=asked.limit, since=since, until=until
     )
     return Hits(hits=hits)
 
 
 @_tool("reads")
-async def get_briefing(reach: Reach, asked: Nothing) -> Briefing:
+async def get_briefing(access: Access, asked: Nothing) -> Briefing:
     """Get an overview of the user: what is known, what is open, and recent conversations."""
-    return await reach.engine.briefing(reach.user, scope=reach.scope)
+    return await access.engine.briefing(await access.asker())
 
 
 @_tool("reads")
-async def read_graph(reach: Reach, asked: Nothing) -> Graph:
+async def read_graph(access: Access, asked: Nothing) -> Graph:
     """Get all that is currently known, as entities and the relations between them."""
-    return await reach.graph(lambda _: True)
+    return await access.graph(lambda _: True)
 
 
 class Query(Shape):
-    query: str = Field(max_length=MAX_QUERY_CHARS)
+    query: str = Field(max_length=MAX_NODE_QUERY_CHARS)
 
 
 @_tool("reads")
-async def search_nodes(reach: Reach, asked: Query) -> Graph:
+async def search_nodes(access: Access, asked: Query) -> Graph:
     """Find the entities whose name, type or observations contain a text, with their relations."""
     needle = plain(asked.query)
-    return await reach.graph(
+    return await access.graph(
         lambda e: any(needle in plain(text) for text in (e.name, e.entity_type, *e.observations))
     )
 
@@ -123,10 +130,10 @@ class Names(Shape):
 
 
 @_tool("reads")
-async def open_nodes(reach: Reach, asked: Names) -> Graph:
+async def open_nodes(access: Access, asked: Names) -> Graph:
     """Get entities by their exact names, with their relations."""
     names = set(asked.names)
-    return await reach.graph(lambda entity: entity.name in names)
+    return await access.graph(lambda entity: entity.name in names)
 
 
 @_tool("adds")

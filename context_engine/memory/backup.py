@@ -1,17 +1,21 @@
 """A user's curated memory as plain data, and back."""
 
+import asyncio
 import json
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
 
 from context_engine.errors import AnnieError
+from context_engine.limits import MAX_LABEL_CHARS
 from context_engine.memory import gate
 from context_engine.memory.commands import MAX_FILE_CHARS, ROOT, Command, normalised
-from context_engine.memory.records import MAX_LABEL_CHARS, MAX_TEXT_CHARS, Memory, Origin, Writer
+from context_engine.memory.records import MAX_TEXT_CHARS, Memory, Origin, Writer
 from context_engine.settings import EngineSettings
-from context_engine.store import audit
-from context_engine.store.database import Connection, rows, sql
+from context_engine.store import audit, dumps
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, Connection, rows, sql
 from context_engine.store.sealing import Seal
 
 Label = Annotated[str, Field(max_length=MAX_LABEL_CHARS)]
@@ -47,10 +51,7 @@ class _Dump(BaseModel):
 
 
 async def dump(connection: Connection, user: str) -> dict[str, Any]:
-    data = _Dump(
-        memories=[_Memory(**row) async for row in sql.dump_memories(connection, user_id=user)],
-        notes=[_Note(**row) async for row in sql.dump_notes(connection, user_id=user)],
-    )
+    data = _Dump.model_validate(await dumps.read(connection, user))
     await audit.record(connection, user, "export", "export", "read")
     return data.model_dump(mode="json")
 
@@ -119,3 +120,18 @@ def _read(data: object, seal: Seal) -> _Dump:
 def _damaged(place: tuple[int | str, ...] = ()) -> AnnieError:
     at = f" at {'.'.join(map(str, place))}" if place else ""
     return AnnieError(f"The exported memory is damaged{at}. Export it again.")
+
+
+async def dump_daily(settings: EngineSettings, database: Database) -> None:
+    """Dump each user who has notes or memories and no dump from today."""
+    if not settings.dumps_kept:
+        return
+    async with database.connection(EVERYONE) as connection:
+        users = await dumps.users(connection)
+    for user in users:
+        path = dumps.folder(settings.home, user) / f"{datetime.now(UTC):%Y-%m-%d}.json"
+        if not await asyncio.to_thread(path.exists):
+            # Under the user's lock, an erasure comes before the reading or finds the file.
+            async with database.transaction(user) as connection:
+                await sql.lock_user(connection, user_id=user)
+                await dumps.save(connection, user, path, dumps.DAILY, settings.dumps_kept)

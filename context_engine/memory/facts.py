@@ -10,15 +10,15 @@ from dataclasses import replace
 from datetime import datetime
 from typing import get_args
 
-from context_engine.distill.extractive import topics
+from context_engine.asker import USER
 from context_engine.errors import NotFoundError, SettingError
 from context_engine.language.dating import dated
 from context_engine.language.en import statements
+from context_engine.language.en.topics import topics
+from context_engine.limits import MAX_LABEL_CHARS
 from context_engine.memory import gate
 from context_engine.memory.records import (
-    MAX_LABEL_CHARS,
     MAX_TEXT_CHARS,
-    USER,
     Draft,
     Kind,
     Memory,
@@ -30,7 +30,7 @@ from context_engine.memory.records import (
 from context_engine.memory.rules import is_about, rule_key
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
-from context_engine.store.database import Connection, Row, rows, sql
+from context_engine.store.queries import Connection, Row, rows, sql
 
 MAX_MEMORIES = 100_000
 #: Rules are in every request, so they cannot grow without bound.

@@ -1,12 +1,11 @@
 """The one decision on every write: save it, hold it for approval, or refuse it."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from context_engine.errors import AnnieError
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.words import fold
+from context_engine.language.en.words import bare_words
 from context_engine.memory.records import Origin, Outcome, Written
 from context_engine.settings import EngineSettings
 
@@ -62,15 +61,10 @@ def judge(
     return Verdict("pending", "weak") if origin.weak else Verdict("saved")
 
 
-def plain(text: str) -> str:
-    """Only the words, each between spaces, so that `in` finds whole words in their order."""
-    return " ".join(["", *re.findall(r"[^\W_]+", fold(text)), ""])
-
-
 def quotes(lines: Sequence[str], said: Sequence[str]) -> bool:
     """Whether each line is, word for word, a stretch of one of the user's messages."""
-    heard = "\n".join(map(plain, said))
-    return all(words in heard for words in map(plain, lines) if words.strip())
+    heard = "\n".join(map(bare_words, said))
+    return all(words in heard for words in map(bare_words, lines) if words.strip())
 
 
 def written(outcome: Outcome, reason: str | None = None, id: str | None = None) -> Written:
@@ -83,3 +77,6 @@ def written(outcome: Outcome, reason: str | None = None, id: str | None = None) 
     }[outcome]
     because = f", because {REASONS[reason]}" if reason in REASONS else ""
     return Written(outcome=outcome, id=id, reason=reason, message=f"{message}{because}.")
+
+
+plain = bare_words

@@ -7,15 +7,15 @@ is its fact with the key `TYPE`.
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
-from datetime import datetime
 from typing import NamedTuple
 
+from context_engine.asker import USER, Asker
 from context_engine.errors import NotFoundError
 from context_engine.memory import facts, gate
-from context_engine.memory.records import USER, Draft, Origin, checked
+from context_engine.memory.records import Draft, Origin
 from context_engine.memory.shapes import Entity, Graph, Relation
 from context_engine.memory.store import MemoryStore
-from context_engine.store.database import Connection, Row, rows, sql
+from context_engine.store.queries import Connection, Row, rows, sql
 
 TYPE = "entity type"
 _ORIGIN = Origin("mcp")
@@ -47,18 +47,16 @@ class Fact(NamedTuple):
         return [self.subject, self.object] if self.object else [self.subject]
 
 
-async def _current(connection: Connection, user: str, scope: str | None) -> list[Row]:
+async def _current(connection: Connection, asker: Asker) -> list[Row]:
     """The facts in force, oldest first."""
-    among = {"user_id": checked(user, scope), "scope": scope, "kind": "fact", "limit": None}
+    among = {"user_id": asker.user, "scope": asker.scope, "kind": "fact", "limit": None}
     return (await rows(sql.list_in_force(connection, **among)))[::-1]
 
 
-async def read(
-    memory: MemoryStore, user: str, scope: str | None, wanted: Callable[[Entity], bool]
-) -> Graph:
+async def read(memory: MemoryStore, asker: Asker, wanted: Callable[[Entity], bool]) -> Graph:
     """The wanted entities, and the relations that have one of them at either end."""
-    async with memory.database.connection(user) as connection:
-        found = [(row["id"], Fact.of_row(row)) for row in await _current(connection, user, scope)]
+    async with memory.database.connection(asker.user) as connection:
+        found = [(row["id"], Fact.of_row(row)) for row in await _current(connection, asker)]
     entities: dict[str, Entity] = {}
     for _, fact in found:
         for name in fact.names:
@@ -71,7 +69,7 @@ async def read(
             entities[fact.subject].observations.append(fact.text)
     entities = {name: entity for name, entity in entities.items() if wanted(entity)}
     shown = {id: fact for id, fact in found if not entities.keys().isdisjoint(fact.names)}
-    memory.audit.later(user, "read graph", shown)
+    memory.audit.later(asker, "read graph", shown)
     relations = [
         Relation.model_construct(
             source=fact.subject, to=fact.object, relation_type=fact.text.removesuffix(ending)
@@ -86,15 +84,10 @@ class Edit:
     """Changes to one user's graph, each through the gate, in a transaction that has locked them."""
 
     def __init__(
-        self,
-        memory: MemoryStore,
-        connection: Connection,
-        user: str,
-        scope: str | None,
-        current: list[Row],
+        self, memory: MemoryStore, connection: Connection, asker: Asker, current: list[Row]
     ) -> None:
         self._settings, self._connection = memory.settings, connection
-        self._user, self._scope, self._current = user, scope, current
+        self._asker, self._user, self._current = asker, asker.user, current
         self._facts = set(map(Fact.of_row, current))
         self.names = {USER} | {name for fact in self._facts for name in fact.names}
         self.typed = {fact.subject for fact in self._facts if fact.key == TYPE}
@@ -109,7 +102,15 @@ class Edit:
         """Whether the fact is new, and now in force."""
         if fact in self._facts:
             return False
-        draft = Draft(fact.text, "fact", fact.subject, fact.key, fact.object, self._scope)
+        draft = Draft(
+            fact.text,
+            "fact",
+            fact.subject,
+            fact.key,
+            fact.object,
+            self._asker.scope,
+            self._asker.now(),
+        )
         written = await facts.save(self._connection, self._settings, self._user, draft, _ORIGIN)
         if written.outcome in ("pending", "refused"):
             self.unsaved[written.outcome, written.message] += 1
@@ -131,7 +132,7 @@ class Edit:
         ended = set()
         for row in self._current:
             if chosen(fact := Fact.of_row(row)):
-                at = max(datetime.now(self._settings.zone()), row["said_at"])
+                at = max(self._asker.now(), row["said_at"])
                 said = Draft("", scope=row["scope"], at=at)
                 if await facts.close(
                     self._connection, self._settings, self._user, row["id"], said, _ORIGIN
@@ -151,6 +152,6 @@ class Edit:
 
 
 @asynccontextmanager
-async def editing(memory: MemoryStore, user: str, scope: str | None) -> AsyncIterator[Edit]:
-    async with memory.writing(user) as connection:
-        yield Edit(memory, connection, user, scope, await _current(connection, user, scope))
+async def editing(memory: MemoryStore, asker: Asker) -> AsyncIterator[Edit]:
+    async with memory.writing(asker.user) as connection:
+        yield Edit(memory, connection, asker, await _current(connection, asker))

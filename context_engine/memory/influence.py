@@ -6,17 +6,23 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
+from context_engine.asker import Asker
 from context_engine.errors import NotFoundError, SettingError
+from context_engine.language.text import clip
+from context_engine.limits import (
+    MAX_DEPTH,
+    MAX_LINKS,
+    MAX_OFFSET,
+)
 from context_engine.memory.influence_uses import Kind, Use
 from context_engine.memory.records import storable
 from context_engine.memory.store import MemoryStore
-from context_engine.store.database import EVERYONE, Connection, Row, rows, sql
-from context_engine.store.history import clip
+from context_engine.store.queries import EVERYONE, Connection, Row, rows, sql
 
 Direction = Literal["why", "impact"]
 
 TEXT_CHARS = 500
-MAX_LIMIT, MAX_DEPTH, MAX_CHAINS = 1000, 10, 5000
+MAX_CHAINS = 5000
 #: A chain follows at most this many of the links of any one step.
 MAX_BRANCHES = 50
 #: After this long, a reply keeps only its best scored uses.
@@ -65,8 +71,8 @@ class Window(BaseModel):
     offset: int = 0
 
     def model_post_init(self, _: object) -> None:
-        if not 1 <= self.limit <= MAX_LIMIT or not 0 <= self.offset <= 10**9:
-            raise SettingError(f"limit should be from 1 to {MAX_LIMIT:,}, and offset 0 or more.")
+        if not 1 <= self.limit <= MAX_LINKS or not 0 <= self.offset <= MAX_OFFSET:
+            raise SettingError(f"limit should be from 1 to {MAX_LINKS:,}, and offset 0 or more.")
 
 
 _FIRST_PAGE = Window()
@@ -79,27 +85,24 @@ class Influence:
     def __init__(self, memory: MemoryStore) -> None:
         self._memory, self._database = memory, memory.database
 
-    async def why(self, user: str, id: str, window: Window = _FIRST_PAGE) -> list[Link]:
+    async def why(self, user: str | Asker, id: str, window: Window = _FIRST_PAGE) -> list[Link]:
         """What influenced it, the best scored first and the briefing last."""
-        async with self._database.connection(user) as connection:
-            await _require(connection, user, id)
-            return self._read(user, await self._links(connection, user, id, "why", window))
+        return await self._neighbours(await self._memory.asker(user), id, "why", window)
 
-    async def impact(self, user: str, id: str, window: Window = _FIRST_PAGE) -> list[Link]:
+    async def impact(self, user: str | Asker, id: str, window: Window = _FIRST_PAGE) -> list[Link]:
         """What it influenced, the latest first."""
-        async with self._database.connection(user) as connection:
-            await _require(connection, user, id)
-            return self._read(user, await self._links(connection, user, id, "impact", window))
+        return await self._neighbours(await self._memory.asker(user), id, "impact", window)
 
-    async def top(self, user: str, window: Window = _FIRST_PAGE) -> list[Ranked]:
+    async def top(self, user: str | Asker, window: Window = _FIRST_PAGE) -> list[Ranked]:
         """What was used most, pruned uses included."""
-        async with self._database.connection(user) as connection:
-            found = sql.list_influential(connection, user_id=user, **dict(window))
-            return self._read(user, [Ranked(**self._shown(row)) async for row in found])
+        asker = await self._memory.asker(user)
+        async with self._database.connection(asker.user) as connection:
+            found = sql.list_influential(connection, user_id=asker.user, **dict(window))
+            return self._read(asker, [Ranked(**self._shown(row, asker)) async for row in found])
 
     async def chain(
         self,
-        user: str,
+        user: str | Asker,
         id: str,
         window: Window = _FIRST_PAGE,
         *,
@@ -113,8 +116,9 @@ class Influence:
         branches = window.model_copy(update={"limit": MAX_BRANCHES, "offset": 0})
         ways: list[Direction] = ["why", "impact"] if direction == "both" else [direction]
         chains: list[Chain] = []
-        async with self._database.connection(user) as connection:
-            await _require(connection, user, id)
+        asker = await self._memory.asker(user)
+        async with self._database.connection(asker.user) as connection:
+            await _require(connection, asker.user, id)
             for way in ways:
                 links: dict[str, list[Link]] = {}
                 paths: list[list[Link]] = [[]]
@@ -124,23 +128,26 @@ class Influence:
                     seen, onward = [id, *(step.id for step in path)], []
                     if len(path) < depth:
                         if (end := seen[-1]) not in links:
-                            links[end] = await self._links(connection, user, end, way, branches)
+                            links[end] = await self._links(connection, asker, end, way, branches)
                         onward = [link for link in links[end] if link.id not in seen]
                     paths += ([*path, link] for link in reversed(onward))
                     if path and not onward:
                         chains.append(Chain(direction=way, steps=path))
         page = chains[window.offset :]
-        self._read(user, [step for chain in page for step in chain.steps])
+        self._read(asker, [step for chain in page for step in chain.steps])
         return page
 
-    async def resolve(self, user: str, uses: Iterable[Use]) -> list[Link]:
+    async def resolve(self, user: str | Asker, uses: Iterable[Use]) -> list[Link]:
         """A trace's uses with their texts, in order, but for those that are gone."""
         uses = [use for use in uses if _is_storable(use.id)]
-        async with self._database.connection(user) as connection:
-            found = sql.find_nodes(connection, user_id=user, id=list({use.id for use in uses}))
-            nodes = {row["id"]: self._shown(row) async for row in found}
+        asker = await self._memory.asker(user)
+        async with self._database.connection(asker.user) as connection:
+            found = sql.find_nodes(
+                connection, user_id=asker.user, id=list({use.id for use in uses})
+            )
+            nodes = {row["id"]: self._shown(row, asker) async for row in found}
         links = [Link(**nodes[u.id], how=u.how, score=u.score) for u in uses if u.id in nodes]
-        return self._read(user, links)
+        return self._read(asker, links)
 
     async def prune(self) -> None:
         """Turn everyone's old, low-scored uses into counts."""
@@ -152,25 +159,32 @@ class Influence:
                 await sql.lock_user(connection, user_id=user)
                 await sql.prune_uses(connection, user_id=user, before=before, keep=KEPT_A_REPLY)
 
+    async def _neighbours(
+        self, asker: Asker, id: str, way: Direction, window: Window
+    ) -> list[Link]:
+        async with self._database.connection(asker.user) as connection:
+            await _require(connection, asker.user, id)
+            return self._read(asker, await self._links(connection, asker, id, way, window))
+
     async def _links(
-        self, connection: Connection, user: str, id: str, way: Direction, window: Window
+        self, connection: Connection, asker: Asker, id: str, way: Direction, window: Window
     ) -> list[Link]:
         query = sql.list_causes if way == "why" else sql.list_effects
-        found = query(connection, user_id=user, id=id, **dict(window))
-        return [Link(**self._shown(row)) async for row in found]
+        found = query(connection, user_id=asker.user, id=id, **dict(window))
+        return [Link(**self._shown(row, asker)) async for row in found]
 
-    def _shown(self, row: Row) -> dict[str, Any]:
-        zone, text = self._memory.settings.zone(), row["text"]
+    def _shown(self, row: Row, asker: Asker) -> dict[str, Any]:
+        zone, text = asker.zone, row["text"]
         if row["kind"] == "note":
             path, _, stored = text.partition("\n")
             text = f"{path}: {self._memory.seal.open(stored)}"
         local = {k: v.astimezone(zone) if isinstance(v, datetime) else v for k, v in row.items()}
         return local | {"text": clip(text[: 2 * TEXT_CHARS], TEXT_CHARS)}
 
-    def _read(self, user: str, nodes: list[N]) -> list[N]:
+    def _read(self, asker: Asker, nodes: list[N]) -> list[N]:
         # A note's path is the model's own words, which the log must not hold.
         ids = {node.id for node in nodes if not node.id.startswith("/")}
-        self._memory.audit.later(user, "view influence", sorted(ids))
+        self._memory.audit.later(asker, "view influence", sorted(ids))
         return nodes
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from context_engine.store.database import Connection, sql
+from context_engine.store.queries import Connection, sql
 from transcripts.records import Trace
 
 Kind = Literal["message", "memory", "note", "session"]

@@ -4,7 +4,9 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
+from context_engine.asker import Asker
 from context_engine.errors import NotFoundError, SettingError
+from context_engine.language.en.words import bare_words
 from context_engine.memory import gate
 from context_engine.memory.commands import NOTES_DESCRIPTION as NOTES_DESCRIPTION
 from context_engine.memory.commands import NOTES_SCHEMA as NOTES_SCHEMA
@@ -14,10 +16,12 @@ from context_engine.memory.commands import (
     Folder,
     normalised,
 )
-from context_engine.memory.records import Note, Origin, Written, checked, new_id
+from context_engine.memory.records import Note, Origin, Written, new_id
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
-from context_engine.store.database import EVERYONE, Connection, Database, Row, rows, sql
+from context_engine.store.askers import find_asker
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, Connection, Row, rows, sql
 from context_engine.store.sealing import Seal
 
 MAX_STORE_CHARS, MAX_FILES = 5_000_000, 1000
@@ -57,13 +61,14 @@ class Notes:
         self._key_checked = True
 
     async def run(
-        self, user: str, given: dict[str, Any], origin: Origin, *, scope: str | None = None
+        self, user: str | Asker, given: dict[str, Any], origin: Origin, *, scope: str | None = None
     ) -> Written:
         """Carry out a command. `message` is the answer, and is returned only after the commit.
 
         A wrong command or a refusal raises `AnnieError`.
         """
-        checked(user, scope)
+        asker = await find_asker(self._settings, self._database, user, scope)
+        user, scope = asker.user, asker.scope
         await self.check_key()  # in case the database was down at the start
         try:
             command = Command.read(given)
@@ -72,7 +77,7 @@ class Notes:
                     folder = await self._load(connection, user, scope, command)
                 answer = folder.run(command)
                 self._audit.later(
-                    user, "view note", map(folder.ids.__getitem__, folder.under(command.path))
+                    asker, "view note", map(folder.ids.__getitem__, folder.under(command.path))
                 )
                 return Written(outcome="saved", id=folder.ids.get(command.path), message=answer)
             if origin.incognito:
@@ -83,7 +88,7 @@ class Notes:
                 await sql.lock_user(connection, user_id=user)
                 result = await self._change(connection, user, scope, command, origin)
         except (SettingError, NotFoundError):
-            self._audit.later(user, "use notes", outcome="refused", reason="invalid")
+            self._audit.later(asker, "use notes", outcome="refused", reason="invalid")
             raise
         if result.outcome == "refused":
             raise gate.RefusedError(result.message)
@@ -91,7 +96,7 @@ class Notes:
 
     async def files(
         self,
-        user: str,
+        user: str | Asker,
         *,
         scope: str | None = None,
         all: bool = False,
@@ -99,17 +104,25 @@ class Notes:
         offset: int = 0,
     ) -> list[Note]:
         """The files that a scope sees, by path, or with `all`, those of every scope."""
-        async with self._database.connection(user) as connection:
-            found = await self.read(connection, checked(user, scope), scope, all, limit, offset)
+        asker = await find_asker(self._settings, self._database, user, scope)
+        async with self._database.connection(asker.user) as connection:
+            found = await self.read(connection, asker.user, asker.scope, all, limit, offset)
         self._audit.later(user, "list notes", [note.id for note in found])
         return found
 
     async def versions(
-        self, user: str, path: str, *, scope: str | None = None, limit: int = 100, offset: int = 0
+        self,
+        user: str | Asker,
+        path: str,
+        *,
+        scope: str | None = None,
+        limit: int = 100,
+        offset: int = 0,
     ) -> list[Note]:
         """A file's versions, newest first."""
-        file = {"user_id": checked(user, scope), "scope": scope or "", "path": normalised(path)}
-        async with self._database.connection(user) as connection:
+        asker = await find_asker(self._settings, self._database, user, scope)
+        file = {"user_id": asker.user, "scope": asker.scope or "", "path": normalised(path)}
+        async with self._database.connection(asker.user) as connection:
             found = await rows(
                 sql.list_note_versions(connection, limit=limit, offset=offset, **file)
             )
@@ -138,8 +151,8 @@ class Notes:
         folder = await self._load(connection, user, scope, command)
         answer, lines = folder.run(command), folder.new_lines()
         paths = [path for path in folder.changes if path not in folder.sizes]
-        wordy = [p.removeprefix(ROOT) for p in paths if len(gate.plain(p).split()) > NAME_WORDS + 2]
-        added = [*lines, *wordy] if gate.plain(" ".join(lines)).strip() else None
+        wordy = [p.removeprefix(ROOT) for p in paths if len(bare_words(p).split()) > NAME_WORDS + 2]
+        added = [*lines, *wordy] if bare_words(" ".join(lines)).strip() else None
         verdict = gate.judge(self._settings, origin, "\n".join([*paths, *lines]), added)
         ids: list[str] = []
         if verdict.outcome != "refused" and await _overflows(connection, user, folder):

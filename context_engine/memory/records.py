@@ -9,8 +9,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, computed_field
 
-from context_engine.asker import MAX_LABEL_CHARS as MAX_LABEL_CHARS
-from context_engine.asker import checked as checked
+from context_engine.asker import USER as USER
 from transcripts.records import Address
 
 Kind = Literal["fact", "rule", "loop", "procedure"]
@@ -19,7 +18,6 @@ Outcome = Literal["saved", "merged", "pending", "refused"]
 #: `user` is a request spoken in a call, and `tool` is the outcome of a call that a model made.
 Writer = Literal["cli", "api", "import", "user", "extraction", "model", "tool", "mcp"]
 
-USER = "user"
 MAX_TEXT_CHARS = 4000
 #: A procedure is promoted by this many verified successes with no failure between them.
 PROVEN = 2
@@ -137,15 +135,3 @@ class Pending(BaseModel):
     #: The reason in words.
     why: str = ""
     at: datetime
-
-
-class Entry(BaseModel):
-    """A line of the audit log."""
-
-    at: datetime
-    actor: str
-    action: str
-    outcome: str
-    reason: str | None = None
-    session: str | None = None
-    ids: list[str] = []

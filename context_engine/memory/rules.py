@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Mapping
 
-from context_engine.distill.extractive import topics
 from context_engine.language.en.statements import pattern
-from context_engine.language.en.words import fold, terms
-from context_engine.memory.gate import plain
+from context_engine.language.en.topics import topics
+from context_engine.language.en.words import bare_words, fold, terms
 
 _NEVER = r"\b(?:never(?: ever)?|(?:don['’]?t|do not|must not)(?: ever)?|stop)"
 _TAIL = r"(?:,? (?:again|any ?more|ever|to me|please|from now on|in (?:the )?future))*[\s.!]*$"
@@ -79,7 +78,7 @@ class WordFilter:
             words: id
             for id, rule in rules.items()
             for phrase in banned_words(rule)
-            if (words := tuple(plain(phrase).split()))
+            if (words := tuple(bare_words(phrase).split()))
         }
         self._caught = caught
         self._held = ""

@@ -6,26 +6,20 @@ from datetime import datetime
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from context_engine.briefing.compose import Item, Section, Talk, lapsed
-from context_engine.distill.extractive import find_loops, topics
+from context_engine.asker import USER
 from context_engine.language.dating import dated, day, speakers_zone
 from context_engine.language.en.statements import pattern
-from context_engine.memory.gate import plain
-from context_engine.memory.records import PROVEN, USER, Kind, Memory, Note
-from context_engine.store.database import Connection, rows, sql
-from context_engine.store.history import clip
+from context_engine.language.en.topics import topics
+from context_engine.language.text import clip
+from context_engine.memory.extractive import lapsed
+from context_engine.memory.records import PROVEN, Kind, Memory
+from context_engine.store.queries import Connection, rows, sql
 from transcripts.records import Address
 
 RULES = "The user's standing instructions, which you always follow:"
-FACTS = "What the user has told you, newest first:"
-LOOPS = "Still to do:"
-NOTES = "Your notes:"
-PROCEDURES = "Ways that have worked:"
 OUTDATED = "[since changed] "
 
 LINE_CHARS = 500
-BRIEFED = {"fact": 300, "loop": 40, "procedure": 5}
-NOTE_CHARS = 3000
 CANDIDATES, FOUND, FOUND_CHARS = 40, 5, 1000
 
 _ASKS_FOR_LOOPS = pattern(
@@ -34,7 +28,7 @@ _ASKS_FOR_LOOPS = pattern(
 )
 
 
-class Found(NamedTuple):
+class Recalled(NamedTuple):
     """A memory as the model should read it. Scores run from 0 to 1."""
 
     id: str
@@ -46,7 +40,7 @@ class Found(NamedTuple):
 class Relevant:
     """What bears on a turn, and a remark for each recalled message that no longer holds."""
 
-    memories: list[Found] = field(default_factory=list)
+    memories: list[Recalled] = field(default_factory=list)
     outdated: dict[Address, str] = field(default_factory=dict)
 
 
@@ -94,74 +88,12 @@ async def in_force(
     return [Memory(**row) async for row in found]
 
 
-async def standing(
-    connection: Connection,
-    user: str,
-    scope: str | None,
-    files: list[Note],
-    talks: list[Talk],
-    now: datetime,
-    *,
-    rules: bool,
-) -> list[Section]:
-    """The briefing's sections of curated memory, the most needed first."""
-    said = {(talk.id, m.id): plain(m.text) for talk in talks for m in talk.messages}
-
-    def item(memory: Memory) -> Item:
-        if memory.kind == "rule":
-            return Item(memory.id, f"- {memory.text}")
-        copies = [a for a in memory.addresses if said.get(a) == plain(memory.text)]
-        return Item(memory.id, f"- {line(memory, now)}", copies=copies)
-
-    async def section(heading: str, kind: Kind) -> Section:
-        found = await in_force(connection, user, scope, kind, BRIEFED.get(kind))
-        return Section(heading, [item(memory) for memory in found if not has_lapsed(memory, now)])
-
-    notes = [
-        Item(n.id, f"- {n.path}: {_flat(n.text or '')}", f"- {n.path} (view it if needed)")
-        for n in sorted(files, key=lambda note: note.at, reverse=True)
-    ]
-    return [
-        *([await section(RULES, "rule")] if rules else []),
-        await section(LOOPS, "loop"),
-        Section(NOTES, notes),
-        await section(FACTS, "fact"),
-        await section(PROCEDURES, "procedure"),
-    ]
-
-
-def _flat(text: str) -> str:
-    flat = " / ".join(filter(str.strip, text[:NOTE_CHARS].splitlines()))
-    return flat + " … (view it for the rest)" * (len(text) > NOTE_CHARS)
-
-
-async def mark_talks(
-    connection: Connection, user: str, scope: str | None, talks: list[Talk]
-) -> None:
-    """Mark the messages that no longer hold, and drop the promises that are tracked as loops."""
-    said = [(talk.id, m.id) for talk in talks for m in talk.messages if m.role == "user"]
-    said += [(talk.id, loop.id) for talk in talks for loop in talk.loops or ()]
-    drawn = await _drawn_from(connection, user, scope, said)
-    tracked = {address for address, memory, _ in drawn if memory.kind == "loop"}
-    ended = {address: memory for address, memory, _ in drawn if memory.valid_to}
-    for talk in talks:
-        if any(session == talk.id for session, _ in tracked):
-            loops = find_loops(talk.messages) if talk.loops is None else talk.loops
-            talk.loops = [loop for loop in loops if (talk.id, loop.id) not in tracked]
-        for message in talk.messages:
-            if memory := ended.get((talk.id, message.id)):
-                message.text = (
-                    "[since done] " if memory.kind == "loop" else OUTDATED
-                ) + message.text
-                talk.summary = talk.title = None  # they may repeat the old value, unmarked
-
-
 async def outdated(
     connection: Connection, user: str, scope: str | None, said: Sequence[Address], now: datetime
 ) -> dict[Address, str]:
     """For each of the messages that a later one has overtaken, what holds now."""
     remarks = {}
-    for address, memory, successor in await _drawn_from(connection, user, scope, said):
+    for address, memory, successor in await drawn_from(connection, user, scope, said):
         if memory.valid_to:
             when = day(memory.valid_to.astimezone(now.tzinfo))
             state = "done" if memory.kind == "loop" and not successor else "outdated"
@@ -170,7 +102,7 @@ async def outdated(
     return remarks
 
 
-async def _drawn_from(
+async def drawn_from(
     connection: Connection, user: str, scope: str | None, said: Sequence[Address]
 ) -> list[tuple[Address, Memory, str | None]]:
     if not said:
@@ -192,7 +124,7 @@ async def matching(
     text: str,
     known: Collection[str],
     now: datetime,
-) -> list[tuple[Memory, Found]]:
+) -> list[tuple[Memory, Recalled]]:
     """The memories that share two topics with the text, or half of the shorter one's.
 
     A loop always needs two, since chores share their words with much idle talk. A question about
@@ -217,7 +149,7 @@ async def matching(
         if shared >= 2 or (half and row["kind"] != "loop"):
             scored.append((2 * shared / (len(asked) + len(row["terms"])), shared, Memory(**row)))
     best = max((shared for _, shared, _ in scored), default=0)
-    found: list[tuple[Memory, Found]] = []
+    found: list[tuple[Memory, Recalled]] = []
     room = FOUND_CHARS
     for score, shared, memory in sorted(scored, key=lambda item: -item[0]):
         # The prompt may hold a good match already, and a poor one is no better for that.
@@ -225,5 +157,5 @@ async def matching(
         if new and 2 * shared > best and len(found) < FOUND:
             text = line(memory, now)
             if (room := room - len(text)) >= 0:
-                found.append((memory, Found(memory.id, text, round(score, 3))))
+                found.append((memory, Recalled(memory.id, text, round(score, 3))))
     return found

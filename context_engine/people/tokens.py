@@ -12,11 +12,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from context_engine.asker import checked
 from context_engine.errors import AnnieError, NotFoundError
-from context_engine.memory.records import checked
 from context_engine.people.grant import Grant
 from context_engine.retry import Backoff
-from context_engine.store.database import EVERYONE, Connection, Database, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, Connection, rows, sql
 from context_engine.store.schema import replace_file
 from transcripts import locks
 

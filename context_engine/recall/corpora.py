@@ -4,7 +4,8 @@ import asyncio
 from collections import OrderedDict
 
 from context_engine.recall.corpus import Corpus
-from context_engine.store.database import EVERYONE, Connection, Database, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, Connection, rows, sql
 
 #: Past this, the users who searched longest ago leave memory. The latest always stays.
 MAX_BYTES = 256 * 2**20

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from context_engine.language.en.words import FRAMING_TERMS, likeness, sound, stem
 from context_engine.recall.encoder import Floats, cosines
 from context_engine.recall.index import Trait
-from context_engine.store.database import Row
+from context_engine.store.queries import Row
 
 Slots = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -10,7 +10,8 @@ from context_engine.errors import AnnieError
 from context_engine.recall import encoder
 from context_engine.recall.encoder import Encoder
 from context_engine.settings import EngineSettings
-from context_engine.store.database import EVERYONE, Database, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, rows, sql
 
 log = logging.getLogger(__name__)
 

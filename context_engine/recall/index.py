@@ -7,13 +7,14 @@ from contextlib import suppress
 from datetime import datetime, tzinfo
 from enum import IntEnum
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.vocabulary import OPENS_QUESTION, TIME_WORDS
 from context_engine.language.en.words import terms
 from context_engine.settings import zone
-from context_engine.store.database import Connection, Database, rows, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import Connection, rows, sql
 
 # A message about a whole season or year says little about any one day of it.
 MAX_MENTION_DAYS = 31
@@ -34,21 +35,8 @@ class Trait(IntEnum):
     NAMES = 8
 
 
-class Said(Protocol):
-    """What the index reads of a message."""
-
-    @property
-    def session(self) -> str: ...
-    @property
-    def id(self) -> str: ...
-    @property
-    def at(self) -> datetime: ...
-    @property
-    def text(self) -> str: ...
-
-
 class Indexable(NamedTuple):
-    """The least that serves as a message to index."""
+    """What the index reads of a message."""
 
     session: str
     id: str
@@ -56,7 +44,7 @@ class Indexable(NamedTuple):
     text: str
 
 
-async def index_messages(connection: Connection, user: str, messages: Sequence[Said]) -> None:
+async def index_messages(connection: Connection, user: str, messages: Sequence[Indexable]) -> None:
     """Make new or revised messages findable when the caller's transaction commits."""
     latest = {(message.session, message.id): message for message in messages}
     if not latest:
@@ -136,7 +124,7 @@ class _Entry(NamedTuple):
     chars: int
 
 
-def _describe(message: Said, calendar: tzinfo | None) -> _Entry:
+def _describe(message: Indexable, calendar: tzinfo | None) -> _Entry:
     text, at = message.text, message.at
     with suppress(OverflowError):
         at = at.astimezone(calendar) if calendar else at

@@ -25,7 +25,7 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Question:
+class ParsedQuestion:
     """What ranking needs to know of a question, before it looks at any message."""
 
     text: str
@@ -39,7 +39,7 @@ class Question:
     small_talk: bool
 
 
-def read(text: str, now: datetime, assistant: str) -> Question:
+def read(text: str, now: datetime, assistant: str) -> ParsedQuestion:
     """Read a question that is put to `assistant` by someone whose clock shows `now`."""
     # "On Friday" may be either, so the last and the next both count.
     mentions = sorted({*find_dates(text, now), *find_dates(text, now, ahead=True)})
@@ -61,7 +61,7 @@ def read(text: str, now: datetime, assistant: str) -> Question:
     chatter = all(word.term in SMALL_TALK and not _is_name(text, word, names) for word in topic)
     if not topic and not mentions:
         topic = undated
-    return Question(
+    return ParsedQuestion(
         text=text,
         topic=list({word.term: word for word in topic}.values())[-MAX_TOPIC_WORDS:],
         periods=[_period(mention.first, mention.last, now) for mention in mentions],

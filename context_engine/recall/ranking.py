@@ -7,7 +7,7 @@ import numpy as np
 
 from context_engine.recall.encoder import Floats, cosines
 from context_engine.recall.index import Trait
-from context_engine.recall.question import Question, is_code
+from context_engine.recall.question import ParsedQuestion, is_code
 from context_engine.recall.shortlist import REACH, Shortlist, best_of_group
 
 # Log-odds that a message is the one wanted. The benchmark's `fit` part checks them, leaving one
@@ -45,7 +45,7 @@ class Ranking:
     sure: Floats
 
 
-def rank(found: Shortlist, question: Question, vectors: Mapping[int, bytes]) -> Ranking:
+def rank(found: Shortlist, question: ParsedQuestion, vectors: Mapping[int, bytes]) -> Ranking:
     """Score the candidates, given the word vectors that are stored for entries around them."""
     windows, columns = found.windows, found.columns
     me, previous = windows[:, REACH], windows[:, REACH - 1]

@@ -13,7 +13,7 @@ from context_engine.language.en.words import stem
 from context_engine.recall.corpus import Mask, Slots
 from context_engine.recall.encoder import Floats
 from context_engine.recall.index import Trait
-from context_engine.recall.question import SMALL_TALK, Question, is_code, is_marked
+from context_engine.recall.question import SMALL_TALK, ParsedQuestion, is_code, is_marked
 from context_engine.recall.ranking import Ranking
 from context_engine.recall.shortlist import REACH, Shortlist
 
@@ -42,7 +42,7 @@ class _Support:
     in_summary: Floats
 
 
-def for_search(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
+def for_search(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> Slots:
     """The candidates to list, best first. A question is also shown what lies around a match."""
     if not found.terms:
         return _best_first(ranking, _by_date_or_speaker(found, question))
@@ -53,7 +53,7 @@ def for_search(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     return _best_first(ranking, support.passage > 0 if question.asks else direct >= TOUCHES)
 
 
-def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
+def for_recall(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> Slots:
     """The candidates that earn a place in the prompt. What was stated comes before any reply."""
     me = found.windows[:, REACH]
     if not found.terms:
@@ -75,7 +75,7 @@ def for_recall(found: Shortlist, ranking: Ranking, question: Question) -> Slots:
     return chosen if question.asks else chosen[:MAX_LINES_FOR_A_STATEMENT]
 
 
-def _is_chatter(found: Shortlist, question: Question) -> bool:
+def _is_chatter(found: Shortlist, question: ParsedQuestion) -> bool:
     """Whether a turn that asks for no memory has only words of small talk, listed or not."""
     if question.personal or (question.asks and (question.periods or found.named.any())):
         return False
@@ -90,7 +90,7 @@ def _needed(found: Shortlist, asked: bool) -> float:
     return ASKED if asked and (found.exact.any() or found.in_summary.any()) else UNASKED
 
 
-def _support(found: Shortlist, ranking: Ranking, question: Question) -> _Support:
+def _support(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> _Support:
     me, previous = found.windows[:, REACH], found.windows[:, REACH - 1]
     light = [term.word.term in _LIGHT_TERMS for term in found.terms]
     weights = np.where(light, LIGHT, 1) * ranking.shares
@@ -114,7 +114,7 @@ def _support(found: Shortlist, ranking: Ranking, question: Question) -> _Support
     )
 
 
-def _by_date_or_speaker(found: Shortlist, question: Question) -> Mask:
+def _by_date_or_speaker(found: Shortlist, question: ParsedQuestion) -> Mask:
     me = found.windows[:, REACH]
     if not question.periods:
         return found.named[me]

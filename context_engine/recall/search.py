@@ -6,25 +6,28 @@ from datetime import datetime, tzinfo
 
 from context_engine.errors import SettingError
 from context_engine.language.en.words import fold
+from context_engine.limits import (
+    MAX_HITS,
+    MAX_QUERY_CHARS,
+)
 from context_engine.recall import relevance
 from context_engine.recall.corpora import Corpora
 from context_engine.recall.corpus import Slots
 from context_engine.recall.embedding import Embedder
 from context_engine.recall.excerpts import excerpt, highlights
 from context_engine.recall.hit import Hit
-from context_engine.recall.question import Question, read
+from context_engine.recall.question import ParsedQuestion, read
 from context_engine.recall.ranking import Ranking, rank
 from context_engine.recall.shortlist import REACH, Filter, Shortlist, shortlist
 from context_engine.settings import EngineSettings
-from context_engine.store.database import Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import sql
 
-MAX_QUERY_CHARS = 2000
-MAX_HITS = 1000
 MAX_RECALLED = 12
 MAX_LINE_CHARS = 500
 
 #: Picks candidates, and puts them in order.
-Cut = Callable[[Shortlist, Ranking, Question], Slots]
+Cut = Callable[[Shortlist, Ranking, ParsedQuestion], Slots]
 
 
 class Searcher:
@@ -110,13 +113,13 @@ class Searcher:
                 room -= len(line.text)
         return list(lines.values())
 
-    async def question(self, text: str, now: datetime) -> Question:
+    async def question(self, text: str, now: datetime) -> ParsedQuestion:
         # The tokenizer refuses lone surrogates, which a command line can hold.
         text = text.encode(errors="replace").decode()
         return await asyncio.to_thread(read, text, now, self._settings.name)
 
     async def find(
-        self, user: str, question: Question, now: datetime, only: Filter, cut: Cut, limit: int
+        self, user: str, question: ParsedQuestion, now: datetime, only: Filter, cut: Cut, limit: int
     ) -> list[Hit]:
         """Rank with the model if it is loaded, and cut. Texts are read afresh, so none is stale."""
         encoder = self._embedder.encoder

@@ -14,7 +14,7 @@ from context_engine.language.en.words import Word, stem
 from context_engine.recall.corpus import Corpus, Mask, Slots, best
 from context_engine.recall.encoder import Encoder, Floats, product, unit
 from context_engine.recall.index import Trait
-from context_engine.recall.question import Question
+from context_engine.recall.question import ParsedQuestion
 
 CANDIDATES = 80
 REACH = 3
@@ -78,7 +78,7 @@ class Shortlist:
 
 
 def shortlist(
-    corpus: Corpus, question: Question, encoder: Encoder | None, only: Filter, count: int
+    corpus: Corpus, question: ParsedQuestion, encoder: Encoder | None, only: Filter, count: int
 ) -> Shortlist:
     """The likeliest messages, at least `count` of them if there are that many."""
     encoded = encoder.encode(question.text, question.topic)[1] if encoder else None
@@ -144,7 +144,7 @@ def best_of_group(scores: Floats, groups: NDArray[Any]) -> Floats:
     return highest[group]
 
 
-def _echoes(corpus: Corpus, question: Question, terms: list[Term]) -> Mask:
+def _echoes(corpus: Corpus, question: ParsedQuestion, terms: list[Term]) -> Mask:
     """Earlier askings of much the same question, and the assistant's replies, which may be guesses.
 
     They match better than the statement that answers it, and each asking adds two more.
@@ -171,7 +171,9 @@ def _allowed(corpus: Corpus, messages: Mask, only: Filter) -> Mask:
     return allowed
 
 
-def _split_speakers(corpus: Corpus, question: Question, messages: Mask) -> tuple[list[Word], Mask]:
+def _split_speakers(
+    corpus: Corpus, question: ParsedQuestion, messages: Mask
+) -> tuple[list[Word], Mask]:
     """The topic without speakers' names, and the messages by or about those speakers.
 
     Where someone is present, their name is mostly a form of address, so it counts only elsewhere.
@@ -196,7 +198,11 @@ def _split_speakers(corpus: Corpus, question: Question, messages: Mask) -> tuple
 
 
 def _look_up(
-    corpus: Corpus, question: Question, topic: list[Word], visible: Mask, encoder: Encoder | None
+    corpus: Corpus,
+    question: ParsedQuestion,
+    topic: list[Word],
+    visible: Mask,
+    encoder: Encoder | None,
 ) -> list[Term]:
     def occurring(spellings: list[str]) -> Slots:
         slots = corpus.postings(spellings)
@@ -233,7 +239,7 @@ def _bm25(corpus: Corpus, terms: list[Term]) -> Floats:
     return scores / (scores.max() or np.float32(1))
 
 
-def _timeliness(corpus: Corpus, question: Question) -> Floats:
+def _timeliness(corpus: Corpus, question: ParsedQuestion) -> Floats:
     """1 for a message said on a day in question or speaking of one, and less for one said near."""
     timely = np.zeros(len(corpus), np.float32)
     at = corpus.columns["at"]

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 from context_engine.asker import Asker, checked
 from context_engine.errors import MemoryUnavailableError
 from context_engine.settings import EngineSettings
-from context_engine.store.database import Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import sql
 
 LOOK_UP_SECONDS = 1.0
 

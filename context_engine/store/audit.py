@@ -8,11 +8,13 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 
+from pydantic import BaseModel
+
 from context_engine.asker import Asker, name_of
 from context_engine.errors import AnnieError
-from context_engine.memory.records import Entry
 from context_engine.retry import describe
-from context_engine.store.database import EVERYONE, Connection, Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, Connection, sql
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,18 @@ MAX_WAITING = 10_000
 
 #: Who is reading in this task, and in which call. None keeps an incognito call out of the log.
 reader: ContextVar[tuple[str, str | None] | None] = ContextVar("reader", default=("engine", None))
+
+
+class Entry(BaseModel):
+    """A line of the audit log."""
+
+    at: datetime
+    actor: str
+    action: str
+    outcome: str
+    reason: str | None = None
+    session: str | None = None
+    ids: list[str] = []
 
 
 @contextmanager

@@ -2,22 +2,19 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-import aiosql
 import asyncpg
 
 from context_engine.errors import MemoryUnavailableError
 from context_engine.store import schema
-
-Connection: TypeAlias = "asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"
-Row: TypeAlias = asyncpg.Record
-
-#: Whose rows a connection reaches, where it is not one user's. Neither is a possible name.
-NOBODY, EVERYONE = "", "*"
+from context_engine.store.queries import EVERYONE as EVERYONE
+from context_engine.store.queries import NOBODY, Row
+from context_engine.store.queries import Connection as Connection
+from context_engine.store.queries import sql as sql
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 120
@@ -47,14 +44,6 @@ _OUTAGES = (
     asyncpg.TransactionRollbackError,
     asyncpg.UndefinedTableError,  # the database was emptied under us
 )
-
-#: Every named query in `sql/queries`, as a function of a connection and keyword parameters.
-sql: Any = aiosql.from_path(schema.sql_folder() / "queries", "asyncpg", encoding="utf-8")
-
-
-async def rows(query: AsyncIterable[Row]) -> list[Row]:
-    """All rows of a named query that selects many."""
-    return [row async for row in query]
 
 
 class Database:

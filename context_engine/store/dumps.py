@@ -6,6 +6,7 @@ rows, which keeps encrypted notes encrypted and lets it be taken from an older s
 
 import asyncio
 import json
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,58 +14,49 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from context_engine.errors import AnnieError
+from context_engine.errors import AnnieError, SettingError
 from context_engine.settings import EngineSettings
-from context_engine.store.database import EVERYONE, Connection, Database, rows, sql
+from context_engine.store.queries import Connection, rows, sql
 from context_engine.store.sealing import MARK, Seal
 from transcripts import locks
 
+log = logging.getLogger(__name__)
+
 #: The dumps made before this many upgrades are kept.
 UPGRADES_KEPT = 3
-_DAILY, _UPGRADES = "????-??-??.json", "????-??-??-before-*.json"
+DAILY, _UPGRADES = "????-??-??.json", "????-??-??-before-*.json"
 
 
 def folder(home: Path, user: str) -> Path:
     return home / "dumps" / user
 
 
-async def dump_daily(settings: EngineSettings, database: Database) -> None:
-    """Dump each user who has notes or memories and no dump from today."""
-    if not settings.dumps_kept:
-        return
-    async with database.connection(EVERYONE) as connection:
-        users = await _users(connection)
-    for user in users:
-        path = folder(settings.home, user) / f"{datetime.now(UTC):%Y-%m-%d}.json"
-        if not await asyncio.to_thread(path.exists):
-            # Under the user's lock, an erasure comes before the reading or finds the file.
-            async with database.transaction(user) as connection:
-                await sql.lock_user(connection, user_id=user)
-                await _dump(connection, user, path, _DAILY, settings.dumps_kept)
-
-
 async def dump_everyone(connection: Connection, home: Path, *, before: str) -> None:
     """Dump all users ahead of the migration named `before`. The connection sees all rows."""
     if await connection.fetchval("SELECT to_regclass('annie.notes')"):
-        for user in await _users(connection):
+        for user in await users(connection):
             path = folder(home, user) / f"{datetime.now(UTC):%Y-%m-%d}-before-{before}.json"
-            await _dump(connection, user, path, _UPGRADES, UPGRADES_KEPT)
+            await save(connection, user, path, _UPGRADES, UPGRADES_KEPT)
 
 
-def rewrite(home: Path, user: str, edit: Callable[[dict[str, Any]], object]) -> None:
-    """Let `edit` change each of a user's dumps in place. Blocks."""
+def rewrite(home: Path, user: str, edit: Callable[[dict[str, Any]], object]) -> list[Path]:
+    """Let `edit` change each of a user's dumps in place. Blocks.
+
+    Returns the files that are damaged, no dump or under another key, which stay as they are.
+    """
+    unreadable: list[Path] = []
     if not folder(home, user).is_dir():
-        return
+        return unreadable
     with _writing(folder(home, user)):
-        for path in folder(home, user).glob("*.json"):
+        for path in sorted(folder(home, user).glob("*.json")):
             try:
-                data = json.loads(before := path.read_bytes())
-            except ValueError:
-                path.unlink()  # too damaged to restore, and it may hold the words
+                edit(data := json.loads(before := path.read_bytes()))
+            except (SettingError, LookupError, TypeError, ValueError):
+                unreadable.append(path)
                 continue
-            edit(data)
             if (after := _encode(data)) != before:
                 _write(path, after)
+    return unreadable
 
 
 def seal_notes(settings: EngineSettings) -> None:
@@ -77,29 +69,36 @@ def seal_notes(settings: EngineSettings) -> None:
                 note["text"] = seal.close(note["text"])
 
     for user in settings.home.glob("dumps/*") if seal.on else ():
-        rewrite(settings.home, user.name, edit)
+        for path in rewrite(settings.home, user.name, edit):
+            log.warning("%s is damaged, so its notes cannot be encrypted. Mend or delete it.", path)
 
 
-async def _users(connection: Connection) -> list[str]:
+async def users(connection: Connection) -> list[str]:
     return [row[0] for row in await rows(sql.list_curators(connection))]
 
 
-async def _dump(connection: Connection, user: str, path: Path, kind: str, kept: int) -> None:
-    text = await sql.dump_rows(connection, user_id=user)
+async def read(connection: Connection, user: str) -> Any:
+    """The user's notes and memories as they are stored, for a dump or an export."""
+    return await asyncio.to_thread(json.loads, await sql.dump_rows(connection, user_id=user))
 
-    def save() -> None:
+
+async def save(connection: Connection, user: str, path: Path, kind: str, kept: int) -> None:
+    """Write a dump, and keep only the latest of those whose names match `kind`."""
+    data = await read(connection, user)
+
+    def write() -> None:
         home = path.parents[2]
         # A host follows the erasures of the users who have a folder of journals on it.
         for needed in (home / "transcripts", home / "dumps"):
             needed.mkdir(mode=0o700, exist_ok=True)
             (needed / user).mkdir(mode=0o700, exist_ok=True)
         with _writing(path.parent):
-            _write(path, _encode(json.loads(text)))
+            _write(path, _encode(data))
             for old in sorted(path.parent.glob(kind))[:-kept]:
                 old.unlink()
 
     try:
-        await asyncio.to_thread(save)
+        await asyncio.to_thread(write)
     except OSError as error:
         raise AnnieError(f"Cannot save a copy of memory as {path}: {error.strerror}.") from None
 

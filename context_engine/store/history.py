@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from context_engine.errors import NotFoundError
-from context_engine.store.database import Connection, Row, rows, sql
+from context_engine.language.text import clip
+from context_engine.store.queries import Connection, Row, rows, sql
 from transcripts.records import SESSION_ID, Role
 
 TITLE_CHARS = 60
@@ -44,22 +45,6 @@ class Transcript(BaseModel):
     scope: str | None
     continues: str | None
     messages: list[Said]
-
-
-def clip(text: str, chars: int) -> str:
-    """The text on one line of at most `chars` characters, cut between words where it can be."""
-    text = " ".join(text.split())
-    if len(text) <= chars:
-        return text
-    cut = text.rfind(" ", chars // 2, chars)
-    return text[: cut if cut > 0 else max(0, chars - 1)] + "…"
-
-
-def speaker_of(role: str, speaker: str | None, assistant: str) -> str:
-    """What to call the one who said a message."""
-    if role == "other":
-        return f"{clip(speaker, 40)} (not the user)" if speaker else "Someone else"
-    return "User" if role == "user" else assistant
 
 
 async def list_sessions(

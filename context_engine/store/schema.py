@@ -6,15 +6,13 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import asyncpg
 
 from context_engine.embedded.folders import disk_errors
 from context_engine.errors import AnnieError, MemoryUnavailableError
-
-if TYPE_CHECKING:
-    from context_engine.store.database import Connection, Row
+from context_engine.store.dumps import dump_everyone
+from context_engine.store.queries import Connection, Row, sql, sql_folder
 
 _LOCK = int.from_bytes(b"annie")
 _STORE_FILE = "store-id"
@@ -24,12 +22,6 @@ _CONFINED_ROLE = "pg_database_owner"
 
 class UnfitStoreError(MemoryUnavailableError):
     """The database answers, but must not be used. A start stops; a running call goes on."""
-
-
-def sql_folder() -> Path:
-    """A wheel carries the SQL inside this package; a checkout has it at the top."""
-    package = Path(__file__).parents[1]
-    return package / "sql" if (package / "sql").is_dir() else package.parent / "sql"
 
 
 # Listed once, since an upgrade may replace the files under a process that still runs the old code.
@@ -51,7 +43,7 @@ async def changing_schema(
         yield
 
 
-async def prepare(connection: "Connection", home: Path | None) -> str:
+async def prepare(connection: Connection, home: Path | None) -> str:
     """Check the store, and bring its schema up to date. Return the role that users' queries take.
 
     The connection must reach everyone's rows.
@@ -130,7 +122,7 @@ async def _await_migration(connection: "Connection | asyncpg.Connection[Row]") -
     await connection.execute(f"SELECT pg_advisory_xact_lock_shared({_LOCK})")
 
 
-async def _migrate(connection: "Connection", home: Path | None) -> None:
+async def _migrate(connection: Connection, home: Path | None) -> None:
     """Apply the migrations that the database lacks, in the caller's transaction."""
     applied = await _applied(connection)
     if newer := sorted(applied - MIGRATIONS.keys()):
@@ -142,8 +134,6 @@ async def _migrate(connection: "Connection", home: Path | None) -> None:
     if pending and applied:
         await _refuse_older_clients(connection, pending[0])
         if home:
-            from context_engine.store.dumps import dump_everyone
-
             await dump_everyone(connection, home, before=pending[0])
     if not await connection.fetchval("SELECT to_regnamespace('annie')"):
         await connection.execute("CREATE SCHEMA annie")
@@ -157,7 +147,7 @@ async def _migrate(connection: "Connection", home: Path | None) -> None:
         await connection.execute("INSERT INTO migrations VALUES ($1)", name)
 
 
-async def _refuse_older_clients(connection: "Connection", pending: str) -> None:
+async def _refuse_older_clients(connection: Connection, pending: str) -> None:
     clients = await connection.fetch(
         "SELECT application_name, coalesce(host(client_addr), 'its own machine') "
         "FROM pg_stat_activity WHERE datname = current_database()"
@@ -173,27 +163,25 @@ async def _refuse_older_clients(connection: "Connection", pending: str) -> None:
         )
 
 
-async def _missing_guards(connection: "Connection", role: str) -> str | None:
+async def _missing_guards(connection: Connection, role: str) -> str | None:
     """The statements that would put every relation with a `user_id` under row-level security."""
-    from context_engine.store.database import sql
-
     statements: str | None = await sql.find_missing_guards(connection, role=role)
     return statements
 
 
-async def _applied(connection: "Connection") -> set[str]:
+async def _applied(connection: Connection) -> set[str]:
     if not await _exists(connection, "migrations"):
         return set()
     return {row["name"] for row in await connection.fetch("SELECT name FROM annie.migrations")}
 
 
-async def _store_id(connection: "Connection") -> str | None:
+async def _store_id(connection: Connection) -> str | None:
     if not await _exists(connection, "store"):
         return None
     return str(await connection.fetchval("SELECT id FROM annie.store"))
 
 
-async def _exists(connection: "Connection", table: str) -> bool:
+async def _exists(connection: Connection, table: str) -> bool:
     statement = "SELECT 1 FROM pg_tables WHERE schemaname = 'annie' AND tablename = $1"
     return bool(await connection.fetchval(statement, table))
 

@@ -15,7 +15,7 @@ from context_engine.embedded.folders import disk_errors
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, SettingError
 from context_engine.store import dumps
-from context_engine.store.database import EVERYONE, Connection, sql
+from context_engine.store.queries import EVERYONE, Connection, sql
 from transcripts import locks
 from transcripts.erasing import journals
 from transcripts.ledger import FILE_NAME, Ledger

@@ -21,8 +21,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
-from context_engine.store.database import rows, sql
-from context_engine.transfer import curated, markdown
+from context_engine.store.queries import rows, sql
+from context_engine.transfer import markdown
 from transcripts.ledger import Ledger
 from transcripts.records import End, Forgotten, Message, Session, Summary, Tool, Trace, encode
 
@@ -88,12 +88,12 @@ async def export_zip(engine: Engine, user: str) -> AsyncIterator[bytes]:
 
 async def _files(engine: Engine, user: str, counts: Exported) -> AsyncIterator[tuple[str, bytes]]:
     await engine.ingest(user)
-    database, settings = engine.database, engine.settings
+    database, settings, asker = engine.database, engine.settings, await engine.asker(user)
     # The ledger goes first, here and by name, so that an import has it before what it covers.
     with suppress(FileNotFoundError):
         ledger = Ledger(settings.transcripts, user).path
         yield ledger.name, await asyncio.to_thread(ledger.read_bytes)
-    if memory := await curated.dump(engine, user):
+    if any((memory := await engine.memory.dump(user, decrypted=True)).values()):
         data = json.dumps({"type": "annie-memory"} | memory, ensure_ascii=False, indent=1)
         yield "memory.json", data.encode() + b"\n"
 
@@ -112,7 +112,7 @@ async def _files(engine: Engine, user: str, counts: Exported) -> AsyncIterator[t
             said = [Message(**row) async for row in sql.export_messages(connection, **keys)]
             others = [row[0] async for row in sql.export_records(connection, **keys)]
 
-        zone = settings.zone(header.timezone)
+        zone = settings.zone(header.timezone or asker.zone.key)
         records = heapq.merge(said, map(_RECORD.validate_python, others), key=lambda r: r.at)
         ends = [End(at=row["ended_at"], reason=row["end_reason"])] if row["ended_at"] else []
         # Some file systems ignore case, and some refuse a colon.

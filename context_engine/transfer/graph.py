@@ -19,15 +19,15 @@ async def load_graph(
     engine: Engine, user: str, items: list[dict[str, Any]], skip: Callable[[str], None]
 ) -> int:
     """Add the facts that are new, and return how many. `skip` is told of what is left out."""
-    given, erased = list(_facts(items, skip)), await engine.ingester.keeper.read(user)
+    given, erased = list(_facts(items, skip)), await engine.forgetting.erased(user)
     kept = await asyncio.to_thread(
         lambda: [fact for fact in given if not was_forgotten(fact._asdict(), erased)]
     )
     if forgotten := len(given) - len(kept):
         skip(f"Not saved, because it has been forgotten. Changes: {forgotten:,}")
-    added = 0
+    added, asker = 0, await engine.asker(user)
     for start in range(0, len(kept), FACTS_A_BATCH):
-        async with editing(engine.memory, user, None) as edit:
+        async with editing(engine.memory, asker) as edit:
             for fact in kept[start : start + FACTS_A_BATCH]:
                 if fact.key != TYPE or fact.subject not in edit.typed:
                     added += await edit.add(fact)

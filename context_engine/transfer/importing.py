@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from context_engine.activity import Pace
+from context_engine.asker import Asker, name_of
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError, SettingError
-from context_engine.transfer import curated
 from context_engine.transfer.convert import Converter
 from context_engine.transfer.graph import load_graph
 from context_engine.transfer.report import Report
@@ -19,7 +19,7 @@ from transcripts.importers.store import Store
 
 async def import_paths(
     engine: Engine,
-    user: str,
+    user: str | Asker,
     paths: Mapping[Path, str],
     *,
     me: str | None = None,
@@ -37,9 +37,12 @@ async def import_paths(
             raise asyncio.CancelledError
         progress(size)
 
-    await engine.ingest(user)  # which brings the ledger level with what other hosts have erased
-    store = Store(engine.settings.transcripts, user)
-    converter = Converter(store, engine.settings.zone(), me, encoding and _codec(encoding), step)
+    await engine.ingest(
+        name_of(user)
+    )  # which brings the ledger level with what other hosts have erased
+    asker = await engine.memory.asker(user)
+    store = Store(engine.settings.transcripts, user := asker.user)
+    converter = Converter(store, asker.zone, me, encoding and _codec(encoding), step)
     try:
         for path, name in paths.items():
             await asyncio.to_thread(converter.convert, path, name)
@@ -55,7 +58,8 @@ async def import_paths(
                 skip = partial(report.skip, name)
                 report.memories += await load_graph(engine, user, found.data, skip)
             else:
-                report.memories += await curated.load(engine, user, found)
+                report.memories += sum((await engine.memory.restore(user, found.data)).values())
+                await engine.forgetting.enforce(user)  # the copy may be older than an erasure
         except MemoryUnavailableError:
             raise
         except AnnieError as error:

@@ -9,7 +9,7 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,10 +17,10 @@ from pathlib import Path
 
 import psutil
 
-from context_engine.cli.terminal import note, safe
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
 from context_engine.ingest.store import Ingested
+from context_engine.language.text import safe
 from context_engine.retry import Backoff, describe
 from context_engine.transfer.importing import import_paths
 from context_engine.transfer.report import Report
@@ -93,8 +93,10 @@ async def watch(engine: Engine) -> None:
             await asyncio.sleep(min(engine.settings.rescan_seconds, SETTLE_SECONDS))
 
 
-async def catch_up(engine: Engine, user: str | None) -> Ingested:
-    """Sweep once for a command, with the reports' remarks on standard error."""
+async def catch_up(
+    engine: Engine, user: str | None, note: Callable[[str], None] = log.warning
+) -> Ingested:
+    """Sweep once for a command, and tell `note` the reports' remarks."""
     total = Ingested()
     for report in await sweep(engine, user):
         for remark in report.remarks():
@@ -115,7 +117,7 @@ async def sweep(engine: Engine, user: str | None = None) -> list[Report]:
                 # A folder that cannot take the report would be imported without end.
                 drop.report.parent.mkdir(mode=0o700, exist_ok=True)
                 report = await _import(engine, drop)
-                _write(drop, report, datetime.now(engine.settings.zone()))
+                _write(drop, report, (await engine.asker(drop.user)).now())
                 reports.append(report)
     return reports
 

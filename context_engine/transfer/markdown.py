@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import tzinfo
 
-from context_engine.cli.terminal import safe
+from context_engine.language.text import safe
 from transcripts.records import Message, Session
 
 # Only what could start markup is escaped, so that the file also reads well as it is.

@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from context_engine.engine import Engine
-from context_engine.store.database import EVERYONE
+from context_engine.store.queries import EVERYONE
 from recall_bench.data import Conversation, Labelled, asked_at
 from recall_bench.systems import System
 

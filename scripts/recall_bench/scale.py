@@ -20,7 +20,7 @@ import psutil
 from context_engine.engine import Engine
 from context_engine.language.en.words import words
 from context_engine.recall import embedding, encoder
-from context_engine.store.database import EVERYONE
+from context_engine.store.queries import EVERYONE
 from recall_bench.data import Conversation, Turn, asked_at, write_journals
 from transcripts.writer import journal_path
 

@@ -1,6 +1,7 @@
 -- name: export_sessions(user_id, after, limit)
 -- One page, in order of id.
-SELECT session_id AS id, started_at, timezone, source, s.title, scope, continues, ended_at,
+SELECT session_id AS id, started_at, timezone, timezone IS NOT NULL AND timezone_assumed
+    AS timezone_assumed, source, s.title, scope, continues, ended_at,
     end_reason, summary.title AS summary_title, summary.text AS summary
 FROM sessions s LEFT JOIN summaries summary USING (user_id, session_id)
 WHERE user_id = :user_id AND session_id > :after ORDER BY session_id LIMIT :limit;

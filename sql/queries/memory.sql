@@ -171,9 +171,6 @@ SELECT id, 'note', text, nullif(scope, ''), origin, reason, at FROM notes
 WHERE user_id = :user_id AND status = 'pending'
 ORDER BY at, id LIMIT :limit OFFSET :offset;
 
--- name: dump_memories(user_id)
-SELECT * FROM sourced_memories WHERE user_id = :user_id ORDER BY said_at, id;
-
 -- name: restore_memories(user_id, rows)
 -- Add the memories that are new, by id and by what they say and when, and return their ids.
 WITH added AS (

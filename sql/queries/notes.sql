@@ -57,9 +57,6 @@ SELECT count(*) FROM notes WHERE user_id = :user_id AND status = 'pending';
 -- name: take_pending_note(user_id, id)^
 DELETE FROM notes WHERE user_id = :user_id AND id = :id AND status = 'pending' RETURNING *;
 
--- name: dump_notes(user_id)
-SELECT * FROM notes WHERE user_id = :user_id ORDER BY scope, path, version, at;
-
 -- name: restore_note(user_id, id, scope, path, status, version, text, chars, origin, reason, session_id, message_id, at)$
 -- A version whose number is taken gets the next free one. None is current until `crown_note`.
 INSERT INTO notes (

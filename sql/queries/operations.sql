@@ -8,9 +8,10 @@ SELECT json_build_object(
     'type', 'annie-memory',
     'memories', ARRAY(
         SELECT to_jsonb(m) - 'user_id' FROM sourced_memories AS m
-        WHERE user_id = :user_id ORDER BY id),
+        WHERE user_id = :user_id ORDER BY said_at, id),
     'notes', ARRAY(
-        SELECT to_jsonb(n) - 'user_id' FROM notes AS n WHERE user_id = :user_id ORDER BY id)
+        SELECT to_jsonb(n) - 'user_id' FROM notes AS n
+        WHERE user_id = :user_id ORDER BY scope, path, version, at, id)
 )::text;
 
 -- name: count_waiting()^

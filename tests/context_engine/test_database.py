@@ -11,7 +11,8 @@ from context_engine.engine import Engine
 from context_engine.errors import MemoryUnavailableError
 from context_engine.store import database as module
 from context_engine.store import schema
-from context_engine.store.database import EVERYONE, Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, sql
 from tests.fixtures.engine import query
 from tests.waiting import until
 

@@ -15,7 +15,7 @@ from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install
 from context_engine.errors import MemoryUnavailableError
 from context_engine.store import schema
-from context_engine.store.database import EVERYONE, sql
+from context_engine.store.queries import EVERYONE, sql
 from context_engine.store.schema import UnfitStoreError
 from tests.fixtures.engine import query
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from context_engine.distill.extractive import topics
 from context_engine.language.en.dates import find_dates
+from context_engine.language.en.topics import topics
 
 MAX_CHARS = 500
 
@@ -77,7 +77,7 @@ _AGREES = re.compile(rf"(?:(?:{_POLITE}) )*(?:{_YES})(?: (?:{_YES}|{_POLITE}))*"
 
 
 @dataclass(frozen=True)
-class Request:
+class ForgetRequest:
     """`about` is None for "forget that". With `literal`, it is the very words to be erased."""
 
     about: str | None = None
@@ -90,7 +90,7 @@ class Request:
     that: Literal["previous", "own", "both"] = "previous"
 
 
-def forget_request(text: str) -> Request | None:
+def forget_request(text: str) -> ForgetRequest | None:
     """What the user asks to have forgotten, if they do."""
     text = " ".join(text[-MAX_CHARS:].translate(str.maketrans("’“”", '\'""')).split())
     if not (found := _REQUEST.search(text)):
@@ -101,20 +101,20 @@ def forget_request(text: str) -> Request | None:
     if _IDIOM.fullmatch(head):
         return None
     if _THIS_CALL.fullmatch(head):
-        return Request(this_call=True)
+        return ForgetRequest(this_call=True)
     if _EVERYTHING.fullmatch(what):
-        return Request(everything=True)
+        return ForgetRequest(everything=True)
     if _LAST.fullmatch(head):
         before = text[: found.start()]
         if not topics(before) or _POINTS_BACK.search(before):
-            return Request()
-        return Request(that="own" if _TELLS.search(before) else "both")
+            return ForgetRequest()
+        return ForgetRequest(that="own" if _TELLS.search(before) else "both")
     if (then := _THEN.fullmatch(head)) and _is_date(then[1]):
-        return Request(when=then[1])
+        return ForgetRequest(when=then[1])
     about = _OPENER.sub("", what)
     if named := _NAMED.fullmatch(about):
-        return Request((named[1] or named[2]).strip("\"', "), literal=True)
-    return Request(about)
+        return ForgetRequest((named[1] or named[2]).strip("\"', "), literal=True)
+    return ForgetRequest(about)
 
 
 def _is_date(words: str) -> bool:
@@ -128,3 +128,6 @@ def yes_or_no(text: str) -> bool | None:
     if _NO.search(words):
         return False
     return True if _AGREES.fullmatch(words) and "?" not in text else None
+
+
+Request = ForgetRequest

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from context_engine.distill.extractive import topics
 from context_engine.language.en.statements import LEAD_IN, clauses, own_sentences, pattern
-from context_engine.memory.records import Kind
+from context_engine.language.en.topics import topics
 
 _ASKING = (
     r"(?P<asking>(?:can|could|will|would) you (?:please |also |just )*)?"
@@ -72,17 +71,17 @@ _CORRECTION = pattern(
 )
 
 
-class Request(NamedTuple):
+class MemoryRequest(NamedTuple):
     """Something to save, or with `lift`, what a rule to end is about.
 
     The text is empty for a bare "remember that", which points at the message before.
     """
 
-    kind: Kind | Literal["lift"]
+    kind: Literal["fact", "rule", "loop", "lift"]
     text: str
 
 
-def requests(message: str, name: str) -> Iterator[Request]:
+def requests(message: str, name: str) -> Iterator[MemoryRequest]:
     """What the message asks to have kept. `name` is the assistant's."""
     addressed = pattern(
         rf"^{LEAD_IN}{re.escape(name)}\b|,? please(?=\W*$)|, {re.escape(name)}(?=\W*$)"
@@ -93,21 +92,21 @@ def requests(message: str, name: str) -> Iterator[Request]:
         if found := _AFTERTHOUGHT.match(sentence):
             yield from _contents(found[1])
         elif (found := _REMIND_THEN.match(sentence)) and _WHEN.match(found["when"]):
-            yield Request("loop", _tidy(f"{found['task'].rstrip('.!?')} {found['when']}"))
+            yield MemoryRequest("loop", _tidy(f"{found['task'].rstrip('.!?')} {found['when']}"))
         elif _POINTS_BACK.match(sentence) and not pattern(r"remember this").search(sentence):
-            yield from _contents(before) if before else [Request("fact", "")]
+            yield from _contents(before) if before else [MemoryRequest("fact", "")]
         elif (found := _REMEMBER.match(sentence)) and not _is_question(found):
             rest = found["rest"].rstrip("?")
             if found["that"] and not topics(rest):
                 ahead = found["that"].lower() == " this" and parts[n + 1 : n + 2]
                 meant = ahead[0] if ahead else before
-                yield from _contents(meant) if meant else [Request("fact", "")]
+                yield from _contents(meant) if meant else [MemoryRequest("fact", "")]
             elif found["that"] or _is_news(rest, asked=bool(found["asking"])):
                 yield from _contents(rest)
         elif rule := _rule(sentence):
             yield rule
         elif found := _LIFT.match(sentence):
-            yield Request("lift", found[1] or found[2] or found[3])
+            yield MemoryRequest("lift", found[1] or found[2] or found[3])
         before = sentence
 
 
@@ -122,20 +121,20 @@ def _is_news(rest: str, *, asked: bool) -> bool:
     return not asked or bool(_TELLS.search(rest))
 
 
-def _rule(sentence: str) -> Request | None:
+def _rule(sentence: str) -> MemoryRequest | None:
     if (found := _RULE.match(sentence)) and not (_is_question(found) or _IDIOM.search(sentence)):
-        return Request("rule", _tidy(found["rule"]))
+        return MemoryRequest("rule", _tidy(found["rule"]))
     return None
 
 
-def _contents(text: str) -> Iterator[Request]:
+def _contents(text: str) -> Iterator[MemoryRequest]:
     task = re.sub(r"(?i)^to |^(never|not) to ", lambda found: "never " * bool(found[1]), text)
     if rule := _rule(task):
         yield rule
     elif task != text or pattern(r"(?:I|we) (?:still )?(?:need|have|promised) to ").match(text):
-        yield Request("loop", _tidy(task))
+        yield MemoryRequest("loop", _tidy(task))
     else:
-        yield from (Request("fact", _tidy(part)) for part in clauses(text))
+        yield from (MemoryRequest("fact", _tidy(part)) for part in clauses(text))
 
 
 def _tidy(text: str) -> str:
@@ -166,3 +165,6 @@ def verdict(message: str) -> bool | None:
             if _YES.match(found[1]):
                 return True
     return None
+
+
+Request = MemoryRequest

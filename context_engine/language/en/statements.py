@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from context_engine.distill.extractive import sentences, topics
+from context_engine.asker import USER
+from context_engine.language.en.topics import sentences, topics
 from context_engine.language.en.vocabulary import IRREGULAR, OPENS_QUESTION, listed
-from context_engine.language.en.words import stem
-from context_engine.memory.gate import plain
-from context_engine.memory.records import USER
+from context_engine.language.en.words import bare_words, stem
 
 #: A longer message is probably a pasted document, and its "I" is somebody else.
 SPOKEN_CHARS = 3000
@@ -101,11 +100,13 @@ def own_sentences(message: str) -> Iterator[str]:
     if len(message) > SPOKEN_CHARS or _RETRACTED.search(message):
         return
     # A word or two in quotation marks is a name or a title, not somebody's speech.
-    quoted = "\n".join(plain(text) for text in _QUOTE.findall(message) if len(text.split()) > 3)
+    quoted = "\n".join(
+        bare_words(text) for text in _QUOTE.findall(message) if len(text.split()) > 3
+    )
     for sentence in sentences(message):
         if _STAGED.search(_QUOTE.sub("", sentence)):
             return
-        if plain(sentence) not in quoted:
+        if bare_words(sentence) not in quoted:
             yield sentence
         if sentence.endswith(":") and _REPORTED.search(sentence):
             return
@@ -114,7 +115,7 @@ def own_sentences(message: str) -> Iterator[str]:
 def keyed(text: str, subject: str = USER) -> tuple[str, str] | None:
     """The key and value of a statement about something that one has only one of."""
     if subject == USER and (found := _MINE.match(text)):
-        key = plain(found[1] or found[2]).strip().replace("favorite", "favourite")
+        key = bare_words(found[1] or found[2]).strip().replace("favorite", "favourite")
         return key, text[found.end() :]
     who = rf"(?:{_I}|(?:the )?user(?: has)?)" if subject == USER else re.escape(subject)
     for key, verb in _KEYED:
@@ -137,7 +138,7 @@ def clauses(sentence: str) -> list[str]:
 
 def wording(text: str) -> str:
     """The text as its repeats have it, whatever their fillers, endings and punctuation."""
-    kept = (_SPELT_OUT.get(word, word) for word in plain(text).split() if word not in _FILLERS)
+    kept = (_SPELT_OUT.get(word, word) for word in bare_words(text).split() if word not in _FILLERS)
     return " ".join(map(stem, kept)) or text
 
 
@@ -170,7 +171,7 @@ def _parts_with(new: str, old: str) -> bool:
 
 def _revalues(new: str, old: str) -> bool:
     """Whether both say what the same thing is, and differ only in one number or weekday."""
-    ours, theirs = (plain(text).split() for text in (new, old))
+    ours, theirs = (bare_words(text).split() for text in (new, old))
     if "is" not in ours or len(ours) != len(theirs) or _denies(new):
         return False
     changed = [n for n, word in enumerate(ours) if word != theirs[n]]

@@ -60,6 +60,11 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", plain).translate(_PLAIN_LETTERS)
 
 
+def bare_words(text: str) -> str:
+    """Only the words, each between spaces, so that `in` finds whole words in their order."""
+    return " ".join(["", *re.findall(r"[^\W_]+", fold(text)), ""])
+
+
 def stem(word: str) -> str:
     """The term for one word, which is not checked against the stop words."""
     folded = "".join(fold(word).replace(",", "").split())

@@ -2,8 +2,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from context_engine.distill.extractive import extract, shorten
 from context_engine.distill.summary import Notes, summarise
+from context_engine.language.en.topics import shorten
+from context_engine.memory.extractive import extract
 from context_engine.models.asking import tokens
 from context_engine.store.history import Said
 from tests.fixtures.engine import START

@@ -9,7 +9,7 @@ import pytest
 
 from context_engine.errors import MemoryUnavailableError, NotFoundError, SettingError
 from context_engine.ingest import tailer
-from context_engine.store.database import sql
+from context_engine.store.queries import sql
 from tests.fixtures.engine import (
     START,
     append,

@@ -11,7 +11,7 @@ import pytest
 
 from context_engine.ingest.watcher import READERS
 from context_engine.recall import index
-from context_engine.store.database import sql
+from context_engine.store.queries import sql
 from tests.fixtures.engine import ANNIE, append, message, query, stored, working
 from tests.waiting import until
 

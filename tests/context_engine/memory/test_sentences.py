@@ -162,12 +162,6 @@ def test_only_an_unconditional_rule_bans_a_tool(rule, banned):
     assert bans_tool(rule, "disk__deleteFile") == banned
 
 
-@pytest.mark.parametrize("mark", ["", "[since done] ", "[since changed] "])
-def test_a_mark_does_not_move_a_date(mark):
-    said, sunday = f"{mark}I need to pay by Monday", datetime(2026, 12, 20, tzinfo=UTC)
-    assert dated(said, sunday) == f"{said} [21 December 2026]"
-
-
 @pytest.mark.parametrize(
     ("said", "day"),
     [

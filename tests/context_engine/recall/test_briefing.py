@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_engine.briefing.compose import Item, Section, Talk, compose
+from context_engine.briefing.compose import compose
+from context_engine.memory.sections import RecentSession, Section, SectionItem
 from context_engine.store.history import Said
 from tests.fixtures.engine import START, append, line, query
 
@@ -21,7 +22,7 @@ def talk(id, *texts, days_ago=0, summary=None):
         Said(id=f"m{n}", at=at, role=role, speaker=None, text=text, interrupted=False)
         for n, (role, text) in enumerate(pairs, 1)
     ]
-    return Talk(id, at, ZoneInfo("UTC"), len(texts), None, summary, None, None, messages)
+    return RecentSession(id, at, ZoneInfo("UTC"), len(texts), None, summary, None, None, messages)
 
 
 def brief(*talks, standing=(), chars=8000):
@@ -107,7 +108,9 @@ def test_a_small_budget_goes_to_what_the_user_said_last():
         summary="The user has a cat called Whiskers. " * 9,
     )
     earlier = [talk(f"s{n}", f"I planted {n} beans.", days_ago=n) for n in range(1, 30)]
-    rules = Section("Rules:", [Item(f"f{n}", f"Rule number {n} is a long one.") for n in range(40)])
+    rules = Section(
+        "Rules:", [SectionItem(f"f{n}", f"Rule number {n} is a long one.") for n in range(40)]
+    )
     for chars in (200, 600):
         text = brief(last, *earlier, standing=[rules], chars=chars).text
         assert len(text) <= chars
@@ -176,7 +179,9 @@ def test_the_budget_holds_and_what_is_called_quoted_is_there(sessions, chars):
     talks = [
         talk(str(n), *texts, days_ago=3 * n, summary=texts[0]) for n, texts in enumerate(sessions)
     ]
-    briefing = brief(*talks, standing=[Section("Rules:", [Item("f1", "Use metric")])], chars=chars)
+    briefing = brief(
+        *talks, standing=[Section("Rules:", [SectionItem("f1", "Use metric")])], chars=chars
+    )
     assert len(briefing.text) <= chars
     if sessions and any(text.strip() for text in sessions[0]):
         assert "Last talk" in briefing.text
