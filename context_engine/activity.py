@@ -1,11 +1,17 @@
-"""Whether any call is live in a home, or any turn open, so that background work can give way."""
+"""The one policy by which background work gives way to the calls in a home.
+
+Work runs in the pauses between turns, and rests between its steps. Only a request to a model that
+the calls share waits until none is live, since it would take their place in its cache.
+"""
 
 import asyncio
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from transcripts import locks
 
@@ -14,6 +20,10 @@ NICENESS = 5  # any lower, and a busy machine would starve ingest
 REST_RATIO, REST_SECONDS = 9, (0.2, 3)
 #: It then waits this long at most for a moment when nobody is speaking or awaiting an answer.
 TURN_SECONDS, POLL_SECONDS = 10, 0.05
+
+T = TypeVar("T")
+# One thread, so that a mark is always made before it is taken away.
+_marking = ThreadPoolExecutor(1, "turns")
 
 
 def live_call(home: Path) -> AbstractContextManager[object]:
@@ -28,10 +38,31 @@ def call_is_live(home: Path) -> bool:
 @contextmanager
 def open_turn(home: Path) -> Iterator[None]:
     """Mark the time from a caller's first word until the answer is written and has begun."""
-    with ExitStack() as held:
+    held = ExitStack()
+
+    def mark() -> None:
         with suppress(OSError):  # a full disk is the recorder's to report
             held.enter_context(locks.shared(home / "turns.lock"))
+
+    _off_the_loop(mark)
+    try:
         yield
+    finally:
+        _off_the_loop(held.close)
+
+
+def _off_the_loop(work: Callable[[], None]) -> None:
+    """Do file work in order. Only a thread with no event loop waits for it."""
+    done = _marking.submit(work)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        done.result()
+
+
+def model_is_free(home: Path, *, shared: bool) -> bool:
+    """Whether background work may use a model, which may be `shared` with the calls."""
+    return not (shared and call_is_live(home))
 
 
 def lower_priority(pid: int) -> None:
@@ -57,12 +88,41 @@ class Pace:
             return
         if call_is_live(self._home):
             yield rest
-            for _ in range(round(TURN_SECONDS / POLL_SECONDS)):
-                if not locks.is_held(self._home / "turns.lock"):
-                    break
-                yield POLL_SECONDS
+            yield from self._until_a_pause()
         self._since = time.monotonic()
 
     async def rest(self) -> None:
         for seconds in self.rests():
             await asyncio.sleep(seconds)
+
+    async def drain(self, step: Callable[[], Awaitable[int]]) -> None:
+        """Repeat a step for as long as it finds something to do."""
+        await self._pause()
+        while await step():
+            await self.rest()
+
+    async def request(self, ask: Callable[[], Awaitable[T]], *, shared: bool) -> T:
+        """Ask a model. A request to a `shared` one is dropped for a call, and repeated after it."""
+        while True:
+            await self._pause()
+            while not model_is_free(self._home, shared=shared):
+                await asyncio.sleep(POLL_SECONDS)
+            task = asyncio.ensure_future(ask())
+            try:
+                while model_is_free(self._home, shared=shared):
+                    if (await asyncio.wait([task], timeout=POLL_SECONDS))[0]:
+                        return task.result()
+            finally:
+                task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
+
+    async def _pause(self) -> None:
+        for seconds in self._until_a_pause():
+            await asyncio.sleep(seconds)
+        self._since = time.monotonic()
+
+    def _until_a_pause(self) -> Iterator[float]:
+        for _ in range(round(TURN_SECONDS / POLL_SECONDS)):
+            if not locks.is_held(self._home / "turns.lock"):
+                return
+            yield POLL_SECONDS

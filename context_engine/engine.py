@@ -16,7 +16,7 @@ from context_engine.briefing import answer
 from context_engine.briefing.compose import Briefing, compose, recent_talks
 from context_engine.briefing.digest import Digest, Span, gather
 from context_engine.check import Check
-from context_engine.distill.jobs import extract_batch
+from context_engine.distill.summariser import extract_batch
 from context_engine.embedded import postgres
 from context_engine.embedded.folders import make_folder
 from context_engine.errors import MemoryUnavailableError
@@ -79,10 +79,16 @@ class Engine:
                 engine = cls(settings, database)
                 with suppress(MemoryUnavailableError):
                     await engine.memory.notes.check_key()
-                async with aclosing(engine.memory):
+                async with aclosing(engine):
                     yield engine
             finally:
                 await database.close()
+
+    async def aclose(self) -> None:
+        """Stop the engine's own tasks. `open` does this when its block ends."""
+        if "searcher" in vars(self):
+            await self.searcher.corpora.aclose()
+        await self.memory.aclose()
 
     @cached_property
     def searcher(self) -> "Searcher":
@@ -132,11 +138,17 @@ class Engine:
 
     async def derive(self, user: str | None = None) -> None:
         """Do now what the worker does without a language model: extract summaries, and embed."""
-        pace = Pace(self.settings.home)
-        while await extract_batch(self.settings, self.database, user):
-            await pace.rest()
-        while await self.searcher.embed(user, limit=EMBEDDINGS_A_STEP):
-            await pace.rest()
+        await self.extract(user)
+        await self.embed(user)
+
+    async def extract(self, user: str | None = None) -> None:
+        """Draw what needs no model from the sessions that have ended. It gives way to calls."""
+        step = partial(extract_batch, self.settings, self.database, user)
+        await Pace(self.settings.home).drain(step)
+
+    async def embed(self, user: str | None = None) -> None:
+        """Embed the messages that wait for it. It gives way to calls."""
+        await Pace(self.settings.home).drain(partial(self.searcher.embed, user, EMBEDDINGS_A_STEP))
 
     async def reindex(self, user: str) -> Ingested:
         """Read the user's journals again from the start, and rebuild the search index."""
@@ -198,7 +210,7 @@ class Engine:
         hits = await self.searcher.search(
             who.user, query, limit=limit, since=since, until=until, scope=who.scope, zone=who.zone
         )
-        self.memory.audit.later(who, "search", [f"{hit.session}/{hit.id}" for hit in hits])
+        self.memory.audit.later(who, "search", (str(hit.address) for hit in hits))
         return hits
 
     async def recall(
@@ -222,7 +234,7 @@ class Engine:
             max_chars=max_chars,
         )
         if hits:
-            self.memory.audit.later(asker, "recall", [f"{hit.session}/{hit.id}" for hit in hits])
+            self.memory.audit.later(asker, "recall", (str(hit.address) for hit in hits))
         return hits
 
     async def briefing(

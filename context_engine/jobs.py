@@ -1,57 +1,142 @@
-"""The engine's background work: the watcher, embedding and summaries."""
+"""All of the engine's queued and periodic work."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
+from typing import Any
 
-from context_engine.activity import call_is_live
-from context_engine.distill.jobs import Jobs, extract_batch
-from context_engine.engine import EMBEDDINGS_A_STEP, Engine
+from pgqueuer import AsyncpgDriver, Queries, QueueManager
+
+from context_engine.distill.summariser import Summariser
+from context_engine.engine import Engine
 from context_engine.ingest.watcher import Watcher
 from context_engine.memory.backup import dump_daily
-from context_engine.retry import Backoff
+from context_engine.retry import describe, every
+from context_engine.store.database import Database
 from context_engine.store.dumps import seal_notes
+from context_engine.store.schema import changing_schema
 from context_engine.transfer import inbox
 
+log = logging.getLogger(__name__)
+
 IDLE_SECONDS = 0.5
+POLL_SECONDS = 1.0
 DUMP_CHECK_SECONDS = 600
 UPKEEP_SECONDS = 3600
+#: The job of an engine that was killed passes to another after this long.
+HEARTBEAT = timedelta(seconds=20)
+#: After a queued job fails, this engine takes no other of its kind for this long.
+FAILED_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Job:
+    """A kind of work that any one engine does, on whichever host.
+
+    What is to do stays in the tables, and the queue holds only keys. So a job may be lost or
+    repeated: `due` names it again for as long as it is undone.
+    """
+
+    name: str
+    #: The keys to queue, each with how long it should wait. Asked every `seconds`.
+    due: Callable[[], Awaitable[Mapping[str, timedelta]]]
+    seconds: float
+    run: Callable[[str], Awaitable[object]]
 
 
 async def work(engine: Engine) -> None:
     """Run until cancelled. Each part waits out its own failures, so none stops another."""
     settings, database = engine.settings, engine.database
     watcher = Watcher(engine.ingester, rescan_seconds=settings.rescan_seconds, watch=settings.watch)
+    summariser = Summariser(settings, database)
 
-    async def embed() -> int:
-        return await engine.searcher.embed(limit=EMBEDDINGS_A_STEP)
+    async def summaries_due() -> dict[str, timedelta]:
+        return dict.fromkeys(await summariser.users_due(), timedelta())
 
-    async def repeat(name: str, step: Callable[[], Awaitable[int | None]]) -> None:
-        backoff = Backoff(name)
-        while True:
-            async with backoff:
-                if call_is_live(settings.home) or not await step():
-                    await asyncio.sleep(IDLE_SECONDS)
+    async def upkeep_due() -> dict[str, timedelta]:
+        return {"everyone": timedelta()}
 
-    async def every(seconds: float, name: str, step: Callable[[], Awaitable[object]]) -> None:
-        backoff = Backoff(name)
-        while True:
-            async with backoff:
-                await step()
-                await asyncio.sleep(seconds)
+    async def upkeep(_: str) -> None:
+        await engine.memory.audit.expire(settings.audit_days)
+        await engine.influence.prune()
 
+    jobs = [Job("upkeep", upkeep_due, UPKEEP_SECONDS, upkeep)]
+    if settings.distill != "off":
+        jobs.append(Job("distill", summaries_due, POLL_SECONDS, summariser.catch_up))
+    # Each host does these for itself, since they need its files or its processor.
+    periodic: list[tuple[float, str, Callable[[], Awaitable[object]]]] = [
+        (IDLE_SECONDS, "Embedding", engine.embed),
+        (IDLE_SECONDS, "Summarising", engine.extract),
+        (DUMP_CHECK_SECONDS, "The daily dump", partial(dump_daily, settings, database)),
+        (UPKEEP_SECONDS, "Encrypting old dumps", partial(asyncio.to_thread, seal_notes, settings)),
+        (UPKEEP_SECONDS, "Expiring sessions", engine.forgetting.expire),
+        (IDLE_SECONDS, "The job queue", partial(run_queue, database, jobs)),
+    ]
     async with asyncio.TaskGroup() as tasks:
-        dump = partial(dump_daily, settings, database)
-        tasks.create_task(every(DUMP_CHECK_SECONDS, "The daily dump", dump))
-        seal = partial(asyncio.to_thread, seal_notes, settings)
-        tasks.create_task(every(UPKEEP_SECONDS, "Encrypting old dumps", seal))
-        expire_audit = partial(engine.memory.audit.expire, settings.audit_days)
-        tasks.create_task(every(UPKEEP_SECONDS, "Expiring the audit log", expire_audit))
-        tasks.create_task(every(UPKEEP_SECONDS, "Expiring sessions", engine.forgetting.expire))
-        tasks.create_task(every(UPKEEP_SECONDS, "Pruning uses", engine.influence.prune))
         tasks.create_task(watcher.run())
         tasks.create_task(inbox.watch(engine))
-        tasks.create_task(repeat("Embedding", embed))
-        tasks.create_task(repeat("Summarising", partial(extract_batch, settings, database, None)))
-        if settings.distill != "off":
-            tasks.create_task(repeat("The job queue", Jobs(settings, database).run))
+        for seconds, name, step in periodic:
+            tasks.create_task(every(seconds, name, step))
+
+
+async def run_queue(database: Database, jobs: list[Job]) -> None:
+    """Queue what is due and take any engine's jobs, until cancelled or the database fails."""
+
+    async def feed(job: Job) -> None:
+        while True:
+            for key, wait in (await job.due()).items():
+                unique = f"{job.name}/{key}"
+                await queries.enqueue(
+                    job.name, key.encode(), 0, wait, dedupe_key=unique, on_conflict="skip"
+                )
+            await asyncio.sleep(job.seconds)
+
+    async def take(job: Job) -> None:
+        # A manager for each kind, so that a slow kind never holds up another.
+        manager, one_at_a_time = QueueManager(queries), asyncio.Lock()
+        running: set[asyncio.Task[Any]] = set()
+
+        @manager.entrypoint(job.name)
+        async def handle(queued: Any) -> None:
+            if task := asyncio.current_task():
+                running.add(task)
+                task.add_done_callback(running.discard)
+            async with one_at_a_time:
+                try:
+                    await job.run(queued.payload.decode())
+                except Exception as error:  # PgQueuer would store its message, which may be speech
+                    log.warning(
+                        "A %s job failed, and will be retried: %s", job.name, describe(error)
+                    )
+                    await asyncio.sleep(FAILED_SECONDS)
+
+        taking = asyncio.create_task(
+            manager.run(HEARTBEAT / 4, 1, max_concurrent_tasks=2, heartbeat_timeout=HEARTBEAT)
+        )
+        try:
+            await asyncio.shield(taking)
+        finally:
+            manager.shutdown.set()
+            await _cancel({*running, taking})  # or the manager would wait for its jobs
+
+    async with database.dedicated() as connection:
+        queries = Queries(AsyncpgDriver(connection))
+        async with changing_schema(connection):
+            if not await queries.schema_is_installed():
+                await queries.install(create_schema=False)
+        await queries.upgrade()
+        tasks = {asyncio.create_task(part(job)) for job in jobs for part in (feed, take)}
+        try:
+            for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                ended.result()
+        finally:
+            await _cancel(tasks)
+
+
+async def _cancel(tasks: set[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import traceback
+from collections.abc import Awaitable, Callable
 from types import TracebackType
 
 from context_engine.errors import AnnieError
@@ -45,3 +46,12 @@ class Backoff:
         await asyncio.sleep(self._seconds)
         self._seconds = min(2 * self._seconds, LONGEST_SECONDS)
         return True
+
+
+async def every(seconds: float, work: str, step: Callable[[], Awaitable[object]]) -> None:
+    """Do a step now, and again `seconds` after each, until cancelled."""
+    backoff = Backoff(work)
+    while True:
+        async with backoff:
+            await step()
+            await asyncio.sleep(seconds)

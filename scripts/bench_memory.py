@@ -15,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from context_engine.distill.jobs import Jobs
+from context_engine.distill.summariser import Summariser
 from context_engine.engine import Engine
 from context_engine.settings import EngineSettings
 from transcripts.records import End, Message, Session, encode
@@ -102,7 +102,7 @@ async def extraction(engine: Engine) -> None:
     await engine.ingest(USER)
     await engine.derive(USER)
     await report("Code alone")
-    await Jobs(engine.settings, engine.database).catch_up(USER)
+    await Summariser(engine.settings, engine.database).catch_up(USER)
     await report("Code and model")
     for check in await engine.checks():
         if not check.ok:

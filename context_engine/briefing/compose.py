@@ -189,7 +189,7 @@ class _Composer:
                 continue
             text, whole = self.quote(talk, message, chars)
             if self.page.add(heading, places[message.id], f"{label}: {text}", share) and whole:
-                self.quoted.add((talk.id, message.id))
+                self.quoted.add(Address(talk.id, message.id))
 
     def last_summary(self) -> None:
         talk, heading = self.talks[0], self.last_heading
@@ -217,7 +217,7 @@ class _Composer:
                 if place >= MAX_LOOPS or not self.page.add(LOOPS, place, line, LOOPS_SHARE):
                     missed += 1
                 elif any(m.id == loop.id and m.text == loop.text for m in talk.messages):
-                    self.quoted.add((talk.id, loop.id))
+                    self.quoted.add(Address(talk.id, loop.id))
         return missed
 
     def earlier(self) -> int:
@@ -249,7 +249,7 @@ class _Composer:
                 if len(text) <= chars:
                     quotes[message.id] = f" {label}: {text}"
                     seen.add(message.text.casefold())
-                    self.quoted.update([(talk.id, message.id)] if whole else [])
+                    self.quoted.update([Address(talk.id, message.id)] if whole else [])
             if not quotes:
                 return covered
             self.page.add(

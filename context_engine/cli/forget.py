@@ -10,6 +10,7 @@ import typer
 from context_engine.asker import Asker
 from context_engine.cli.terminal import Json, User, as_user, echo, note, print_json, with_engine
 from context_engine.errors import AnnieError, SettingError
+from transcripts.records import Address
 
 if TYPE_CHECKING:
     from context_engine.engine import Engine
@@ -45,13 +46,12 @@ def forget(
         raise SettingError("Give one of --session, --matching, --message, --memory and --all.")
 
     async def look(engine: "Engine", asker: Asker) -> "Plan":
-        from context_engine.forget.holdings import address
 
         plan = await engine.forgetting.plan(
             asker,
             matching=matching,
             whole_words=whole_words,
-            messages=map(address, message or ()),
+            messages=map(Address.parse, message or ()),
             session=session,
             memory=memory,
             everything=everything,

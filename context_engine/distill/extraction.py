@@ -18,6 +18,7 @@ from context_engine.memory.rules import is_about
 from context_engine.settings import EngineSettings
 from context_engine.store.history import Said
 from context_engine.store.queries import Connection, Row, rows, sql
+from transcripts.records import Address
 
 #: Families of models that pick too many wrong sentences for their choice to go unseen.
 WEAK_MODELS = ("smollm",)
@@ -26,11 +27,13 @@ LATER_SESSIONS, LATER_MESSAGES = 300, 200
 
 
 class Reading:
-    """What one session says, in order. `session` has its id, scope, source and time zone."""
+    """What one session says, in order. `zone` is the user's, for a session that names none."""
 
-    def __init__(self, settings: EngineSettings, session: Row, messages: Sequence[Said]) -> None:
+    def __init__(
+        self, settings: EngineSettings, session: Row, messages: Sequence[Said], zone: ZoneInfo
+    ) -> None:
         self._settings, self._id, self._scope = settings, session["session_id"], session["scope"]
-        self._zone = speakers_zone(session["timezone"], settings.zone())
+        self._zone = speakers_zone(session["timezone"], zone)
         # Orders and errands in an import were meant for somebody else, at some other time.
         self._to_annie = session["source"] in (None, "voice")
         writable = settings.memory in ("on", "review")
@@ -134,7 +137,7 @@ def _draft(
     text: str, kind: Kind, scope: str | None, session: str, message: Said, zone: ZoneInfo
 ) -> Draft:
     at = message.at.astimezone(zone)
-    return Draft(text, kind, scope=scope, at=at, sources=[(session, message.id)])
+    return Draft(text, kind, scope=scope, at=at, sources=[Address(session, message.id)])
 
 
 async def _corrects(connection: Connection, user: str, draft: Draft) -> bool:

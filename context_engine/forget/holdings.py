@@ -32,9 +32,9 @@ class Holdings:
         ):
             return cls(
                 {r[0]: r async for r in sql.held_sessions(connection, user_id=user)},
-                {(r[0], r[1]): r async for r in sql.held_messages(connection, user_id=user)},
+                {Address(r[0], r[1]): r async for r in sql.held_messages(connection, user_id=user)},
                 {
-                    (r[0], r[1]): {**r, "body": seal.open_record(r["body"])}
+                    Address(r[0], r[1]): {**r, "body": seal.open_record(r["body"])}
                     async for r in sql.held_records(connection, user_id=user)
                 },
                 {r[0]: r async for r in sql.held_memories(connection, user_id=user)},
@@ -45,9 +45,3 @@ class Holdings:
                 await rows(sql.held_rejects(connection, user_id=user)),
                 seal,
             )
-
-
-def address(text: str) -> Address:
-    """A `session/id` as its two parts. A session's id has no slash, but a message's may."""
-    session, _, id = text.partition("/")
-    return session, id

@@ -1,18 +1,18 @@
 """Choosing what goes: first what was asked for, then whatever has passed its words on."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from context_engine.errors import NotFoundError
-from context_engine.forget.holdings import Holdings, address
+from context_engine.forget.holdings import Holdings
 from context_engine.forget.plan import Target
 from context_engine.ingest.erasing import memory_wording
 from context_engine.language.en.forgetting import forget_request
 from context_engine.language.en.topics import topics
 from context_engine.memory.influence_uses import uses_in
+from transcripts import reader
 from transcripts.erasing import HEADER_KEPT, Place, is_live, journals, walk
 from transcripts.phrases import contains, legible, plain, wording
 from transcripts.records import Address, End, Forgotten, Session
@@ -97,12 +97,12 @@ class Selection:
             if holds(legible(raw)):
                 self.lines.add(raw.strip())
         elif not isinstance(record, End | Forgotten):
-            fields = json.loads(raw.decode("utf-8-sig").strip().rstrip("\x1a"))
+            fields = reader.fields(raw) or {}
             if isinstance(record, Session):
                 if holds(wording({k: v for k, v in fields.items() if k not in HEADER_KEPT})):
                     self.titles.add(place.session)
             elif holds(wording(self.held.seal.open_record(fields))):
-                self.records.add((place.session, record.id))
+                self.records.add(Address(place.session, record.id))
 
     def _take_asked(self) -> list[str]:
         """Take what the target names, and return what was said in it."""
@@ -131,7 +131,9 @@ class Selection:
         for id in list(memories):
             memories.update(self._earlier_wordings(id))
         # A memory would only be drawn again from its sources.
-        named |= {address(source) for id in memories for source in held.memories[id]["sources"]}
+        named |= {
+            Address.parse(source) for id in memories for source in held.memories[id]["sources"]
+        }
         self.records |= named
         self.memories |= memories
         whole = self._take_sessions()
@@ -184,7 +186,8 @@ class Selection:
         enough = all if self.target.expired else any
         for id, row in self.held.memories.items():
             gone = [
-                s in self.records or s[0] in self.sessions for s in map(address, row["sources"])
+                s in self.records or s[0] in self.sessions
+                for s in map(Address.parse, row["sources"])
             ]
             if gone and enough(gone):
                 self.memories.add(id)
@@ -220,12 +223,12 @@ class Selection:
         for (session, _), row in held.records.items():
             for use in uses_in(row["body"]) if row["type"] == "trace" else ():
                 # A briefing that quotes a session may hold its summary too.
-                if use.id in gone or (use.how == "briefing" and address(use.id)[0] in gone):
+                if use.id in gone or (use.how == "briefing" and Address.parse(use.id)[0] in gone):
                     self.exposed.add(session)
                     if use.how == "briefing":
                         self._briefed.add(session)
                     else:
-                        informed.add((session, row["body"].get("reply")))
+                        informed.add(Address(session, row["body"].get("reply")))
         for id, talk in sorted(held.sessions.items(), key=lambda item: item[1]["started_at"]):
             if talk["continues"] in self.exposed:
                 self.exposed.add(id)

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, StrictBool
 
-from context_engine.forget.holdings import address
 from context_engine.forget.plan import Plan
 from context_engine.http.dependencies import AppEngine, Asking
+from transcripts.records import Address
 
 router = APIRouter(prefix="/api")
 
@@ -25,5 +25,7 @@ class Forget(BaseModel, extra="forbid"):
 async def forget(engine: AppEngine, asker: Asking, asked: Forget) -> Plan:
     """Show what would go. With `confirm`, erase it for good."""
     target = asked.model_dump(exclude={"confirm", "messages"})
-    plan = await engine.forgetting.plan(asker, messages=map(address, asked.messages), **target)
+    plan = await engine.forgetting.plan(
+        asker, messages=map(Address.parse, asked.messages), **target
+    )
     return await engine.forgetting.erase(plan) if asked.confirm else plan

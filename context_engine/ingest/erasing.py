@@ -10,6 +10,7 @@ from context_engine.store.queries import Connection, Row, rows, sql
 from context_engine.store.sealing import Seal
 from transcripts.ledger import Erased
 from transcripts.phrases import plain
+from transcripts.records import Address
 
 Fields = Row | Mapping[str, Any]
 
@@ -64,13 +65,13 @@ def erase_dumped(dump: dict[str, Any], erased: Erased, seal: Seal) -> None:
 
 
 def _is_gone(memory: Fields, erased: Erased) -> bool:
-    def is_drawn_from(session: str, message: str) -> bool:
+    def is_drawn_from(source: Address) -> bool:
         # Age takes a memory only with the last session that said it, and then names it.
-        return session not in erased.expired and erased.is_forgotten((session, message))
+        return source.session not in erased.expired and erased.is_forgotten(source)
 
     return (
         memory["id"] in erased.memories
-        or any(is_drawn_from(*source.split("/", 1)) for source in memory["sources"])
+        or any(is_drawn_from(Address.parse(source)) for source in memory["sources"])
         or erased.holds(memory_wording(memory), memory["valid_from"])
     )
 

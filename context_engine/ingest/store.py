@@ -84,7 +84,7 @@ class _Plan:
                 continue
             if isinstance(record, End):
                 session.ended_at, session.end_reason = record.at, record.reason
-            elif (key := (entry.session_id, record.id)) in self.forgotten:
+            elif (key := Address(entry.session_id, record.id)) in self.forgotten:
                 continue
             elif isinstance(record, Forgotten):
                 self.forgotten.add(key)
@@ -100,7 +100,7 @@ class _Plan:
         self, session: _Progress, record: Message | Tool | Summary | Trace, entry: ParsedLine
     ) -> str | None:
         """Plan to write the record if it is the latest revision. Return any conflict's reason."""
-        key = (entry.session_id, record.id)
+        key = Address(entry.session_id, record.id)
         content = digest(record.model_dump_json(exclude_defaults=True).encode())
         stored = self.stored.get(key)
         if stored is None:
@@ -144,8 +144,8 @@ async def store(connection: Connection, user: str, chunks: list[Chunk]) -> Inges
     entries = [entry for chunk in chunks for entry in chunk.entries]
     created: set[str] = set()
     if headers := [entry.record for entry in entries if isinstance(entry.record, Session)]:
-        columns = _attributes("id started_at timezone source title scope continues", headers)
-        columns["timezone_assumed"] = [getattr(h, "timezone_assumed", False) for h in headers]
+        names = "id started_at timezone timezone_assumed source title scope continues"
+        columns = _attributes(names, headers)
         created = {row[0] async for row in sql.add_sessions(connection, user_id=user, **columns)}
 
     touched = {entry.session_id for entry in entries}
@@ -153,7 +153,7 @@ async def store(connection: Connection, user: str, chunks: list[Chunk]) -> Inges
     found = await rows(sql.find_progress(connection, user_id=user, session_id=list(touched)))
     plan = _Plan({row[0]: _Progress(*row) for row in found}, {}, set())
     async for row in sql.find_forgotten(connection, user_id=user, session_id=list(touched)):
-        plan.forgotten.add((row[0], row[1]))
+        plan.forgotten.add(Address(row[0], row[1]))
     if keys := {
         (entry.session_id, entry.record.id)
         for entry in entries
@@ -161,7 +161,7 @@ async def store(connection: Connection, user: str, chunks: list[Chunk]) -> Inges
     }:
         columns = _columns("session_id id", keys)
         async for row in sql.find_revisions(connection, user_id=user, **columns):
-            plan.stored[row[0], row[1]] = _Stored(*row[2:])
+            plan.stored[Address(row[0], row[1])] = _Stored(*row[2:])
     for chunk in chunks:
         plan.take(chunk)
 

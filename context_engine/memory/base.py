@@ -12,13 +12,14 @@ from context_engine.errors import NotFoundError, SettingError
 from context_engine.memory import backup, facts, gate
 from context_engine.memory.commands import Command
 from context_engine.memory.notes import Notes
-from context_engine.memory.records import Draft, Kind, Memory, Origin, Pending, Written, storable
+from context_engine.memory.records import Draft, Kind, Memory, Origin, Pending, Written
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
 from context_engine.store.askers import find_asker
 from context_engine.store.database import Database
 from context_engine.store.queries import Connection, rows, sql
 from context_engine.store.sealing import Seal
+from transcripts.text import storable
 
 
 class Memories:

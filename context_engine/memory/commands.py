@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from context_engine.errors import NotFoundError, SettingError
-from context_engine.memory.records import storable
+from transcripts.text import storable
 
 ROOT = "/memories"
 MAX_PATH_CHARS, MAX_DEPTH = 255, 10

@@ -17,9 +17,9 @@ from context_engine.language.en.topics import (
     topics,
     worth,
 )
-from context_engine.language.en.words import fold
 from context_engine.language.text import clip
 from context_engine.store.history import TITLE_CHARS, Said
+from transcripts.phrases import fold
 from transcripts.records import Role
 
 SUMMARY_CHARS = 600

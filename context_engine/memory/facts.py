@@ -25,12 +25,12 @@ from context_engine.memory.records import (
     Origin,
     Written,
     new_id,
-    storable,
 )
 from context_engine.memory.rules import is_about, rule_key
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
 from context_engine.store.queries import Connection, Row, rows, sql
+from transcripts.text import storable
 
 MAX_MEMORIES = 100_000
 #: Rules are in every request, so they cannot grow without bound.

@@ -15,9 +15,9 @@ from context_engine.limits import (
     MAX_OFFSET,
 )
 from context_engine.memory.influence_uses import Kind, Use
-from context_engine.memory.records import storable
 from context_engine.memory.store import MemoryStore
 from context_engine.store.queries import EVERYONE, Connection, Row, rows, sql
+from transcripts.text import storable
 
 Direction = Literal["why", "impact"]
 

@@ -1,6 +1,5 @@
 """The shapes of curated memory, going in and coming out."""
 
-import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field, computed_field
 
 from context_engine.asker import USER as USER
 from transcripts.records import Address
+from transcripts.text import storable as storable
 
 Kind = Literal["fact", "rule", "loop", "procedure"]
 Status = Literal["active", "pending", "rejected"]
@@ -22,16 +22,9 @@ MAX_TEXT_CHARS = 4000
 #: A procedure is promoted by this many verified successes with no failure between them.
 PROVEN = 2
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
 
 def new_id(prefix: Literal["f", "n"]) -> str:
     return prefix + secrets.token_hex(6)
-
-
-def storable(text: str) -> str:
-    """The text without the characters that PostgreSQL refuses."""
-    return _UNSTORABLE.sub("\ufffd", text)
 
 
 @dataclass(frozen=True)
@@ -107,7 +100,7 @@ class Memory(BaseModel):
 
     @property
     def addresses(self) -> list[Address]:
-        return [(source.partition("/")[0], source.partition("/")[2]) for source in self.sources]
+        return list(map(Address.parse, self.sources))
 
 
 class Note(BaseModel):

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 
 from context_engine.language.en.statements import pattern
 from context_engine.language.en.topics import topics
-from context_engine.language.en.words import bare_words, fold, terms
+from context_engine.language.en.words import bare_words, terms
+from transcripts.phrases import fold
 
 _NEVER = r"\b(?:never(?: ever)?|(?:don['’]?t|do not|must not)(?: ever)?|stop)"
 _TAIL = r"(?:,? (?:again|any ?more|ever|to me|please|from now on|in (?:the )?future))*[\s.!]*$"

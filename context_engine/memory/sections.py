@@ -109,8 +109,8 @@ async def mark_talks(
     connection: Connection, user: str, scope: str | None, talks: list[RecentSession]
 ) -> None:
     """Mark the messages that no longer hold, and drop the promises that are tracked as loops."""
-    said = [(talk.id, m.id) for talk in talks for m in talk.messages if m.role == "user"]
-    said += [(talk.id, loop.id) for talk in talks for loop in talk.loops or ()]
+    said = [Address(talk.id, m.id) for talk in talks for m in talk.messages if m.role == "user"]
+    said += [Address(talk.id, loop.id) for talk in talks for loop in talk.loops or ()]
     drawn = await drawn_from(connection, user, scope, said)
     tracked = {address for address, memory, _ in drawn if memory.kind == "loop"}
     ended = {address: memory for address, memory, _ in drawn if memory.valid_to}
@@ -119,6 +119,6 @@ async def mark_talks(
             loops = find_loops(talk.messages) if talk.loops is None else talk.loops
             talk.loops = [loop for loop in loops if (talk.id, loop.id) not in tracked]
         for message in talk.messages:
-            if memory := ended.get((talk.id, message.id)):
+            if memory := ended.get(Address(talk.id, message.id)):
                 talk.marks[message.id] = DONE if memory.kind == "loop" else OUTDATED
                 talk.summary = talk.title = None  # they may repeat the old value, unmarked

@@ -112,7 +112,7 @@ async def drawn_from(
         connection, user_id=user, scope=scope, session_id=sessions, message_id=messages
     )
     return [
-        ((row["session_id"], row["message_id"]), Memory(**row), row["successor"])
+        (Address(row["session_id"], row["message_id"]), Memory(**row), row["successor"])
         async for row in found
     ]
 

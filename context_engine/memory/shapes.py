@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BaseModel, Field
 from pydantic.alias_generators import to_camel
 
 from context_engine.limits import MAX_LABEL_CHARS
-from context_engine.memory.records import MAX_TEXT_CHARS, storable
+from context_engine.memory.records import MAX_TEXT_CHARS
+from transcripts.text import storable
 
 
 def _tidy(text: str) -> str:

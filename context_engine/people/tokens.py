@@ -18,8 +18,8 @@ from context_engine.people.grant import Grant
 from context_engine.retry import Backoff
 from context_engine.store.database import Database
 from context_engine.store.queries import EVERYONE, Connection, rows, sql
-from context_engine.store.schema import replace_file
 from transcripts import locks
+from transcripts.disk import replacing
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +144,8 @@ class People:
                 # Read under the lock, so that no process writes an older copy over a newer one.
                 async with locks.acquire(self._path.with_suffix(".lock")):
                     self._copy = await self._fetch(connection)
-                    replace_file(self._path, self._copy.model_dump_json())
+                    with replacing(self._path) as file:
+                        file.write(self._copy.model_dump_json().encode())
             except OSError as error:
                 self._copy = await self._fetch(connection)
                 log.warning("Cannot write %s: %s.", self._path, error.strerror)

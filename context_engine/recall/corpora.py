@@ -4,18 +4,23 @@ import asyncio
 from collections import OrderedDict
 
 from context_engine.recall.corpus import Corpus
+from context_engine.retry import every
 from context_engine.store.database import Database
 from context_engine.store.queries import EVERYONE, Connection, rows, sql
 
 #: Past this, the users who searched longest ago leave memory. The latest always stays.
 MAX_BYTES = 256 * 2**20
+#: An erasure, by any process, takes its user's index out of memory within this long.
+STALE_SECONDS = 2.0
 _PAGE = 5000
 
 
 class Corpora:
     """Any user's index, read when it is first needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._watching: asyncio.Task[None] | None = None
         self.bytes = 0
         self._held: OrderedDict[str, tuple[Corpus, int]] = OrderedDict()
 
@@ -57,16 +62,24 @@ class Corpora:
                 self._keep(user, corpus)
         return corpus
 
-    async def drop_stale(self, database: Database) -> None:
+    async def aclose(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
+
+    async def _drop_stale(self) -> None:
         """Let go of indexes that hold erased words, without waiting for their users to search."""
         if not self._held:
             return
         users, epochs = zip(*((u, c.epoch) for u, (c, _) in self._held.items()), strict=True)
-        async with database.connection(EVERYONE) as connection:
+        async with self._database.connection(EVERYONE) as connection:
             for (user,) in await rows(sql.list_stale_users(connection, users=users, epochs=epochs)):
                 self._drop(user)
 
     def _keep(self, user: str, corpus: Corpus) -> None:
+        self._watching = self._watching or asyncio.create_task(
+            every(STALE_SECONDS, "Checking the search indexes", self._drop_stale)
+        )
         self._drop(user)
         self._held[user] = corpus, corpus.bytes
         self.bytes += self._held[user][1]

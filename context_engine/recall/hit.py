@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from transcripts.records import Role
+from transcripts.records import Address, Role
 
 
 class Hit(BaseModel):
@@ -19,3 +19,7 @@ class Hit(BaseModel):
     score: float
     spans: list[tuple[int, int]] = Field([], exclude=True)
     """The character ranges of `text` that match the question, in order and without overlap."""
+
+    @property
+    def address(self) -> Address:
+        return Address(self.session, self.id)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 from datetime import datetime, tzinfo
 
 from context_engine.errors import SettingError
-from context_engine.language.en.words import fold
 from context_engine.limits import (
     MAX_HITS,
     MAX_QUERY_CHARS,
@@ -22,6 +21,7 @@ from context_engine.recall.shortlist import REACH, Filter, Shortlist, shortlist
 from context_engine.settings import EngineSettings
 from context_engine.store.database import Database
 from context_engine.store.queries import sql
+from transcripts.phrases import fold
 
 MAX_RECALLED = 12
 MAX_LINE_CHARS = 500
@@ -37,7 +37,7 @@ class Searcher:
         self._settings = settings
         self._database = database
         self._embedder = Embedder(settings, database)
-        self.corpora = Corpora()
+        self.corpora = Corpora(database)
 
     @property
     def problem(self) -> str | None:
@@ -53,7 +53,6 @@ class Searcher:
 
     async def embed(self, user: str | None = None, limit: int | None = None) -> int:
         """Embed waiting messages and say how many; 0 if none wait or there is no model."""
-        await self.corpora.drop_stale(self._database)
         return await self._embedder.embed(user, limit)
 
     async def search(

@@ -7,9 +7,8 @@ rows, which keeps encrypted notes encrypted and lets it be taken from an older s
 import asyncio
 import json
 import logging
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from context_engine.settings import EngineSettings
 from context_engine.store.queries import Connection, rows, sql
 from context_engine.store.sealing import MARK, Seal
 from transcripts import locks
+from transcripts.disk import replacing
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,8 @@ def rewrite(home: Path, user: str, edit: Callable[[dict[str, Any]], object]) -> 
                 unreadable.append(path)
                 continue
             if (after := _encode(data)) != before:
-                _write(path, after)
+                with replacing(path) as file:
+                    file.write(after)
     return unreadable
 
 
@@ -93,7 +94,8 @@ async def save(connection: Connection, user: str, path: Path, kind: str, kept: i
             needed.mkdir(mode=0o700, exist_ok=True)
             (needed / user).mkdir(mode=0o700, exist_ok=True)
         with _writing(path.parent):
-            _write(path, _encode(data))
+            with replacing(path) as file:
+                file.write(_encode(data))
             for old in sorted(path.parent.glob(kind))[:-kept]:
                 old.unlink()
 
@@ -111,20 +113,6 @@ def _encode(data: object) -> bytes:
 def _writing(dumps: Path) -> Iterator[None]:
     """Be the folder's only writer, and clear away a draft that a killed one has left."""
     with locks.exclusive(dumps / ".lock"):
-        with suppress(FileNotFoundError):
-            (dumps / ".draft").unlink()
+        for draft in dumps.glob("*.draft"):
+            draft.unlink()
         yield
-
-
-def _write(path: Path, data: bytes) -> None:
-    draft = path.with_name(".draft")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    descriptor = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

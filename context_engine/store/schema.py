@@ -1,8 +1,6 @@
 """Making a database fit to use: the right store, fully migrated, with row-level security."""
 
-import os
 import re
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -13,6 +11,7 @@ from context_engine.embedded.folders import disk_errors
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.store.dumps import dump_everyone
 from context_engine.store.queries import Connection, Row, sql, sql_folder
+from transcripts.disk import replacing
 
 _LOCK = int.from_bytes(b"annie")
 _STORE_FILE = "store-id"
@@ -84,8 +83,10 @@ async def prepare(connection: Connection, home: Path | None) -> str:
             "install that, or unset ANNIE_DATABASE_URL to use a private PostgreSQL."
         ) from error
     if home and not remembered:
-        with suppress(OSError):  # a full disk must not also take memory away; next time, then
-            replace_file(home / _STORE_FILE, f"{await _store_id(connection)}\n")
+        found = await _store_id(connection)
+        # A full disk must not also take memory away; next time, then.
+        with suppress(OSError), replacing(home / _STORE_FILE) as file:
+            file.write(f"{found}\n".encode())
     return role
 
 
@@ -102,19 +103,6 @@ def forget_store(home: Path) -> None:
     """Let the home take up whichever database it next connects to."""
     with disk_errors(home):
         (home / _STORE_FILE).unlink(missing_ok=True)
-
-
-def replace_file(path: Path, text: str) -> None:
-    """Write a private file whole or not at all."""
-    descriptor, name = tempfile.mkstemp(prefix=f".{path.name}-", dir=path.parent)
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
 
 
 async def _await_migration(connection: "Connection | asyncpg.Connection[Row]") -> None:

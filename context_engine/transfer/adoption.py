@@ -17,9 +17,10 @@ from context_engine.errors import AnnieError, SettingError
 from context_engine.store import dumps
 from context_engine.store.queries import EVERYONE, Connection, sql
 from transcripts import locks
+from transcripts.disk import replacing
 from transcripts.erasing import journals
 from transcripts.ledger import FILE_NAME, Ledger
-from transcripts.reader import BadLineError, Line, lines, parse
+from transcripts.reader import BadLineError, Line, fields, lines, parse
 from transcripts.records import Session
 
 DEFAULT = "default"
@@ -88,6 +89,8 @@ async def _move_rows(connection: Connection, user: str) -> None:
 def _move_files(home: Path, moving: Path, user: str) -> None:
     target = moving.with_name(user)
     target.mkdir(0o700, exist_ok=True)
+    for draft in target.glob(".*.draft"):  # a killed attempt's, which no erasure would reach
+        draft.unlink()
     # The ledger goes first, so that no journal is read without it.
     if (ledger := moving / FILE_NAME).exists():
         Ledger(target.parent, user).merge(ledger)
@@ -105,27 +108,22 @@ def _move_files(home: Path, moving: Path, user: str) -> None:
 
 def _rewrite(source: Path, target: Path, user: str) -> None:
     """Copy a journal byte for byte, but for the name in its headers."""
-    draft = target.with_name(".adopted")
-    draft.touch(0o600)
     stat = source.stat()
     with (
         source.open("rb") as old,
         closing(lines(old)) as found,
         source.open("rb") as raw,
-        draft.open("wb") as new,
+        replacing(target) as new,
     ):
         for line in found:
             data = raw.read(line.end - raw.tell())  # all of it, where `line.raw` is cut short
             new.write(_renamed(line, user) or data)
         new.flush()
-        os.fsync(new.fileno())
-    os.utime(draft, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    draft.replace(target)
+        os.utime(new.fileno(), ns=(stat.st_atime_ns, stat.st_mtime_ns))
 
 
 def _renamed(line: Line, user: str) -> bytes | None:
     with suppress(BadLineError):
         if isinstance(record := parse(line), Session) and record.user == DEFAULT:
-            text = line.raw.decode("utf-8-sig").strip().rstrip("\x1a")
-            return json.dumps(json.loads(text) | {"user": user}).encode() + b"\n"
+            return json.dumps((fields(line.raw) or {}) | {"user": user}).encode() + b"\n"
     return None

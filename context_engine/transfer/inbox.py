@@ -21,7 +21,7 @@ from context_engine.engine import Engine
 from context_engine.errors import AnnieError
 from context_engine.ingest.store import Ingested
 from context_engine.language.text import safe
-from context_engine.retry import Backoff, describe
+from context_engine.retry import describe, every
 from context_engine.transfer.importing import import_paths
 from context_engine.transfer.report import Report
 from transcripts import locks
@@ -85,12 +85,12 @@ class _Drop:
 
 async def watch(engine: Engine) -> None:
     """Sweep the inbox until cancelled."""
-    backoff = Backoff("Reading the inbox")
-    while True:
-        async with backoff:
-            for report in await sweep(engine):
-                log.info("Inbox: %s", report.summary())
-            await asyncio.sleep(min(engine.settings.rescan_seconds, SETTLE_SECONDS))
+
+    async def step() -> None:
+        for report in await sweep(engine):
+            log.info("Inbox: %s", report.summary())
+
+    await every(min(engine.settings.rescan_seconds, SETTLE_SECONDS), "Reading the inbox", step)
 
 
 async def catch_up(

@@ -2,8 +2,11 @@
 
 import subprocess
 import sys
+from contextlib import ExitStack
 
 from context_engine import activity
+from tests.waiting import until
+from transcripts import locks
 
 
 def test_bulk_work_rests_only_beside_a_call_and_never_for_long(home, monkeypatch):
@@ -39,3 +42,12 @@ def test_the_worker_lowers_its_session_too_where_linux_shares_time_by_session():
     )
     shown = subprocess.check_output([sys.executable, "-c", code], start_new_session=True)
     assert shown.split() == [b"5", b"5"]
+
+
+async def test_a_turn_is_marked_without_holding_up_the_event_loop(home):
+    path = home / "turns.lock"
+    with ExitStack() as turn:
+        with locks.exclusive(path):  # on this thread, the mark would wait here for ever
+            turn.enter_context(activity.open_turn(home))
+        await until(lambda: locks.is_held(path))
+    await until(lambda: not locks.is_held(path))

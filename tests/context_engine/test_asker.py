@@ -3,10 +3,13 @@
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+import httpx
 import pytest
 
 from context_engine.errors import SettingError
+from context_engine.http.app import create_app
 from context_engine.language.en.forgetting import forget_request
+from context_engine.mcp.tools import Access, Search, search_sessions
 from tests.fixtures.engine import START
 
 LA, TOKYO = "America/Los_Angeles", "Asia/Tokyo"
@@ -30,6 +33,7 @@ async def test_the_zone_is_the_setting_then_the_clients_then_the_last_known_then
     assert await zone() == ("UTC", True)
     journal("old", "Hello", timezone=TOKYO)
     journal("new", "Hello", timezone=LA, at=START + timedelta(1))
+    journal("terminal", "Hello", timezone="UTC", timezone_assumed=True, at=START + timedelta(3))
     journal("imported", "Hello", at=START + timedelta(2))
     await engine.ingest()
     assert await zone() == await zone(timezone="Nowhere/Land") == (LA, True)
@@ -58,3 +62,17 @@ async def test_forgetting_yesterday_means_the_callers_yesterday(engine, journal,
 
     assert {item.id for item in erased.preview if item.kind == "message"} == {"early/m1", "late/m1"}
     assert {item.at.date() for item in erased.preview} == {midnight.date() - timedelta(1)}
+
+
+async def test_routes_and_tools_use_the_last_known_zone_and_name_their_actor(engine, journal):
+    journal("s", "I keep bees.", timezone=LA, at=datetime(2026, 3, 4, 2, tzinfo=UTC))
+    await engine.ingest()
+    transport = httpx.ASGITransport(create_app(engine))
+    async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+        for given, day in [({}, "2026-03-03"), ({"timezone": TOKYO}, "2026-03-04")]:
+            shown = await client.get("/api/sessions/s", params=given)
+            assert shown.json()["started_at"].startswith(day)
+    asked = Search(query="bees", since="2026-03-03", until="2026-03-03")
+    assert (await search_sessions(Access(engine, "default"), asked)).hits
+    entries = await engine.memory.audit.entries("default")
+    assert [entry.actor for entry in entries] == ["mcp", "api", "api"]

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from context_engine.briefing.digest import gather
+from context_engine.asker import Asker
 from context_engine.errors import SettingError
 from tests.fixtures.engine import START
 
@@ -23,14 +23,14 @@ async def test_a_digest_holds_its_own_days_and_users_sessions(engine, journal, s
         await engine.ingest()
         await engine.derive()
 
-    day = await gather(engine, "default", "day", "2026-03-04", UTC)
+    day = await engine.digest("default", "day", "2026-03-04")
     assert [session.id for session in day.sessions] == ["wednesday"]
     assert "bees" in day.sessions[0].summary
     assert [(one.session, one.id, one.text) for one in day.promises] == [
         ("wednesday", "m2", PROMISE)
     ]
 
-    week = await gather(engine, "default", "week", "2026-03-04", UTC)
+    week = await engine.digest("default", "week", "2026-03-04")
     assert (week.first, week.last) == (date(2026, 3, 2), date(2026, 3, 8))
     assert [session.id for session in week.sessions] == ["sunday", "wednesday"]
     assert len(week.promises) == 1
@@ -39,10 +39,10 @@ async def test_a_digest_holds_its_own_days_and_users_sessions(engine, journal, s
 async def test_a_day_is_the_askers_own(engine, journal):
     journal("s", "I keep bees.")
     honolulu = ZoneInfo("Pacific/Honolulu")
-    assert (await gather(engine, "default", "day", "2026-03-03", honolulu)).sessions
-    assert not (await gather(engine, "default", "day", "2026-03-04", honolulu)).sessions
+    assert (await engine.digest(Asker("default", honolulu), "day", "2026-03-03")).sessions
+    assert not (await engine.digest(Asker("default", honolulu), "day", "2026-03-04")).sessions
     with pytest.raises(SettingError, match="on should be a day"):
-        await gather(engine, "default", "day", "whenever", UTC)
+        await engine.digest("default", "day", "whenever")
 
 
 def test_the_command_prints_the_digest(annie, journal, open_engine):

@@ -15,7 +15,7 @@ from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install
 from context_engine.errors import MemoryUnavailableError
 from context_engine.store import schema
-from context_engine.store.queries import EVERYONE, sql
+from context_engine.store.queries import EVERYONE, sql, sql_folder
 from context_engine.store.schema import UnfitStoreError
 from tests.fixtures.engine import query
 
@@ -44,7 +44,7 @@ async def test_every_table_and_key_starts_with_the_user_and_is_in_annies_schema(
 async def test_the_citus_script_distributes_every_table_after_those_it_refers_to(
     engine, open_engine
 ):
-    script = (schema.sql_folder() / "citus.sql").read_text()
+    script = (sql_folder() / "citus.sql").read_text()
     async with engine.database.connection(EVERYONE) as connection:
         # Citus is not here. This stand-in shows only that the script runs, and what it asks for.
         await connection.execute(

@@ -16,7 +16,7 @@ from tests.waiting import until
 
 QUICK_JOBS = """
 from datetime import timedelta
-from context_engine.distill import jobs
+from context_engine import jobs
 jobs.HEARTBEAT, jobs.POLL_SECONDS = timedelta(seconds=2), 0.1
 """
 

@@ -1,7 +1,6 @@
 """From text to index terms. Messages and questions go through the same steps."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -16,6 +15,7 @@ from context_engine.language.en.vocabulary import (
     STOP_WORDS,
     VERB_COMPANIONS,
 )
+from transcripts.phrases import fold
 
 MAX_TERM_CHARS = 40
 
@@ -30,10 +30,6 @@ _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)|(\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+|(?:[^\W\d_{_UNSPACED}]+|[{_MARKS}])+)"
     r"((?:['’](?:s|t|d|m|re|ve|ll)|(?<=\d)(?:st|nd|rd|th))\b)?",
     re.IGNORECASE,
-)
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
-_PLAIN_LETTERS = str.maketrans(
-    {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ı": "i", "ħ": "h", "æ": "ae", "œ": "oe", "þ": "th"}
 )
 _SOUNDS = str.maketrans("pvwfcgjkqxzdm", "bbbbssssssstn", "aeiouyh")
 _SPELLINGS = {"ch": "ch", "cz": "ch", "sh": "sh", "sz": "sh", "th": "t", "ph": "f", "h": ""}
@@ -50,14 +46,6 @@ class Word(NamedTuple):
     term: str
     start: int
     end: int
-
-
-def fold(text: str) -> str:
-    """The text without letter case, accents or typographic variants."""
-    if text.isascii():
-        return text.lower()
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", plain).translate(_PLAIN_LETTERS)
 
 
 def bare_words(text: str) -> str:

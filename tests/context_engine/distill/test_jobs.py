@@ -1,16 +1,19 @@
 import asyncio
 import json
 import threading
-from datetime import timedelta
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from context_engine.activity import live_call
-from context_engine.distill import jobs
-from context_engine.distill.jobs import Jobs
+from context_engine import jobs
+from context_engine.activity import live_call, open_turn
+from context_engine.distill import summariser
+from context_engine.distill.summariser import Summariser
 from tests.fakes.serving import Reply
 from tests.fixtures.engine import START, append, line, message, query, working
 from tests.waiting import until
+from transcripts import locks
 
 SAID = "The boiler broke and Ravi is fixing it."
 NOTES = json.dumps(
@@ -27,7 +30,8 @@ NOTES = json.dumps(
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(jobs, "POLL_SECONDS", 0.05)
-    monkeypatch.setattr(jobs, "FIRST_RETRY", timedelta(milliseconds=5))
+    monkeypatch.setattr(summariser, "FIRST_RETRY", timedelta(milliseconds=5))
+    monkeypatch.setattr(jobs, "FAILED_SECONDS", 0.005)
 
 
 @pytest.fixture(params=["claude", "ollama"])
@@ -48,7 +52,7 @@ async def summarised(engine, count=1):
 async def run_job(engine):
     await engine.ingest()
     await engine.derive()
-    await Jobs(engine.settings, engine.database).catch_up("default")
+    await Summariser(engine.settings, engine.database).catch_up("default")
 
 
 async def test_an_ended_session_is_summarised_once_from_its_messages_alone(
@@ -93,7 +97,7 @@ async def test_a_model_that_never_gets_it_right_is_not_asked_for_ever(claude, op
     claude.jobs.default = Reply(stop="refusal")
     async with open_engine() as engine, working(engine):
         await until(lambda: query(engine, "SELECT FROM summaries WHERE due_at IS NULL"))
-    assert len(claude.requests) == jobs.MAX_BAD_ANSWERS
+    assert len(claude.requests) == summariser.MAX_BAD_ANSWERS
 
 
 async def test_jobs_go_on_after_an_outage(claude, open_engine, journal, outage):
@@ -119,6 +123,48 @@ async def test_a_call_cancels_a_request_to_ollama_which_is_made_again_after(
             await asyncio.sleep(0.3)
             assert len(ollama.requests) == 1
         await summarised(engine)
+
+
+async def test_a_host_that_is_never_idle_works_between_turns(claude, open_engine, journal, home):
+    journal("s", SAID)
+    claude.jobs.default = NOTES
+    async with open_engine() as engine:
+        with live_call(home), ExitStack() as turn:
+            turn.enter_context(open_turn(home))
+            await until(lambda: locks.is_held(home / "turns.lock"))
+            async with working(engine):
+                await until(lambda: query(engine, "SELECT FROM messages"))
+                await asyncio.sleep(1.5 * jobs.IDLE_SECONDS)
+                assert not await query(engine, "SELECT FROM summaries")
+                turn.close()
+                await summarised(engine)
+
+
+async def test_a_delayed_job_waits_its_time_and_not_for_a_slow_kind(engine):
+    wait, undone, ran = timedelta(seconds=0.4), {"bell"}, []
+
+    async def due():
+        return dict.fromkeys(undone, wait)
+
+    async def ring(key):
+        undone.clear()
+        ran.append((key, datetime.now(UTC)))
+
+    async def backlog():
+        return dict.fromkeys("abc", timedelta())
+
+    slow = jobs.Job("slow", backlog, 60, lambda _: asyncio.Event().wait())
+    began = datetime.now(UTC)
+    queue = asyncio.create_task(
+        jobs.run_queue(engine.database, [slow, jobs.Job("ring", due, 0.05, ring)])
+    )
+    try:
+        await until(lambda: ran)
+    finally:
+        queue.cancel()
+        await asyncio.wait([queue])
+    ((key, at),) = ran
+    assert key == "bell" and at >= began + wait
 
 
 async def test_the_worker_stops_in_the_middle_of_a_request(ollama, open_engine, journal):
@@ -176,7 +222,7 @@ async def test_a_session_that_goes_on_is_summarised_again(claude, open_engine, j
 async def test_claude_reads_imports_and_old_calls_only_when_asked(
     claude, open_engine, journal, monkeypatch
 ):
-    monkeypatch.setattr(jobs, "CLAUDE_LATEST_CALLS", 2)
+    monkeypatch.setattr(summariser, "BILLED_LATEST_CALLS", 2)
     claude.jobs.default = NOTES
     journal("imported", SAID, source="chatgpt", at=START + timedelta(9))
     for number in range(3):

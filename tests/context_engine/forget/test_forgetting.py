@@ -11,6 +11,7 @@ from context_engine.ingest import keeper
 from context_engine.language.en.forgetting import forget_request
 from context_engine.memory.backup import dump_daily
 from context_engine.memory.records import Draft, Origin
+from context_engine.store import dumps
 from context_engine.transfer.importing import import_paths
 from tests.fixtures.engine import (
     START,
@@ -327,14 +328,28 @@ async def test_a_file_that_cannot_be_written_is_named_and_erased_later(
     assert b"Pickle" not in path.read_bytes()
 
 
-async def test_a_dump_that_cannot_be_searched_is_named_and_stops_nothing(engine, journal, home):
+@pytest.mark.parametrize("text", ['["Pickle"]', '{"memories": [{"text": "Pickle'])
+async def test_a_dump_that_cannot_be_searched_is_named_and_stops_nothing(
+    engine, journal, home, text
+):
     journal("s", "Call me Pickle.", "I keep bees.")
     (home / "dumps" / USER).mkdir(parents=True)
-    (home / "dumps" / USER / "mine.json").write_text('["Pickle"]')
-    with pytest.raises(AnnieError, match="is no dump"):
+    (home / "dumps" / USER / "mine.json").write_text(text)
+    with pytest.raises(AnnieError, match=r"mine\.json .*is no dump.*Mend or delete"):
         await forget(engine, matching="pickle")
     await engine.ingest()
     assert await whereabouts(engine, STEM) == {"dumps/default/mine.json"}
+
+
+def test_sealing_names_a_damaged_dump_and_goes_on_to_the_next(configure, home, caplog):
+    (folder := home / "dumps" / USER).mkdir(parents=True)
+    whole = json.dumps({"memories": [], "notes": [{"text": "Pickle"}]})
+    (folder / "a.json").write_text(whole[:-3])
+    (folder / "b.json").write_text(whole)
+    dumps.seal_notes(configure(ANNIE_ENCRYPTION_KEY="a key of sixteen or more"))
+    assert (folder / "a.json").read_text() == whole[:-3]
+    assert "a.json is damaged" in caplog.text
+    assert "Pickle" not in (folder / "b.json").read_text()
 
 
 async def test_another_host_erases_its_journals_and_dumps(engine, open_engine, home):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from context_engine.distill.jobs import Jobs
+from context_engine.distill.summariser import Summariser
 from context_engine.memory.records import Draft, Origin
 from tests.fixtures.engine import START, append, line, message, query
 
@@ -21,7 +21,7 @@ async def read(engine, *, model=False):
     await engine.ingest()
     await engine.derive()
     if model:
-        await Jobs(engine.settings, engine.database).catch_up("default")
+        await Summariser(engine.settings, engine.database).catch_up("default")
 
 
 async def known(engine):

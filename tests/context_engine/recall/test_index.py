@@ -120,11 +120,9 @@ async def test_another_engines_writes_revisions_and_erasures_are_noticed(open_en
         assert await texts(reader, "canoe") == ["We bought a canoe."]
 
         # Erased words leave memory even if their user never searches again.
-        await reader.searcher.embed()
         assert "default" in reader.searcher.corpora
         await writer.forgetting.erase(await writer.forgetting.plan("default", everything=True))
-        await reader.searcher.embed()
-        assert reader.searcher.corpora.bytes == 0
+        await until(lambda: reader.searcher.corpora.bytes == 0)
 
 
 async def test_a_forgotten_message_takes_its_vector_with_it(open_engine, journal):
