@@ -8,18 +8,18 @@ from context_engine.check import Check
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
 from context_engine.reach import find
+from voice import llm, tools
 from voice.settings import Settings
 from voice.speech import checks as speech
-from voice.tools import outside_tools
 
 
 async def examine(settings: Settings) -> list[Check]:
     parts = await asyncio.gather(
         _attempt("Installation", embedded.checks(settings)),
-        _attempt(settings.backend.title(), settings.model.checks()),
+        _attempt(settings.backend.title(), llm.checks(settings)),
         _attempt("Speech", speech.checks(settings)),
         _attempt("Database", _memory(settings)),
-        _attempt("Tools", _tools(settings)),
+        _attempt("Tools", tools.checks(settings)),
     )
     reach = find(settings.home)
     return [
@@ -41,9 +41,3 @@ async def _memory(settings: Settings) -> list[Check]:
         return []
     async with Engine.open(settings) as engine:
         return await engine.checks()
-
-
-async def _tools(settings: Settings) -> list[Check]:
-    async with outside_tools(settings) as tools:
-        names = ", ".join(tool.name for tool in tools)
-        return [Check(name="Tools", ok=True, detail=names)] if tools else []

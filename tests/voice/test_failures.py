@@ -121,7 +121,7 @@ async def test_annie_says_when_she_is_not_recording(serve, claude, monkeypatch):
 
 async def test_a_model_that_was_started_again_is_announced(serve, ollama, monkeypatch):
     annie = await serve()
-    monkeypatch.setattr("voice.llm.ollama.revive", AsyncMock(return_value=True))
+    monkeypatch.setattr("context_engine.models.ollama.revive", AsyncMock(return_value=True))
     async with annie.call() as call:
         turn = await call.type("Hello?")
     assert "my model stopped" in turn.notices[0] and [*turn.replies.values()] == ["I heard you."]
