@@ -7,15 +7,17 @@ value that fits is never changed, and one with no plain meaning is left for the 
 import ast
 import json
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, validators
 from pydantic import FiniteFloat, TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+MAX_DEPTH = 40  # references followed, one inside another
 _FROM_TEXT: dict[str, TypeAdapter[Any]] = {
     "integer": TypeAdapter(int),
     "number": TypeAdapter(int | FiniteFloat),
@@ -35,8 +37,10 @@ class _Mender:
     def __init__(self, root: dict[str, Any]) -> None:
         # With no registry of ours, the validator would fetch a `$ref` to an address.
         registry: Registry[Any] = Registry()
-        self._validator = Draft202012Validator(root, registry=registry)
+        validator = validators.extend(Draft202012Validator, {"$ref": self._check_ref})
+        self._validator = validator(root, registry=registry)
         self._resolver = registry.resolver_with_root(DRAFT202012.create_resource(root))
+        self._depth = 0
         self._reading: set[tuple[str, int]] = set()
 
     def fits(self, value: Any, schema: Any) -> bool:
@@ -48,7 +52,7 @@ class _Mender:
         if not isinstance(schema, dict) or self.fits(value, schema):
             return value
         if "$ref" in schema:
-            with suppress(Unresolvable):
+            with suppress(Unresolvable), self._following():
                 value = self.mend(value, self._resolver.lookup(schema["$ref"]).contents)
         for part in schema.get("allOf", []):
             value = self.mend(value, part)
@@ -57,7 +61,7 @@ class _Mender:
         if kinds and not self.fits(value, {"type": kinds}):
             kinds = [kinds] if isinstance(kinds, str) else kinds
             tries = [one for kind in kinds for one in self._read_as(kind, value, schema)]
-            value = self._first(tries, schema, value)
+            return self._first(tries, schema, value)
         if isinstance(value, dict):
             value = self._fields(value, schema)
         elif isinstance(value, list):
@@ -82,10 +86,25 @@ class _Mender:
         self._reading.remove(key)
         return tries
 
-    def _first(self, tries: list[Any], schema: Any, otherwise: Any) -> Any:
-        # Where one value or several will do, one stays one.
-        in_order = sorted(tries, key=lambda one: isinstance(one, list))
-        return next((one for one in in_order if self.fits(one, schema)), otherwise)
+    def _first(self, tries: list[Any], schema: Any, given: Any) -> Any:
+        # Where one value or a list will do, it stays what it was.
+        in_order = sorted(tries, key=lambda one: isinstance(one, list) != isinstance(given, list))
+        return next((one for one in in_order if self.fits(one, schema)), given)
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        # Python's own limit will not do: jsonschema's Rust parts panic when they meet it.
+        if self._depth >= MAX_DEPTH:
+            raise RecursionError
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def _check_ref(self, *arguments: Any) -> list[Any]:
+        with self._following():
+            return list(Draft202012Validator.VALIDATORS["$ref"](*arguments))
 
     def _fields(self, given: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
         patterns = schema.get("patternProperties", {})

@@ -17,6 +17,8 @@ from tests.fakes.serving import Fake, RejectedError
 from tests.waiting import until
 from voice.tools import Toolbox, checks, outside_tools
 
+pytestmark = pytest.mark.heavy
+
 HERE = Path(__file__).parent
 KITCHEN = {"command": sys.executable, "args": [str(HERE / "mcp_server.py")]}
 
