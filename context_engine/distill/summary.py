@@ -138,6 +138,3 @@ def _loops(notes: Sequence[ModelSummary], messages: Sequence[Said]) -> Iterator[
             if asks == (kind == "question") and is_quote_of(quote, text) and topics(text):
                 yield Loop.quoting(kind, message, text)
                 break
-
-
-Notes = ModelSummary

@@ -6,25 +6,25 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from context_engine.asker import Asker
-from context_engine.distill.extractive import topics
+from context_engine.asker import USER, Asker
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.statements import names
+from context_engine.language.en.topics import topics
+from context_engine.language.en.words import bare_words
 from context_engine.memory import facts, gate, selection
-from context_engine.memory.records import USER, Draft, Origin, Writer, Written, storable
+from context_engine.memory.base import Memories
+from context_engine.memory.records import Draft, Origin, Writer, Written
 from context_engine.memory.rules import WordFilter, bans_tool, is_about
 from context_engine.memory.selection import Relevant
 from context_engine.recall.hit import Hit
 from context_engine.retry import describe
 from context_engine.store import audit
-from context_engine.store.database import sql
+from context_engine.store.queries import sql
 from transcripts.records import Address
-
-if TYPE_CHECKING:
-    from context_engine.memory.store import MemoryStore
+from transcripts.text import storable
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ QUERY_CHARS = 1000
 class Call:
     """Knows what the user has said and whether outside text has come in, which the gate needs."""
 
-    def __init__(self, store: "MemoryStore", asker: Asker, incognito: bool) -> None:
+    def __init__(self, store: Memories, asker: Asker, incognito: bool) -> None:
         self.asker, self.incognito = asker, incognito
         self.keyterms: list[str] = []
         """Names for the recogniser to favour, the latest first."""
@@ -96,7 +96,7 @@ class Call:
     async def save(self, draft: Draft) -> Written:
         """Put what the user asked to have kept through the gate. A rule holds from now on."""
         draft = replace(draft, scope=self._scope, at=self.asker.now())
-        written = await self._store.add(self._user, draft, self._origin("user"))
+        written = await self._store.add(self.asker, draft, self._origin("user"))
         if draft.kind == "rule" and written.id and written.outcome in ("saved", "merged"):
             self._rules[written.id] = draft.text
             await self.open()  # it may have ended another
@@ -148,7 +148,7 @@ class Call:
             raise AnnieError("Memory is switched off.")
         try:
             origin = self._origin("model")
-            result = await self._store.notes.run(self._user, input, origin, scope=self._scope)
+            result = await self._store.notes.run(self.asker, input, origin)
         except MemoryUnavailableError:
             raise AnnieError(
                 "Memory is unavailable just now, so nothing was read or saved. Tell the user so."
@@ -201,14 +201,14 @@ class Call:
         if not self._loaded:  # the database was down when the call began
             await self._load()
         user, scope, now = self._user, self._scope, self.asker.now()
-        recalled = [Address(hit.session, hit.id) for hit in hits]
+        recalled = [hit.address for hit in hits]
         async with self._store.database.connection(user) as connection:
             found = await selection.matching(
                 connection, user, scope, text[-QUERY_CHARS:], known, now
             )
             outdated = await selection.outdated(connection, user, scope, recalled, now)
         # A memory that is only a copy of words in the prompt would say them twice.
-        present = {(hit.session, hit.id): hit.text for hit in hits}
+        present = {hit.address: hit.text for hit in hits}
         present.update(list(self._said.items())[-1:])
         fresh = [
             (memory, item)
@@ -259,7 +259,7 @@ def _values(arguments: object) -> Iterator[str]:
     """The wording that a model chose in a tool's arguments. A short name comes from the schema."""
     if isinstance(arguments, dict):
         for name, value in arguments.items():
-            if len(gate.plain(str(name)).split()) > 3:
+            if len(bare_words(str(name)).split()) > 3:
                 yield str(name)
             yield from _values(value)
     elif isinstance(arguments, list):

@@ -77,6 +77,3 @@ def written(outcome: Outcome, reason: str | None = None, id: str | None = None) 
     }[outcome]
     because = f", because {REASONS[reason]}" if reason in REASONS else ""
     return Written(outcome=outcome, id=id, reason=reason, message=f"{message}{because}.")
-
-
-plain = bare_words

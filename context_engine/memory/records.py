@@ -8,9 +8,8 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, computed_field
 
-from context_engine.asker import USER as USER
+from context_engine.asker import USER
 from transcripts.records import Address
-from transcripts.text import storable as storable
 
 Kind = Literal["fact", "rule", "loop", "procedure"]
 Status = Literal["active", "pending", "rejected"]

@@ -3,9 +3,8 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
@@ -22,9 +21,6 @@ FLUSH_SECONDS = 0.5
 CLOSE_SECONDS = 3.0
 MAX_WAITING = 10_000
 
-#: Who is reading in this task, and in which call. None keeps an incognito call out of the log.
-reader: ContextVar[tuple[str, str | None] | None] = ContextVar("reader", default=("engine", None))
-
 
 class Entry(BaseModel):
     """A line of the audit log."""
@@ -36,16 +32,6 @@ class Entry(BaseModel):
     reason: str | None = None
     session: str | None = None
     ids: list[str] = []
-
-
-@contextmanager
-def acting(actor: str | None, session: str | None = None) -> Iterator[None]:
-    """Put the block's reads down to `actor`."""
-    token = reader.set((actor, session) if actor else None)
-    try:
-        yield
-    finally:
-        reader.reset(token)
 
 
 async def record(
@@ -95,15 +81,13 @@ class Audit:
         reason: str | None = None,
     ) -> None:
         """Log a read, or a refusal that changed nothing, soon."""
-        who = reader.get()
-        if isinstance(user, Asker):
-            who = (user.actor, user.session) if user.actor else None
-        if who is None:
+        actor, session = (user.actor, user.session) if isinstance(user, Asker) else ("engine", None)
+        if not actor:
             return
         entry = Entry(
             at=datetime.now(UTC),
-            actor=who[0],
-            session=who[1],
+            actor=actor,
+            session=session,
             action=action,
             outcome=outcome,
             reason=reason,

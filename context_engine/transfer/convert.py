@@ -25,7 +25,7 @@ from transcripts.importers.store import Saved, Store, is_me
 # Files that exports hold beside their conversations. The name matters only once the content has
 # turned out to be no conversation, and only for whether that is worth a warning.
 _COMPANION = re.compile(
-    r"(\.(html?|md|pdf|css|js|svg)|/(users?|user_settings|projects|memories|message_feedback|sora"
+    r"(\.(html?|md|pdf|css|js|svg|vcf)|/(users?|user_settings|projects|memories|message_feedback|sora"
     r"|model_comparisons|shared_conversations|group_chats|shopping|export_manifest)\.json)$",
     re.IGNORECASE,
 )

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from context_engine import activity
 from tests.waiting import until
 from transcripts import locks
@@ -33,6 +35,7 @@ def test_bulk_work_rests_only_beside_a_call_and_never_for_long(home, monkeypatch
         assert list(rests) == []
 
 
+@pytest.mark.heavy
 def test_the_worker_lowers_its_session_too_where_linux_shares_time_by_session():
     code = (
         "import os, pathlib; from context_engine.activity import lower_priority;"

@@ -165,6 +165,3 @@ def verdict(message: str) -> bool | None:
             if _YES.match(found[1]):
                 return True
     return None
-
-
-Request = MemoryRequest

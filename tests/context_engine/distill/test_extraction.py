@@ -8,6 +8,7 @@ import pytest
 from context_engine.distill.summariser import Summariser
 from context_engine.memory.records import Draft, Origin
 from tests.fixtures.engine import START, append, line, message, query
+from tests.fixtures.skills import speaker
 
 JUNE = START + timedelta(100)
 
@@ -145,7 +146,7 @@ async def test_the_job_does_not_double_or_undo_what_the_call_saved(engine, journ
     said = ["Remember that the dentist is tomorrow.", "Always use metric."]
     call = engine.memory.for_call("default", "s")
     for n, text in enumerate(said, 1):
-        await call.heard(("s", f"m{n}"), text)
+        await speaker(call)(("s", f"m{n}"), text)
     (rule,) = await engine.memory.memories("default", kind="rule")
     await engine.memory.close("default", rule.id, Origin("cli"))
     journal("s", *said, at=datetime.now(UTC) - timedelta(seconds=2))

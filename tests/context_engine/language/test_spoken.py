@@ -1,0 +1,65 @@
+import pytest
+
+from context_engine.language.en.forgetting import ForgetRequest, forget_request, yes_or_no
+
+
+@pytest.mark.parametrize(
+    ("text", "request_"),
+    [
+        ("Forget that.", ForgetRequest()),
+        ("Oh, Annie, could you forget what I just said, please?", ForgetRequest()),
+        ("That was private. Please forget I said that", ForgetRequest()),
+        ("I owe Ravi money, can you forget that?", ForgetRequest(that="both")),
+        ("My safe word is rutabaga. Actually, forget that.", ForgetRequest(that="own")),
+        ("Erase what I just said.", ForgetRequest()),
+        ("Forget what I said earlier.", ForgetRequest()),
+        ("Delete everything I told you about Odile.", ForgetRequest("Odile")),
+        ("Remove Odile from your memory.", ForgetRequest("Odile")),
+        ("Wipe your memory.", ForgetRequest(everything=True)),
+        ("Forget this conversation.", ForgetRequest(this_call=True)),
+        ("Forget everything I just said.", ForgetRequest(this_call=True)),
+        ("Forget what we talked about yesterday.", ForgetRequest(when="yesterday")),
+        ("Forget what I said about Friday.", ForgetRequest("Friday")),
+        ("Delete that.", None),
+        ("Remove your memory card.", None),
+        ("Forget the rule about metric.", None),
+        ("Forget that, what's the weather?", ForgetRequest()),
+        ("Forget everything you know about me.", ForgetRequest(everything=True)),
+        ("Forget everything about Dr. Okafor.", ForgetRequest("Dr. Okafor")),
+        ("Forget that I live in Ghent.", ForgetRequest("I live in Ghent")),
+        ("Forget the nickname “Pickle”.", ForgetRequest("Pickle", literal=True)),
+        ("Forget my nickname, Pickle.", ForgetRequest("Pickle", literal=True)),
+        ("Forget it.", None),
+        ("Oh, forget about it.", None),
+        ("Don't forget the milk.", None),
+        ("Please don't forget that.", None),
+        ("I always forget that.", None),
+        ("Did you forget my birthday?", None),
+        ("Forgetful people need lists.", None),
+        ("Forget-me-nots grow here.", None),
+        ("ok, " * 200 + "no", None),
+    ],
+)
+def test_only_an_order_to_forget_is_a_request(text, request_):
+    assert forget_request(text) == request_
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("Yes.", True),
+        ("Yes, no problem.", True),
+        ("Um, yes please, erase it.", True),
+        ("Go ahead", True),
+        ("Yeah, get rid of it.", True),
+        ("No.", False),
+        ("Yes, but keep the notes.", False),
+        ("I'm not sure.", False),
+        ("Sure?", None),
+        ("Yesterday was fine.", None),
+        ("OK what's the weather", None),
+        ("", None),
+    ],
+)
+def test_only_a_plain_yes_confirms(text, answer):
+    assert yes_or_no(text) is answer
