@@ -42,8 +42,10 @@ _TOOL_TEMPLATE = (
     "{{ .Content }}{{ if .ToolCalls }}{{ range .ToolCalls }}<tool_call>\n"
     '{"name": "{{ .Function.Name }}", "arguments": {{ json .Function.Arguments }}}\n'
     "</tool_call>{{ end }}{{ end }}<|im_end|>\n"
-    '{{ else }}<|im_start|>{{ if eq .Role "tool" }}user{{ else }}{{ .Role }}{{ end }}\n'
-    "{{ .Content }}<|im_end|>\n{{ end }}{{ end }}"
+    # Given a result without these tags, it only calls the tool again.
+    '{{ else if eq .Role "tool" }}<|im_start|>user\n'
+    "<tool_response>\n{{ .Content }}\n</tool_response><|im_end|>\n"
+    "{{ else }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}{{ end }}"
     f"{_REPLY}"
 )
 _PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}  # by architecture

@@ -191,6 +191,7 @@ def test_a_terminal_gets_a_bar(hub, tmp_path, capsys, monkeypatch):
     assert "━" in capsys.readouterr().err
 
 
+@pytest.mark.heavy
 def test_exit_does_not_wait_for_a_download():
     script = (
         "import asyncio, threading; from context_engine.embedded.downloads import in_thread\n"

@@ -12,6 +12,7 @@ from context_engine.embedded.programs import install
 from context_engine.errors import AnnieError, SettingError
 from tests.waiting import until
 
+pytestmark = pytest.mark.heavy
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root changes user")
 
 

@@ -9,6 +9,8 @@ from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install, is_installed
 from tests.waiting import until
 
+pytestmark = pytest.mark.heavy
+
 
 async def test_a_killed_install_heals_when_two_starts_follow(
     configure, home, holder, strict_umask, capfd

@@ -113,5 +113,5 @@ async def test_ollama_runs_it_with_tools_and_no_thinking(real_ollama, configure,
     assert talk == (
         f"<|im_start|>user\nDim it.<|im_end|>\n{reply}"
         '<tool_call>\n{"name": "dim", "arguments": {"level":4}}\n</tool_call><|im_end|>\n'
-        f"<|im_start|>user\nDimmed.<|im_end|>\n{reply}"
+        f"<|im_start|>user\n<tool_response>\nDimmed.\n</tool_response><|im_end|>\n{reply}"
     )
