@@ -124,7 +124,8 @@ class Server:
             self.tried.set()
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_PAUSE_SECONDS)
-        log.info("MCP server %r has %d tools.", self.name, len(connection.tools))
+        if self.tried.is_set():
+            log.info("MCP server %r is back, for calls that begin from now.", self.name)
         self.tools, self.problems = connection.tools, []
         if names := ", ".join(connection.left_out):
             detail = f"has tools whose schema a model would refuse, which are left out: {names}"
