@@ -27,7 +27,7 @@ from context_engine.memory.call import Call
 from context_engine.memory.selection import OUTDATED
 from context_engine.models.asking import BadAnswerError, language_model, tokens
 from context_engine.settings import EngineSettings
-from context_engine.store.database import sql
+from context_engine.store.queries import sql
 from transcripts.records import Address, End, Message, Session, encode
 from transcripts.writer import journal_path
 from voice.skills.remember import Remember

@@ -17,9 +17,10 @@ import typer
 from typer.core import TyperCommand
 
 from context_engine import cli as engine_cli
-from context_engine.cli.terminal import Json, User, echo, note, print_json, print_table, safe
+from context_engine.cli.terminal import Json, User, echo, note, print_json, print_table
 from context_engine.embedded.downloads import work_left_running
 from context_engine.errors import AnnieError, SettingError
+from context_engine.language.text import safe
 from voice.settings import Settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

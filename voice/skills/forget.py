@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError
 from context_engine.forget.forgetting import Forgetting
 from context_engine.forget.plan import Plan
-from context_engine.language.en.forgetting import Request, forget_request, yes_or_no
+from context_engine.language.en.forgetting import ForgetRequest, forget_request, yes_or_no
 from context_engine.memory.call import Call
 from context_engine.retry import describe
 from transcripts.records import Address
@@ -48,7 +48,9 @@ class Forget:
             return Result(await self._offer(request, said.address, previous))
         return None
 
-    async def _offer(self, request: Request, asking: Address, previous: Address | None) -> str:
+    async def _offer(
+        self, request: ForgetRequest, asking: Address, previous: Address | None
+    ) -> str:
         if self._memory.incognito:
             return INCOGNITO
         try:

@@ -4,10 +4,10 @@ import asyncio
 import json
 
 import pytest
+from context_engine.memory.claude_tool import NotesTool
 
 from context_engine.errors import AnnieError, SettingError
 from context_engine.memory import notes
-from context_engine.memory.claude_tool import NotesTool
 from context_engine.memory.commands import MAX_FILE_CHARS, Command, Folder
 from context_engine.memory.records import Origin
 from tests.fixtures.engine import query

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from starlette.types import Message
 
 from context_engine.errors import AnnieError, SettingError
-from context_engine.http.app import Caller, Memory
+from context_engine.http.dependencies import AppEngine, Caller
 from voice.call.protocol import Serializer
 from voice.call.switchboard import CallOptions, Switchboard
 from voice.settings import Settings
@@ -44,7 +44,7 @@ class CallRoutes:
         """The ids of your sessions that have a client now."""
         return self._switchboard.connected(user)
 
-    async def socket(self, websocket: WebSocket, engine: Memory, user: Caller) -> None:
+    async def socket(self, websocket: WebSocket, engine: AppEngine, user: Caller) -> None:
         dropped = False
 
         async def receive() -> Message:
@@ -74,7 +74,7 @@ class CallRoutes:
                 await websocket.close(1008)
 
     async def offer(
-        self, request: Request, engine: Memory, user: Caller, body: Json
+        self, request: Request, engine: AppEngine, user: Caller, body: Json
     ) -> dict[str, str]:
         """Start a call over WebRTC: send `sdp` and `type`, with any options in `requestData`."""
         from pipecat.transports.smallwebrtc.connection import SmallWebRTCConnection
