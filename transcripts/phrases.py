@@ -2,11 +2,12 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
+
+from transcripts.text import normalized
 
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 _PLAIN_LETTERS = str.maketrans(
@@ -26,8 +27,8 @@ def fold(text: str) -> str:
     """The text without letter case, accents or typographic variants."""
     if text.isascii():
         return text.lower()
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+    bare = _ACCENTS.sub("", normalized("NFKD", text).casefold())
+    return normalized("NFC", bare).translate(_PLAIN_LETTERS)
 
 
 def plain(text: str) -> str:

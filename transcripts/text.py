@@ -1,13 +1,30 @@
 """Bytes into text, and text that can be stored."""
 
 import re
+import unicodedata
+from itertools import groupby
+from typing import Literal
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_MAYBE_MARKS = re.compile(r"(?:[^\w\0-\x7f]|[\uff9e\uff9f]){64,}+")
 
 
 def storable(text: str) -> str:
     """NUL and lone surrogates are legal JSON that nothing downstream holds: they become U+FFFD."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    """`unicodedata.normalize`, which alone takes quadratic time to order a long run of marks."""
+
+    def ordered(run: re.Match[str]) -> str:
+        parts = "".join(
+            unicodedata.normalize("NFD" if form == "NFC" else "NFKD", c) for c in run[0]
+        )
+        groups = groupby(parts, key=lambda c: unicodedata.combining(c) > 0)
+        return "".join(c for _, group in groups for c in sorted(group, key=unicodedata.combining))
+
+    return unicodedata.normalize(form, text if text.isascii() else _MAYBE_MARKS.sub(ordered, text))
 
 
 def encoding_of(data: bytes) -> str | None:

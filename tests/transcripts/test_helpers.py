@@ -1,5 +1,6 @@
 """The text and file helpers that every layer shares."""
 
+import unicodedata
 from datetime import UTC, datetime
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from transcripts.disk import replacing
 from transcripts.records import Address, Forgotten, Message, latest
-from transcripts.text import decode
+from transcripts.text import decode, normalized
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff"))
 
@@ -27,6 +28,14 @@ def test_a_short_windows_file_is_read_as_written(text):
 def test_what_is_no_text_is_refused(data):
     with pytest.raises(ValueError, match="Save it as UTF-8"):
         decode(data)
+
+
+MARKS = st.text("\u0301\u0316\u034f\u0345\u0f73\u3099\uff9e\u0344\u2122😀", min_size=64)
+
+
+@given(st.text(), MARKS, st.sampled_from(["NFC", "NFKC", "NFKD"]))
+def test_long_runs_of_marks_are_normalised_as_the_standard_says(text, marks, form):
+    assert normalized(form, text + marks + text) == unicodedata.normalize(form, text + marks + text)
 
 
 def test_a_file_is_replaced_whole_and_private_or_not_at_all(tmp_path):
