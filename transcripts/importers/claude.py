@@ -4,7 +4,7 @@ from transcripts.importers.conversation import (
     Conversation,
     Json,
     branch,
-    first,
+    is_unsaid,
     said_by,
     spoken,
     when,
@@ -29,7 +29,11 @@ def convert(record: Json) -> Conversation:
     for key in branch(parents, record.get("current_leaf_message_uuid"), times):
         message = messages[key]
         # Beside `content`, `text` is empty or also holds the reasoning.
-        text = spoken(first(message, "content", "text"))
-        turns.append(said_by(message.get("sender"), text, message.get("created_at"), key))
+        content = message.get("content") or []
+        kinds = (block.get("type") for block in content if isinstance(block, dict))
+        if not spoken(content) and not any(map(is_unsaid, kinds)):
+            content = [content, message["text"]] if message.get("text") else content
+        sender, at = message.get("sender"), message.get("created_at")
+        turns.append(said_by(sender, content, at, key, within=message))
     started = when(record.get("created_at"))
     return Conversation("claude", turns, record.get("uuid"), started, record.get("name"))

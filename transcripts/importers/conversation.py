@@ -1,15 +1,15 @@
 """What every format is converted to, and the steps that several formats share."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 from transcripts.reader import YEARS
 from transcripts.records import Role
-from transcripts.text import storable
+from transcripts.text import normalized, storable
 
 #: The most text that one conversation may take up in its file. It is held in memory whole.
 MAX_CHARS = 64 * 2**20
@@ -19,11 +19,19 @@ JOINED_SECONDS = 300
 #: A smaller number counts seconds from the start of the conversation, a larger one from 1970.
 _EPOCH_FROM = 10**8
 
-_UNSPOKEN = {"", "system", "developer", "tool", "function"}
+_UNSPOKEN = {"system", "developer", "tool", "function"}
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "ai", "bot", "model", "agent"), "assistant"),
 }
+#: The types of block that hold speech, and parts of the names of those that never do.
+_SAID = {"text", "input_text", "output_text", "multimodal_text", "message", "refusal", "voice_note"}
+_UNSAID = re.compile(
+    "think|thought|reason|tool|function|call|search|brows|tether|webpage|code|execution|computer"
+    "|context|compaction|image|video|file|document|attach|inline_?data|source|citation|budget|error"
+)
+_ABOUT_A_MESSAGE = re.compile("model|name|author|speaker|meta|status|usage|time|_at$|follow")
+_PROSE = re.compile(r"[^\W\d_](?: [^\W\d_]|[.?!]$)|[^\0-\x7f]")
 
 Json = dict[str, Any]
 #: A moment (local time if it has no zone), a time since the start, or unknown.
@@ -55,6 +63,8 @@ class Turn:
     key: str | None = None
     speaker: str | None = None
     interrupted: bool = False
+    #: What else the message held, that may be speech but was not understood.
+    unread: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -67,16 +77,25 @@ class Conversation:
     title: str | None = None
     #: Whether neighbouring turns of one speaker are pieces of one message.
     fragments: bool = False
+    #: For the report: what was assumed, and what was not understood.
+    notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.title = label(self.title)
+        kinds = [*self.unread, *(kind for turn in self.turns for kind in turn.unread)]
+        self.unread = list(dict.fromkeys(kinds))
         self.turns = [
             replace(turn, text=text, speaker=label(turn.speaker))
             for turn in self.turns
             if (text := storable(turn.text.strip("\0")).strip())
         ]
         if not self.turns:
-            raise UnreadableError("nothing is said in this conversation")
+            raise UnreadableError(self.left_out() or "nothing is said in this conversation")
+
+    def left_out(self) -> str | None:
+        kinds = ", ".join(self.unread[:5]) + (" and more" if self.unread[5:] else "")
+        return f"left out what Annie does not understand: {kinds}" if kinds else None
 
     def joined(self) -> list[Turn]:
         turns: list[Turn] = []
@@ -108,7 +127,7 @@ def label(value: object) -> str | None:
 
 def plain(text: str) -> str:
     """The text for comparing, without the differences that saving a file again can make."""
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    return " ".join(normalized("NFKC", text).split())
 
 
 def keyword(value: object) -> str:
@@ -118,20 +137,50 @@ def keyword(value: object) -> str:
 
 def said_by(
     sender: object,
-    text: str,
+    content: object,
     at: object,
     key: str | None = None,
     *,
+    within: Json,
     speaker: str | None = None,
     interrupted: bool = False,
 ) -> Turn:
-    """A chat message as a turn, blank if nobody said it. An unknown role is a person's name."""
-    name = keyword(sender)
-    if name in _UNSPOKEN or not text:
+    """A chat message as a turn, blank if nobody said it. An unknown role is a person's name.
+
+    `within` is the whole message. If its content is empty, the words may be under another key.
+    """
+    unread: list[str] = []
+    if (name := keyword(sender)) in _UNSPOKEN:
         return Turn("other", "")
+    text = spoken(content, unread)
+    if not name:
+        return Turn("other", "", unread=("a message without a role",) if text else ())
+    if not text:
+        unread += [] if content else _stray(within)
+        return Turn("other", "", unread=tuple(unread))
     role = _ROLES.get(name, "other")
     speaker = speaker or (str(sender) if role == "other" else None)
-    return Turn(role, text, when(at), key, speaker, interrupted)
+    return Turn(role, text, when(at), key, speaker, interrupted, tuple(unread))
+
+
+def _stray(record: Json) -> Iterator[str]:
+    for key, value in record.items():
+        name = key.lower()
+        if not (is_unsaid(name) or _ABOUT_A_MESSAGE.search(name)) and _has_prose(value):
+            yield f'text under "{key[:40]}"'
+
+
+def _has_prose(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(_stray(value))
+    if isinstance(value, list):
+        return any(map(_has_prose, value))
+    return isinstance(value, str) and bool(_PROSE.search(value))
+
+
+def is_unsaid(kind: object) -> bool:
+    """Whether a type names reasoning, a tool's work, an attachment or the like."""
+    return bool(_UNSAID.search(keyword(kind)))
 
 
 def first(record: Json, *names: str) -> Any:
@@ -161,28 +210,35 @@ def when(value: object) -> When:
     )
 
 
-def spoken(content: object) -> str:
-    """The words in a message's content: a string, or a list of strings and blocks."""
+def spoken(content: object, unread: list[str] | None = None) -> str:
+    """The words in a message's content: a string, or blocks. Unknown ones are added to `unread`."""
     if isinstance(content, list):
-        return "\n\n".join(filter(None, (spoken(part).strip() for part in content)))
-    if isinstance(content, dict):
-        kind = keyword(first(content, "type", "content_type") or "text")
-        said = kind in ("text", "input_text", "output_text", "voice_note") or "audio" in kind
-        hidden = content.get("thought")
-        return spoken(first(content, "text", "transcript")) if said and not hidden else ""
-    return "" if content is None else str(content)
+        return "\n\n".join(filter(None, (spoken(part, unread).strip() for part in content)))
+    if not isinstance(content, dict):
+        return "" if content is None else str(content)
+    kind = keyword(first(content, "type", "content_type") or "text")
+    if kind in _SAID or "audio" in kind:
+        words = first(content, "text", "transcript", "parts", "content", "refusal", "value")
+        if words is None and unread is not None:
+            unread += _stray(content)
+        return "" if content.get("thought") else spoken(words, unread)
+    if unread is not None and not is_unsaid(kind):
+        unread.append(f'content of the type "{kind[:40]}"')
+    return ""
 
 
 def branch(parents: Mapping[str, str | None], leaf: object, times: Iterable[When]) -> list[str]:
     """The ids from the root down to `leaf`, or to the latest leaf if that is not in the tree."""
+    seconds = [time.timestamp() if isinstance(time, datetime) else 0 for time in times]
+    keys = sorted(parents, key=dict(zip(parents, seconds, strict=True)).__getitem__)
+    parents = dict(parents)
+    for previous, key in pairwise(keys):
+        # A message that the export lacks must not take all before it along.
+        if parents[key] not in parents and parents[key] not in (None, "", parents[keys[0]]):
+            parents[key] = previous
     if not isinstance(leaf, str) or leaf not in parents:
         inner = set(parents.values())
-        leaves = [
-            (time.timestamp() if isinstance(time, datetime) else 0, order, key)
-            for order, (key, time) in enumerate(zip(parents, times, strict=True))
-            if key not in inner
-        ]
-        leaf = max(leaves)[2] if leaves else None
+        leaf = next((key for key in reversed(keys) if key not in inner), None)
     path: dict[str, None] = {}
     while isinstance(leaf, str) and leaf in parents and leaf not in path:
         path[leaf] = None

@@ -10,12 +10,15 @@ from transcripts.importers import (
     chatgpt,
     claude,
     deepgram,
+    deepseek,
     journal,
     livekit,
     messages,
     omi,
     openwebui,
     subtitles,
+    whatsapp,
+    whisper,
 )
 from transcripts.importers.conversation import (
     MAX_CHARS,
@@ -25,18 +28,24 @@ from transcripts.importers.conversation import (
     UnknownFormatError,
     UnreadableError,
     first,
+    is_unsaid,
     label,
 )
 from transcripts.importers.journal import Journal
 from transcripts.importers.text import BAD_BYTE, BAD_BYTE_REASON
 from transcripts.importers.values import Value, values
 
-# A bare list of messages comes last, since other formats have one too.
-_FORMATS = (chatgpt, claude, openwebui, livekit, omi, deepgram, messages)
-_KNOWN = "ChatGPT, Claude, Open WebUI, LiveKit, Omi, Deepgram, message lists, WebVTT, SRT, journals"
+# A bare list of messages comes last, since other formats have one too. DeepSeek's tree
+# looks like ChatGPT's.
+_FORMATS = (deepseek, chatgpt, claude, openwebui, livekit, omi, deepgram, whisper, messages)
+_KNOWN = (
+    "ChatGPT, Claude, DeepSeek, Open WebUI, LiveKit, Omi, Deepgram, Whisper, WhatsApp, "
+    "message lists, WebVTT, SRT, journals"
+)
 _JSON_START = re.compile(r"\s*(?:(?:```|#|//).*\n+){0,20}(?:\{|\[(?!\s*[\w!]))")
 #: A file is given up after this many records of no known format.
 _PATIENCE = 1000
+_MAX_LINES = 2_000_000
 
 #: Annie's notes and memories, the reference MCP server's graph, or Annie's list of erasures.
 CuratedFormat = Literal["annie-memory", "mcp-memory", "ledger"]
@@ -59,7 +68,9 @@ def read(blocks: Iterator[str]) -> Iterator[Found]:
     if not head:
         raise UnknownFormatError("is empty")
     text = chain([head], blocks)
-    if _JSON_START.match(head):
+    if whatsapp.matches(head):
+        yield from _reported(whatsapp.convert(_whole(text)), "the chat")
+    elif _JSON_START.match(head):
         yield from _json(values(text))
     elif subtitles.matches(head):
         yield subtitles.convert(_whole(text))
@@ -72,14 +83,14 @@ def _unknown(kind: str) -> UnknownFormatError:
 
 
 def _whole(blocks: Iterable[str]) -> str:
-    parts, chars = [], 0
+    data, lines = bytearray(), 0  # as text, one emoji would make it four times the size
     for block in blocks:
-        if (chars := chars + len(block)) > MAX_CHARS:
-            raise UnreadableError(f"is over {MAX_CHARS >> 20} MB, the limit for one conversation")
         if BAD_BYTE.search(block):
             raise UnreadableError(BAD_BYTE_REASON)
-        parts.append(block)
-    return "".join(parts)
+        data += block.encode(errors="replace")
+        if len(data) > MAX_CHARS or (lines := lines + block.count("\n")) > _MAX_LINES:
+            raise UnreadableError(f"is over {MAX_CHARS >> 20} MB or {_MAX_LINES:,} lines; split it")
+    return data.decode()
 
 
 def _json(stream: Iterator[Value | Skipped]) -> Iterator[Found]:
@@ -92,6 +103,8 @@ def _json(stream: Iterator[Value | Skipped]) -> Iterator[Found]:
                 return journal.read(whole)
             if messages.is_message(value.data):
                 return _message_lines(whole)
+            if whisper.is_segment(value.data):
+                return _segment_lines(whole)
             if _is_graph(value.data):
                 return _collect(whole, "mcp-memory", _is_graph)
             if _is_erasure(value.data):
@@ -101,7 +114,7 @@ def _json(stream: Iterator[Value | Skipped]) -> Iterator[Found]:
             # Only enough to name it is kept, so that an unknown file is never held whole.
             record = value.data if isinstance(value.data, dict) else {}
             outline = {key: label(record[key]) for key in islice(record, 6)}
-            value = Value(outline, value.where, 0, value.array)
+            value = Value(outline, value.where, array=value.array)
         before.append(value)
     if not before:
         raise UnknownFormatError("is an empty list")
@@ -136,25 +149,35 @@ def _convert(value: Value | Skipped) -> Iterator[Found]:
         yield Curated("annie-memory", record)
     elif (inner := _inner(record)) and not any(form.matches(record) for form in _FORMATS):
         for number, item in enumerate([inner] if messages.is_message(inner[0]) else inner, 1):
-            yield _conversation(_as_record(item), f"record {number}")
+            yield from _conversation(_as_record(item), f"record {number}")
     else:
-        yield _conversation(record, value.where)
+        yield from _conversation(record, value.where)
 
 
-def _conversation(record: Json, where: str) -> Conversation | Skipped:
+def _conversation(record: Json, where: str) -> Iterable[Found]:
     form = next((form for form in _FORMATS if form.matches(record)), None)
     if title := label(first(record, "title", "name")):
         where = f'{where} ("{title[:60]}")'
     if form is None:
-        return Skipped(where, "holds no messages")
+        return [Skipped(where, "holds no messages")]
     try:
-        conversation: Conversation = form.convert(record)
+        return _reported(form.convert(record), where)
     except UnreadableError as error:
-        return Skipped(where, str(error))
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        return [Skipped(where, str(error))]
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError):
         name = form.__name__.rpartition(".")[2]
-        return Skipped(where, f"looks like the {name} format, but a part has another shape")
-    return conversation
+        return [Skipped(where, f"looks like the {name} format, but a part has another shape")]
+
+
+def _reported(conversation: Conversation, where: str) -> list[Found]:
+    reason = conversation.left_out()
+    return [conversation, Skipped(where, reason)] if reason else [conversation]
+
+
+def _segment_lines(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
+    segments: list[Json] = []
+    yield from _gather(stream, "whisper", whisper.is_segment, segments)
+    yield from _conversation({"segments": segments}, "the segments")
 
 
 def _message_lines(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
@@ -164,7 +187,7 @@ def _message_lines(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
 
     def finish() -> Iterator[Found]:
         for name in list(groups):
-            yield _conversation({"messages": groups.pop(name)}, name or "the messages")
+            yield from _conversation({"messages": groups.pop(name)}, name or "the messages")
 
     for value in stream:
         if isinstance(value, Skipped) or not isinstance(record := value.data, dict):
@@ -173,12 +196,14 @@ def _message_lines(stream: Iterable[Value | Skipped]) -> Iterator[Found]:
         if value.array != array:
             yield from finish()
             array, chars = value.array, 0
-        if (chars := chars + value.chars) > MAX_CHARS:
+        if (chars := chars + value.size) > MAX_CHARS:
             raise UnreadableError(f"has over {MAX_CHARS >> 20} MB of messages in a list; split it")
-        if messages.is_message(record):
+        if isinstance(record.get("role"), str):
             name = label(first(record, "conversation_id", "session_id", "call_id", "thread_id"))
             groups.setdefault(name, []).append(record)
-        elif "role" not in record and "type" not in record:  # those are tool calls and events
+        elif "type" not in record or (
+            first(record, "text", "content", "transcript") and not is_unsaid(record["type"])
+        ):  # the rest are tool calls and events
             yield Skipped(value.where, 'has no "role"')
     yield from finish()
 
@@ -197,14 +222,25 @@ def _is_erasure(data: object) -> bool:
 def _collect(
     stream: Iterable[Value | Skipped], format: CuratedFormat, belongs: Callable[[object], bool]
 ) -> Iterator[Found]:
-    items, chars = [], 0
+    items: list[Json] = []
+    yield from _gather(stream, format, belongs, items)
+    yield Curated(format, items)
+
+
+def _gather(
+    stream: Iterable[Value | Skipped],
+    format: str,
+    belongs: Callable[[object], bool],
+    items: list[Json],
+) -> Iterator[Skipped]:
+    """Add to `items` what belongs to the format, and report the rest."""
+    chars = 0
     for value in stream:
         if isinstance(value, Skipped):
             yield value
-        elif (chars := chars + value.chars) > MAX_CHARS:
+        elif (chars := chars + value.size) > MAX_CHARS:
             raise UnreadableError(f"is over {MAX_CHARS >> 20} MB, the limit for its format")
         elif belongs(value.data):
             items.append(value.data)
         else:
             yield Skipped(value.where, f"is no part of the {format} format")
-    yield Curated(format, items)

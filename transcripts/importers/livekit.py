@@ -1,6 +1,6 @@
 """LiveKit Agents' session history, alone or inside a session report."""
 
-from transcripts.importers.conversation import Conversation, Json, said_by, spoken
+from transcripts.importers.conversation import Conversation, Json, said_by
 
 
 def matches(record: Json) -> bool:
@@ -16,9 +16,10 @@ def convert(record: Json) -> Conversation:
     turns = [
         said_by(
             item.get("role"),
-            spoken(item.get("content")),
+            item.get("content"),
             item.get("created_at"),
             item.get("id"),
+            within=item,
             interrupted=item.get("interrupted") is True,
         )
         for item in record.get("chat_history", record)["items"]

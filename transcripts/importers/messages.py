@@ -6,7 +6,6 @@ from transcripts.importers.conversation import (
     Turn,
     first,
     said_by,
-    spoken,
     when,
 )
 
@@ -28,11 +27,12 @@ def matches(record: Json) -> bool:
 
 
 def convert(record: Json) -> Conversation:
-    said = [(message, turn) for message in record["messages"] if (turn := _turn(message)).text]
-    blocks = "system" in record or (said and isinstance(said[0][0].get("content"), list))
+    turns = [_turn(message) for message in record["messages"]]
+    said = [message for message, turn in zip(record["messages"], turns, strict=True) if turn.text]
+    blocks = "system" in record or (said and isinstance(said[0].get("content"), list))
     return Conversation(
         "anthropic" if blocks else "messages",
-        [turn for _, turn in said],
+        turns,
         started=when(first(record, "started_at", *_TIME)),
         title=record.get("title"),
         fragments=True,
@@ -42,8 +42,9 @@ def convert(record: Json) -> Conversation:
 def _turn(message: Json) -> Turn:
     return said_by(
         message.get("role"),
-        spoken(first(message, *_CONTENT)),
+        first(message, *_CONTENT, "refusal", "audio"),
         first(message, *_TIME),
+        within=message,
         speaker=first(message, "speaker", "name"),
         interrupted=message.get("interrupted") is True,
     )

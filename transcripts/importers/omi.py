@@ -15,6 +15,7 @@ def convert(record: Json) -> Conversation:
             when(segment.get("start")),
             segment.get("id"),
             first(segment, "speaker_name", "speaker"),
+            unread=() if "text" in segment else ('a segment without "text"',),
         )
         for segment in record["transcript_segments"]
     ]

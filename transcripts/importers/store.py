@@ -51,8 +51,8 @@ class _Held:
 
     header: Session | None = None
     records: dict[str, Message | Tool | Summary | Trace] = field(default_factory=dict)
-    #: Every revision of each message.
-    versions: dict[str, list[Message]] = field(default_factory=dict)
+    #: The text of each message, by revision.
+    texts: dict[str, dict[int, str]] = field(default_factory=dict)
     forgotten: set[str] = field(default_factory=set)
     ended: bool = False
 
@@ -171,7 +171,11 @@ class Store:
                 if record.id not in revs and record.id not in held.forgotten:
                     added.append(encode(record))
             elif record.rev <= revs.get(record.id, -1):
-                if _conflicts(record, held.versions.get(record.id, [])):
+                texts = held.texts.get(record.id, {})
+                if (
+                    isinstance(record, Message)
+                    and texts.get(record.rev, record.text) != record.text
+                ):
                     saved.problems.append(f"{record.id} is stored with other text; raise its rev")
             elif record.id in gone or isinstance(erased.screen(header.id, record), Forgotten):
                 saved.erased += isinstance(record, Message)
@@ -225,19 +229,13 @@ def _revision(message: Message, held: _Held, *, new_roles: bool) -> Message:
     """The message as it should stand. An older export of it reverts nothing."""
     if not isinstance(last := held.records.get(message.id), Message):
         return message
-    versions = held.versions[message.id]
+    new = plain(message.text)
     changes: dict[str, object] = {}
-    if not any(plain(version.text).startswith(plain(message.text)) for version in versions):
+    if not any(plain(text).startswith(new) for text in held.texts[message.id].values()):
         changes |= {"text": message.text, "interrupted": message.interrupted}
     if new_roles and message.role != last.role:
         changes["role"] = message.role
     return last.model_copy(update=changes | {"rev": last.rev + 1}) if changes else last
-
-
-def _conflicts(record: Record, known: Sequence[Message]) -> bool:
-    return isinstance(record, Message) and any(
-        other.rev == record.rev and other.text != record.text for other in known
-    )
 
 
 def _agrees(held: _Held, turns: dict[str, Turn]) -> bool:
@@ -267,7 +265,7 @@ def _read(path: Path) -> _Held:
         elif isinstance(record, Forgotten):
             held.forgotten.add(record.id)
         elif isinstance(record, Message):
-            held.versions.setdefault(record.id, []).append(record)
+            held.texts.setdefault(record.id, {}).setdefault(record.rev, record.text)
             held.ended &= record.rev > 0
     return held
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from itertools import groupby
+from itertools import pairwise
 
 from transcripts.importers.conversation import Conversation, Turn, UnreadableError
 
@@ -18,13 +18,17 @@ _STUB = re.compile(
     r"(?:\n\n(?:\d+\n?|(?:.+\n)?\d\d?:[\d:., -]*(?:> ?\d*:?)?|[\w/-]*\d[\w/-]*\n\d\d?)"
     r"|<(?:v[ .][^<>\n]{0,80}|/?[a-z]?)|(?<=\s)&[a-z]{0,4})\Z"
 )
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:\s+([^<>]*))?>|</v>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?(?:\s++([^<>]*+))?>|</v>")
 _MARKUP = re.compile(
     r"</?(?:[biuc]|font|lang|ruby|rt)(?:[.\s][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE
 )
 # Automatic captions time each word, and repeat each line as it scrolls up.
 _WORD_TIMING = re.compile(r"\d><c>")
-_PREFIX = re.compile(r"(?:- ?|>> ?)?\[?([^\W\d][^:!?\"\[\]]{0,59})\]?(?::\s+|:$|：)(.*)")
+_PREFIX = re.compile(r"(?:- ?|>> ?)?\[?([\w+@(][^:!?\"\[\]]{0,59})\]?(?::\s+|:$|：)(.*)")
+_PHONE = re.compile(r"\+?[\d ()*-]{7,}")
+_CLAUSE = re.compile(r"\b(the|this|is|are|was|i|we|you|it|things?|note|question|example|said)\b")
+#: Roll-up captions show four lines at most.
+_ROLLED_LINES = 4
 
 
 def matches(head: str) -> bool:
@@ -36,20 +40,20 @@ def convert(text: str) -> Conversation:
     text = _without_stub(text)
     cues = [
         [
-            Turn("other", _words(line), start, speaker=speaker)
+            Turn("other", said, start, speaker=speaker)
             for speaker, words in _voices(payload)
-            for line in words.strip().split("\n")
+            for line in words.split("\n")
+            if (said := _words(line))
         ]
         for start, payload in _cues(text, webvtt)
     ]
+    cues = _unrolled([cue for cue in cues if cue], surely=bool(_WORD_TIMING.search(text)))
     if not any(line.speaker for cue in cues for line in cue):
         cues = _with_prefixes(cues)
     turns = [line for cue in cues for line in cue if line.text]
     if turns and not text.endswith("\n") and not (last := turns[-1]).speaker:
         names = {turn.speaker for turn in turns if turn.speaker}
         turns = turns[:-1] if any(name.startswith(last.text) for name in names) else turns
-    if _WORD_TIMING.search(text):
-        turns = [next(same) for _, same in groupby(turns, key=lambda line: line.text)]
     return Conversation("webvtt" if webvtt else "srt", turns, fragments=True)
 
 
@@ -104,19 +108,33 @@ def _voices(payload: str) -> Iterator[tuple[str | None, str]]:
         yield html.unescape(name) if name else None, words or ""
 
 
+def _unrolled(cues: list[list[Turn]], *, surely: bool) -> list[list[Turn]]:
+    """Each line once, if the file's cues roll. Elsewhere a line that recurs was said again."""
+    fresh, rolls, grows = cues[:1], 0, 0
+    for shown, cue in pairwise(cues):
+        fresh.append(new := _unseen(shown, cue))
+        rolls += len(new) < len(cue) and len(shown) + len(cue) > 2
+        grows += len(new) == len(cue) and new != cue
+    rolling = surely or (rolls + (grows if grows > 2 else 0)) * 3 >= min(len(cues), 60)
+    return [cue for cue in fresh if cue] if rolling else cues
+
+
+def _unseen(shown: list[Turn], cue: list[Turn]) -> list[Turn]:
+    """A cue without the lines that it takes over, of which the last may have grown."""
+    for count in range(min(len(shown), len(cue), _ROLLED_LINES), 0, -1):
+        old, new = ([(t.speaker, t.text) for t in lines] for lines in (shown[-count:], cue[:count]))
+        last, before = cue[count - 1], shown[-1]
+        if old == new:
+            return cue[count:]
+        grown = last.speaker == before.speaker and last.text.startswith(f"{before.text} ")
+        if grown and old[:-1] == new[:-1]:
+            return [replace(last, text=last.text[len(before.text) + 1 :]), *cue[count:]]
+    return cue
+
+
 def _with_prefixes(cues: list[list[Turn]]) -> list[list[Turn]]:
     """Take `Name:` as a speaker only where the file does that, since speech has colons too."""
-    cues = [cue for cue in cues if any(line.text for line in cue)]
-    openers = [match[1] for cue in cues if (match := _PREFIX.fullmatch(cue[0].text))]
-    counts = Counter(m[1] for cue in cues for line in cue if (m := _PREFIX.fullmatch(line.text)))
-    everywhere = len(openers) == len(cues) > 1
-    mostly = len(openers) * 2 >= len(cues)
-    names = {
-        name
-        for name, count in counts.items()
-        if (everywhere and name in openers)
-        or (_is_like_a_name(name) and (mostly or count > 1 or name.isupper()))
-    }
+    names = _names(cues)
     for cue in cues:
         speaker = None
         for number, line in enumerate(cue):
@@ -128,6 +146,35 @@ def _with_prefixes(cues: list[list[Turn]]) -> list[list[Turn]]:
     return cues
 
 
-def _is_like_a_name(name: str) -> bool:
-    words = name.split()
-    return len(words) <= 5 and not words[0][0].islower() and not words[-1][0].islower()
+def _names(cues: list[list[Turn]]) -> set[str]:
+    openers = [match for cue in cues if (match := _prefix(cue[0]))]
+    names = {match[1] for match in openers if len(openers) == len(cues) > 1}
+    counts = Counter(match[1] for cue in cues for line in cue if (match := _prefix(line)))
+    mostly = len(openers) * 2 >= len(cues)
+    for name, count in counts.items():
+        words = name.split()
+        capitalised = len(words) <= 5 and not words[0][0].islower() and not words[-1][0].islower()
+        if capitalised and (mostly or count > 1 or name.isupper()):
+            names.add(name)
+    # People type their own names into a meeting, in any case. A clause is told from one by its
+    # words, and by the small letter after its colon.
+    capitals = any(match[2][:1].isupper() for match in openers)
+    named = len(openers) > 1 and (mostly or bool(names))
+    for match in openers:
+        name, recurs = match[1], counts[match[1]] > 1
+        begins = not capitals or not match[2][:1].islower()
+        if (
+            named
+            and (recurs or begins)
+            and name.count(" ") < 6
+            and not _CLAUSE.search(name.lower())
+        ):
+            names.add(name)
+    return names
+
+
+def _prefix(line: Turn) -> re.Match[str] | None:
+    match = _PREFIX.fullmatch(line.text)
+    return (
+        match if match and (_PHONE.fullmatch(match[1]) or re.search(r"[^\W\d]", match[1])) else None
+    )

@@ -5,6 +5,7 @@ import json
 import os
 import tracemalloc
 import zipfile
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -116,6 +117,27 @@ def test_limits_of_size_and_nesting_are_refused_by_name(shelf, monkeypatch):
     assert "nested too deeply" in shelf.add("[" * 200_000).skipped[0].reason
     monkeypatch.setattr(values, "MAX_CHARS", 2**20)
     assert "is over 1 MB" in shelf.add([chatgpt("a", "x" * 2**22)]).skipped[0].reason
+
+
+def test_a_record_of_countless_parts_is_refused_before_it_is_built(shelf):
+    (path := shelf.folder / "big.json").write_text('{"messages": [' + "{}," * 2_000_000 + "{}]}")
+    shelf.add(chat("Loads the modules"))
+    tracemalloc.start()
+    try:
+        assert "too many parts" in shelf.add_path(path).skipped[0].reason
+        assert tracemalloc.get_traced_memory()[1] < 60 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@given(st.lists(JSON, max_size=5), st.integers(1, 9), st.sampled_from(["", '{"torn": "a\n']))
+def test_json_that_is_measured_first_reads_the_same(items, size, torn):
+    records = [{'"]\\': item} for item in items]
+    whole = "{}\n" + torn + jsonl(records)
+    blocks = (whole[start : start + size] for start in range(0, len(whole), size))
+    with mock.patch.object(values, "_SMALL_CHARS", 2):
+        found = [value.data for value in values.values(blocks) if isinstance(value, values.Value)]
+    assert found == [{}, *records]
 
 
 def test_memory_does_not_grow_with_the_export(shelf):

@@ -275,3 +275,175 @@ def test_what_cannot_be_read_is_named_and_nothing_is_stored(shelf, content, reas
     assert (report.ok, report.rejected, shelf.paths()) == (False, 1, [])
     assert report.skipped[0].file == "odd.json"
     assert reason in report.skipped[0].reason
+
+
+def webui(**reply):
+    asked = {"role": "user", "content": "When?"}
+    return {"chat": {"messages": [asked, {"role": "assistant", **reply}]}}
+
+
+@pytest.mark.parametrize("content", ["", '<details type="reasoning">Hmm.</details>', "At dawn."])
+def test_open_webui_replies_may_be_items_under_output(shelf, content):
+    output = [
+        {"type": "reasoning", "content": [{"type": "output_text", "text": "Hmm."}]},
+        {"type": "function_call_output", "output": [{"type": "input_text", "text": "05:10"}]},
+        {"type": "message", "content": [{"type": "output_text", "text": "At dawn."}]},
+    ]
+    report = shelf.add(webui(content=content, output=output))
+    assert (shelf.said(), report.rejected) == (["When?", "At dawn."], 0)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words", "reported"),
+    [
+        (["product_entity", '["turn0product1","Alto Pan"]'], "Alto Pan", 0),
+        (["entity", r'["film", "The \"Long\" Caf\u00e9", "1990"]'], 'The "Long" Café', 0),
+        (["url", "Pan Shop", "https://example.org"], "Pan Shop", 0),
+        (["url", "https://example.org"], "https://example.org", 0),
+        (["video", "Frying well", "turn0search3"], "Frying well", 0),
+        (["products", '{"selections":[["turn0product1","A"],["turn0product2","B"]]}'], "A, B", 0),
+        (["filecite", "turn0file0", "L1-L4"], "", 0),
+        (["genui", '{"chart": {"title": "Pans"}}'], "", 1),
+    ],
+)
+def test_chatgpt_marks_give_their_words(shelf, fields, words, reported):
+    mark = "\ue202".join(fields)
+    report = shelf.add([chatgpt("a", "Which?", f"Try \ue200{mark}\ue201.")])
+    assert (shelf.said()[1], report.rejected) == (f"Try {words}.", reported)
+
+
+def test_a_message_missing_from_the_tree_costs_only_itself(shelf):
+    export = chatgpt("a", "One.", "Two.", "Three.", "Four.")
+    del export["mapping"]["a-1"]
+    shelf.add([export])
+    assert shelf.said() == ["One.", "Three.", "Four."]
+
+
+def deepseek(*nodes):
+    mapping = {"root": {"parent": None, "message": None}}
+    for number, (parent, fragments) in enumerate(nodes, 1):
+        parts = [{"type": kind, "content": text} for kind, text in fragments.items()]
+        message = {"inserted_at": f"2026-04-02T10:00:0{number}+08:00", "fragments": parts}
+        mapping[str(number)] = {"parent": parent, "message": message}
+    return [{"id": "d", "inserted_at": "2026-04-02T10:00:00+08:00", "mapping": mapping}]
+
+
+def test_deepseek_gives_the_latest_branch_without_reasoning_or_citations(shelf):
+    reply = {"THINK": "Hmm.", "TOOL_SEARCH": "tides", "RESPONSE": "At six[citation:2]."}
+    report = shelf.add(
+        deepseek(("root", {"REQUEST": "High tide?"}), ("1", {"RESPONSE": "No."}), ("1", reply))
+    )
+    assert (report.formats, report.rejected) == ({"deepseek": 1}, 0)
+    assert shelf.said("role", "text", "at") == [
+        ("user", "High tide?", "2026-04-02T10:00:01.000+08:00"),
+        ("assistant", "At six.", "2026-04-02T10:00:03.000+08:00"),
+    ]
+
+
+POEM = {"type": "poem", "lines": "Roses are red."}
+ASKED = {"role": "user", "content": "When?"}
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ([ASKED, {"role": "assistant", "content": [POEM]}], 'type "poem"'),
+        ([ASKED, {"role": "assistant", "answer": "At dawn."}], 'under "answer"'),
+        ([ASKED, {"role": "assistant", "parts": [{"said": "At dawn."}]}], 'under "said"'),
+        ([ASKED, {"type": "transcript", "text": "At dawn."}], 'no "role"'),
+        ({"messages": [ASKED, {"content": "At dawn."}]}, "without a role"),
+        (webui(content="", reply={"body": "At dawn."}), 'under "reply"'),
+        (webui(content="", output=[POEM]), 'type "poem"'),
+        (deepseek(("root", {"REQUEST": "When?"}), ("1", {"POEM": "Roses."})), 'type "poem"'),
+        (
+            {
+                "mapping": {
+                    "a": node(None, "user", "When?"),
+                    "b": node("a", "bot", "Hi", kind="ode"),
+                }
+            },
+            'type "ode"',
+        ),
+        (
+            {"chat_messages": [{"sender": "human", "text": "When?", "content": [POEM]}]},
+            'type "poem"',
+        ),
+        ({"text": "When? At dawn.", "segments": [{"start": 0, "text": "When?"}]}, "no segment"),
+    ],
+)
+def test_what_is_not_understood_is_reported_and_the_rest_is_kept(shelf, content, named):
+    report = shelf.add(content)
+    assert (shelf.said(), report.rejected) == (["When?"], 1)
+    assert named in report.skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    "cues",
+    [
+        [" \nwe sow", "we sow\n ", "we sow\nthe beans", "the beans\n ", "the beans\nin May"],
+        ["we sow", "we sow\nthe beans", "we sow\nthe beans\nin", "the beans\nin\nMay"],
+        ["we", "we sow", "we sow\nthe", "we sow\nthe beans", "the beans\nin May"],
+        ["we sow\nthe beans", "the beans\nin May"],
+    ],
+)
+def test_rolling_captions_give_each_line_once(shelf, cues):
+    shelf.add(vtt(*cues))
+    assert shelf.said() == ["we sow the beans in May"]
+
+
+@pytest.mark.parametrize(
+    "cues", [["No.", "No.", "No."], ["I", "I think so."], ["Go\nhome", "home", "Now.", "Ok."]]
+)
+def test_what_is_said_twice_stays_twice(shelf, cues):
+    shelf.add(vtt(*cues))
+    assert shelf.said() == [" ".join(" ".join(cues).split())]
+
+
+@pytest.mark.parametrize(
+    ("cue", "speaker"),
+    [
+        ("ravi's iPad: Yes.", "ravi's iPad"),
+        ("Ravi's laptop: Yes.", "Ravi's laptop"),
+        ("jan de wit: Yes.", "jan de wit"),
+        ("+44 7700 900123: Yes.", "+44 7700 900123"),
+        ("3rd floor: Yes.", "3rd floor"),
+        ("and the point is: Friday.", None),
+        ("two options: tea or milk.", None),
+        ("1984: A year.", None),
+    ],
+)
+def test_a_meeting_name_may_be_typed_any_way_even_if_some_cues_have_none(shelf, cue, speaker):
+    shelf.add(vtt("Mira Sen: Ready?", cue, "Ana Roy: Go.", "Sorry, muted.", "Mira Sen: Good."))
+    assert shelf.said("speaker", "text")[1] == (speaker, "Yes." if speaker else cue)
+
+
+SEGMENTS = [
+    {"id": 0, "start": 1.5, "end": 3.0, "text": " Ring the plumber.", "tokens": [1, 2]},
+    {"id": 1, "start": 3.0, "end": 4.0, "text": " Today."},
+]
+WHOLE = " Ring the plumber. Today."
+PIECES = [" Ring", " the", " plum", "ber.", " [BLANK_AUDIO]", " Today."]
+
+
+@pytest.mark.parametrize(
+    ("content", "second"),
+    [
+        ({"text": WHOLE, "segments": SEGMENTS, "language": "en"}, "01.5"),
+        (SEGMENTS, "01.5"),
+        (jsonl(SEGMENTS), "01.5"),
+        ({"task": "transcribe", "duration": 4, "text": WHOLE, "words": [{"word": "Ring"}]}, "00.0"),
+        ({"text": WHOLE, "chunks": [{"timestamp": [1.5, None], "text": WHOLE}]}, "01.5"),
+        ({"transcription": [{"offsets": {"from": 1500}, "text": text} for text in PIECES]}, "01.5"),
+        ({"transcription": [{"timestamps": {"from": "00:00:01,500"}, "text": WHOLE}]}, "01.5"),
+    ],
+)
+def test_whisper_is_read_once_in_each_of_its_shapes(shelf, content, second):
+    report = shelf.add(content, "memo 2026-03-04.json")
+    assert (report.formats, report.rejected) == ({"whisper": 1}, 0)
+    assert shelf.said("text", "at") == [(WHOLE.strip(), f"2026-03-04T12:00:{second}00+00:00")]
+
+
+def test_whisper_speakers_can_be_me(shelf):
+    segments = [segment | {"speaker": segment["id"]} for segment in SEGMENTS]
+    shelf.add({"segments": segments}, me="0")
+    assert shelf.said("role", "speaker") == [("user", "Speaker 0"), ("other", "Speaker 1")]
