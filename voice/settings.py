@@ -1,12 +1,13 @@
 """The call's settings, on top of the engine's."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from context_engine.environment import AnyCase, Count, Folder
-from context_engine.settings import EngineSettings, Key
+from context_engine.providers import Registry
+from context_engine.settings import EngineSettings, Key, WebUrl
 
 COMPACT_INSTRUCTIONS = (
     "Summarise the conversation so far, so that it can go on without the earlier turns. Keep the "
@@ -15,21 +16,45 @@ COMPACT_INSTRUCTIONS = (
 )
 PERSONA = "You are warm, direct and brief."
 
+STT = Registry(
+    "stt",
+    {
+        "local": "voice.speech.providers.local:LocalRecogniser",
+        "deepgram": "voice.speech.providers.deepgram:DeepgramRecogniser",
+        "openai": "voice.speech.providers.openai:OpenAIRecogniser",
+    },
+    other="voice.speech.providers.function:FunctionRecogniser",
+)
+TTS = Registry(
+    "tts",
+    {
+        "local": "voice.speech.providers.local:LocalVoice",
+        "deepgram": "voice.speech.providers.deepgram:DeepgramVoice",
+        "openai": "voice.speech.providers.openai:OpenAIVoice",
+        "off": "voice.speech.providers.base:NoVoice",
+    },
+    other="voice.speech.providers.function:FunctionVoice",
+)
+
 
 class Settings(EngineSettings):
     """Every setting of the `annie` command."""
 
+    registries: ClassVar[tuple[Registry, ...]] = (*EngineSettings.registries, STT, TTS)
+
     persona: str = Field(PERSONA, max_length=8000)
     greeting: str | None = Field(None, max_length=500)
+    skills: bool = True
 
     deepgram_api_key: Key | None = Field(None, alias="DEEPGRAM_API_KEY")
     deepgram_url: str = "wss://api.deepgram.com"
     deepgram_training: bool = False
-    stt: Annotated[Literal["deepgram", "local"], AnyCase] | None = None
-    tts: Annotated[Literal["deepgram", "local", "off"], AnyCase] | None = None
-    stt_url: str | None = None
-    tts_url: str | None = None
+    stt: Annotated[str, AfterValidator(STT.named)] | None = None
+    tts: Annotated[str, AfterValidator(TTS.named)] | None = None
+    stt_url: WebUrl | None = None
+    tts_url: WebUrl | None = None
     stt_model: str | None = None
+    tts_model: str | None = None
     voice: str | None = None
     pause_seconds: float | None = Field(None, ge=0.2, le=30)
     loudspeaker: bool = False
@@ -68,50 +93,21 @@ class Settings(EngineSettings):
         return parts._replace(scheme=parts.scheme.replace("http", "ws")).geturl().rstrip("/")
 
     @model_validator(mode="after")
-    def _speech_agrees(self) -> Self:
-        cloud = {"ANNIE_STT": self.stt == "deepgram", "ANNIE_TTS": self.tts == "deepgram"}
+    def _relays_agree(self) -> Self:
         if self.local_only:
-            relays = {"ANNIE_STUN_URL": bool(self.stun_url), "ANNIE_TURN_URL": bool(self.turn_url)}
-            self._refuse_remote(**cloud, **relays)
+            self._refuse_remote(
+                ANNIE_STUN_URL=bool(self.stun_url), ANNIE_TURN_URL=bool(self.turn_url)
+            )
         if self.turn_url and not (self.turn_username and self.turn_password):
             raise ValueError("ANNIE_TURN_URL needs ANNIE_TURN_USERNAME and ANNIE_TURN_PASSWORD.")
-        for name, chosen in cloud.items():
-            if chosen and not self.deepgram_api_key:
-                raise ValueError(f"{name}=deepgram needs DEEPGRAM_API_KEY.")
         return self
 
     @property
-    def hearing(self) -> Literal["deepgram", "local"]:
-        """The speech recognition in effect."""
-        return self.stt or self._default_speech
+    def hearing(self) -> str:
+        """The name of the speech recognition in effect."""
+        return self.chosen(STT)
 
     @property
-    def speaking(self) -> Literal["deepgram", "local", "off"]:
-        """The voice in effect."""
-        return self.tts or self._default_speech
-
-    @property
-    def _default_speech(self) -> Literal["deepgram", "local"]:
-        by_key = self.deepgram_api_key and "deepgram" not in self.kept_local
-        return "deepgram" if by_key else "local"
-
-    @property
-    def vendors(self) -> set[str]:
-        """The cloud services that calls use."""
-        deepgram = "deepgram" in (self.hearing, self.speaking)
-        used = {"anthropic": self.backend == "claude", "deepgram": deepgram}
-        return {vendor for vendor in used if used[vendor]}
-
-    def idle_keys(self) -> list[str]:
-        """A line for each key that is set, but that the home or `local_only` leaves unused."""
-        keys = [
-            ("ANTHROPIC_API_KEY", "anthropic", self.llm_backend, "LLM_BACKEND=claude"),
-            ("DEEPGRAM_API_KEY", "deepgram", self.stt, "ANNIE_STT=deepgram and ANNIE_TTS=deepgram"),
-        ]
-        return [
-            f"{name} is set but unused: ANNIE_LOCAL_ONLY is on."
-            if self.local_only
-            else f"{name} is set but unused: this home has run locally. To use it, set {switch}."
-            for name, vendor, chosen, switch in keys
-            if getattr(self, name.lower()) and vendor not in self.vendors and not chosen
-        ]
+    def speaking(self) -> str:
+        """The name of the voice in effect."""
+        return self.chosen(TTS)

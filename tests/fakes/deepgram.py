@@ -1,6 +1,6 @@
 """A strict stand-in for Deepgram's two WebSocket APIs, on loopback, in a thread of its own.
 
-Live transcription answers each Finalize that follows sound with the next scripted transcript.
+Live transcription answers each Finalize after enough sound with the next scripted transcript.
 Aura answers each Flush with a tone as long as the text would take to say. Whatever the real
 service would refuse is refused in the same way, and noted in `violations`.
 """
@@ -8,6 +8,7 @@ service would refuse is refused in the same way, and noted in `violations`.
 import asyncio
 import json
 import math
+import re
 import struct
 import threading
 import time
@@ -20,6 +21,8 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 RATES = {"8000", "16000", "24000", "32000", "48000"}
+NUMERALS = "bg da de en es fr he it ja ko ms multi nl no pl pt ro ru sv zh-HK"
+DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
 @dataclass
@@ -33,6 +36,11 @@ class Connection:
     messages: list[str] = field(default_factory=list)  # the type of each text frame received
     closed: bool = False
     stalled: bool = False
+
+    @property
+    def kept(self):
+        """Whether what it carries would be kept for training."""
+        return self.query.get("mip_opt_out") != ["true"]
 
     @property
     def bytes_a_second(self):
@@ -55,8 +63,11 @@ class FakeDeepgram:
         self.chars_a_second = 15
         self.voice = None  # or a function from a text to its audio, in place of a tone
         self.refusals = deque()  # HTTP statuses for the next handshakes
-        self.listen_faults = deque()  # for the next Finalize: "drop", "stall" or "unmarked"
-        self.speak_faults = deque()  # for the next Flush: "drop" or "stall", halfway through
+        self.listen_faults = deque()  # for the next Finalize: "drop", "stall", "unmarked", "error"
+        self.short_by = 0  # seconds by which a result's duration falls short of its audio
+        self.least_seconds = 0.25  # a Finalize after less new audio than this gets no answer
+        self.pace = None  # or how much faster than speech audio is taken in: 1.25 at Deepgram
+        self.speak_faults = deque()  # for the next Flush: "warn"; or "drop" or "stall", halfway
         self.minute = 60  # seconds; every limit in time scales with it
         self.handshakes = 0
         self.connections = []
@@ -176,6 +187,7 @@ class FakeDeepgram:
     async def _transcribe(self, connection, sending):
         socket, audio, rate = connection.socket, connection.audio, connection.bytes_a_second
         final = shown = 0
+        opened_at = taken_in_at = time.monotonic()
 
         async def send(frame, delay, earlier):
             await asyncio.gather(*earlier, asyncio.sleep(delay))
@@ -183,15 +195,22 @@ class FakeDeepgram:
 
         def result(text, delay=0, **flags):
             """Results keep their order, and the delay of one does not add to the next."""
-            frame = _result(text, final / rate, (len(audio) - final) / rate, **flags)
+            delay += max(0, taken_in_at - time.monotonic())
+            duration = (len(audio) - final) / rate - self.short_by
+            frame = _result(text, final / rate, duration, **flags)
             sending.append(asyncio.create_task(send(frame, delay, sending[-1:])))
 
         while True:
             message = await self._receive(connection, self.minute / 6, "NET-0001")
+            if not audio and time.monotonic() - opened_at > self.minute / 6:
+                return await socket.close(1011, "NET-0001")  # KeepAlive alone may not do at first
             if isinstance(message, bytes):
                 if not message:
                     raise _Violation(1008, "DATA-0000")
                 audio += message
+                if self.pace:
+                    seconds = len(message) / rate / self.pace
+                    taken_in_at = max(taken_in_at, time.monotonic()) + seconds
                 if len(audio) - shown >= rate and connection.query.get("interim_results") == [
                     "true"
                 ]:
@@ -203,15 +222,19 @@ class FakeDeepgram:
                 fault = self.listen_faults.popleft() if self.listen_faults and not closing else None
                 if fault in ("drop", "stall"):
                     await self._fail(connection, fault)
-                if len(audio) > final:
-                    text = self._transcript(bytes(audio[final:]))
+                if fault == "error":
+                    error = {"variant": "SchemaError", "code": "DATA-0002", "description": "Secret"}
+                    await socket.send(json.dumps({"type": "Error", **error}))
+                    await self._fail(connection, "stall")
+                if len(audio) - final > (0 if closing else self.least_seconds * rate):
+                    text = self._transcript(bytes(audio[final:]), connection.query)
                     marked = not (fault or closing)
                     result(text, self.transcript_delay, is_final=True, from_finalize=marked)
                     final = shown = len(audio)
                 if closing:
                     await asyncio.gather(*sending)
                     await socket.send(json.dumps({"type": "Metadata", "duration": final / rate}))
-                    return
+                    return None
             elif message["type"] != "KeepAlive":
                 raise _Violation(1008, "DATA-0000")
 
@@ -220,13 +243,16 @@ class FakeDeepgram:
             return self.preview(audio)
         return self.transcripts[0].partition(" ")[0] if self.transcripts and any(audio) else ""
 
-    def _transcript(self, audio):
+    def _transcript(self, audio, query):
         if not any(audio):
             return ""
         self.heard.append(audio)
         if self.recognise:
             return self.recognise(audio)
-        return self.transcripts.popleft() if self.transcripts else ""
+        text = self.transcripts.popleft() if self.transcripts else ""
+        if query.get("numerals") == ["true"]:
+            return text
+        return re.sub(r"\d+", lambda run: " ".join(DIGITS[int(digit)] for digit in run[0]), text)
 
     async def _speak(self, connection):
         socket, expires = connection.socket, time.monotonic() + 60 * self.minute
@@ -276,6 +302,9 @@ class FakeDeepgram:
         tone = [int(6000 * math.sin(2 * math.pi * 22 * n / samples)) for n in range(samples)]
         tenths = math.ceil(10 * len(text.strip()) / self.chars_a_second)
         with suppress(ConnectionClosed):
+            if fault == "warn":
+                warning = {"type": "Warning", "code": "TEXT-0001", "description": "Secret"}
+                await connection.socket.send(json.dumps(warning))
             if self.voice:
                 tenths = 0
                 await connection.socket.send(self.voice(text))
@@ -309,6 +338,10 @@ def _query_problem(path, query):
         return "No such model"
     if query.get("encoding") != ["linear16"] or query.get("sample_rate", [""])[0] not in RATES:
         return "Raw audio needs an encoding and a sample rate"
+    language = query.get("language", ["en"])[0]
+    numerals = {language, language.partition("-")[0]} & set(NUMERALS.split())
+    if query.get("numerals") == ["true"] and not numerals:
+        return "No numerals in this language"
     if keyterms and not model.startswith("nova-3"):
         return "Keyterms need Nova-3"
     if sum(math.ceil(len(term.encode()) / 3) for term in keyterms) > 500:

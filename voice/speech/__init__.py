@@ -1,1 +1,1 @@
-"""Hearing, turn-taking and the voice, on this machine or through Deepgram."""
+"""Hearing, turn-taking and the voice, on any provider."""

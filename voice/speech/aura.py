@@ -12,9 +12,8 @@ from pipecat.frames.frames import Frame, InterruptionFrame, StartFrame
 from pipecat.processors.frame_processor import FrameDirection
 
 from context_engine.errors import SettingError
-from voice.settings import Settings
 from voice.speech import link
-from voice.speech.speaking import Speaking
+from voice.speech.speaking import ENOUGH_LEAD_SECONDS, Speaking
 
 # A second over the minute, since Deepgram counts from when a frame arrives.
 WINDOW_SECONDS = 61.0
@@ -22,15 +21,14 @@ MAX_FLUSHES = 20
 MAX_CHARS = 2400
 # With this few flushes left, each reply makes do with one.
 _SPARE_FLUSHES = 6
-_ENOUGH_LEAD_SECONDS = 1.5
 
 
 class AuraSpeaking(Speaking):
     """Flushes each piece by itself, since only that tells which audio belongs to which words."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, line: link.Link) -> None:
         super().__init__()
-        self._link = link.Link(settings, "speak")
+        self._link = line
         self._sent: deque[tuple[float, int]] = deque()
         self._unfinished: Any = None  # a socket that is still sending an interrupted piece
         self._clearing: Any = None  # one that has been told to stop, and has yet to confirm
@@ -51,15 +49,15 @@ class AuraSpeaking(Speaking):
 
     def gathers(self) -> bool:
         scarce = len(self._recent()) >= MAX_FLUSHES - _SPARE_FLUSHES
-        return scarce or self.lead_seconds > _ENOUGH_LEAD_SECONDS
+        return scarce or self.lead_seconds > ENOUGH_LEAD_SECONDS
 
     async def synthesize(self, text: str) -> AsyncGenerator[bytes]:
         passed_on = 0
         async for _ in self._link.attempts():
             try:
-                socket = await self._request(text)
+                await self._request(text)
                 received = 0
-                while link.kind(message := await _receive(socket)) != "Flushed":
+                while link.kind(message := await self._receive()) != "Flushed":
                     if isinstance(message, bytes):
                         # After a break the piece comes again, and goes on from the same place.
                         new = message[max(0, passed_on - received) :]
@@ -73,7 +71,7 @@ class AuraSpeaking(Speaking):
             except link.BROKEN as error:
                 await self._link.broke(error)
 
-    async def _request(self, text: str) -> Any:
+    async def _request(self, text: str) -> None:
         await self._clear()
         while (recent := self._recent()) and (
             len(recent) >= MAX_FLUSHES or sum(recent) + len(text) > MAX_CHARS
@@ -81,14 +79,13 @@ class AuraSpeaking(Speaking):
             await asyncio.sleep(self._sent[0][0] + WINDOW_SECONDS - time.monotonic())
         socket = await self._link.open()
         while self._clearing is socket:
-            if link.kind(await _receive(socket)) == "Cleared":
+            if link.kind(await self._receive()) == "Cleared":
                 self._clearing = None
         self._unfinished = socket
         self._sent.append((time.monotonic(), len(text)))
         async with asyncio.timeout(link.STALL_SECONDS):
             await socket.send_text(SpeakV1Text(type="Speak", text=text))
             await socket.send_flush()
-        return socket
 
     def _recent(self) -> list[int]:
         """The length of each piece sent in the last minute."""
@@ -110,7 +107,6 @@ class AuraSpeaking(Speaking):
         with suppress(SettingError, *link.BROKEN):
             await self._link.open()
 
-
-async def _receive(socket: Any) -> Any:
-    async with asyncio.timeout(link.STALL_SECONDS):
-        return await socket.recv()
+    async def _receive(self) -> Any:
+        async with asyncio.timeout(link.STALL_SECONDS):
+            return await self._link.receive()

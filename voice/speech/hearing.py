@@ -1,4 +1,4 @@
-"""What both recognisers share: finding speech in the audio, and transcribing it in order."""
+"""What all recognisers share: finding speech in the audio, and transcribing it in order."""
 
 import asyncio
 import copy
@@ -7,7 +7,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,16 +107,17 @@ class SharedSilero(SileroVADAnalyzer):
 
     def voice_confidence(self, buffer: bytes) -> float:
         # The network is a call's largest cost, and sound this faint is ignored whatever it says.
-        if self._vad_state == VADState.QUIET and _loudness(buffer) < _MIN_AMPLITUDE / 4:
+        if self._vad_state == VADState.QUIET and loudness(buffer) < _MIN_AMPLITUDE / 4:
             return 0.0
         return super().voice_confidence(buffer)
 
     def _get_smoothed_volume(self, audio: bytes) -> float:
         # Pipecat's meter takes so long to rise that it misses a lone "No" and delays barge-in.
-        return _loudness(audio)
+        return loudness(audio)
 
 
-def _loudness(audio: bytes | bytearray) -> float:
+def loudness(audio: bytes | bytearray) -> float:
+    """The root mean square, where full scale is 1."""
     samples = np.frombuffer(audio, np.int16).astype(np.float64)
     count = len(samples) or 1
     variance = np.square(samples).sum() / count - (samples.sum() / count) ** 2
@@ -152,7 +153,7 @@ class Utterance:
 
     def end(self) -> bytes:
         """Returns the faint tail that is left unheard, which may be a soft word of the next one."""
-        if _loudness(self.audio[self._lull_at :]) > _FAINT * _loudness(self.audio):
+        if loudness(self.audio[self._lull_at :]) > _FAINT * loudness(self.audio):
             self._lull_at = None
         self._ended = True
         self._changed.set()
@@ -160,6 +161,13 @@ class Utterance:
             return b""
         tail, self.audio = self.audio[self._read :], self.audio[: self._read]
         return bytes(tail)
+
+    async def whole(self) -> bytes:
+        """All the audio, once the utterance has ended, with the quiet that ended it."""
+        while not self._ended:
+            self._changed.clear()
+            await self._changed.wait()
+        return bytes(self.audio)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """The audio from its start, at most a second at a time. An empty chunk marks a lull.
@@ -214,6 +222,10 @@ class Hearing(FrameProcessor, ABC):
     async def idle(self, more: asyncio.Event) -> None:
         """Pass the time until `more` is set, or raise `AnnieError`."""
         await more.wait()
+
+    def lead_in(self, audio: bytes) -> bytes:
+        """What to hear of the last second before speech was detected."""
+        return audio
 
     async def speech_resumed(self) -> bool:
         """Whether another utterance follows the one in hand. It waits while that is in doubt."""
@@ -291,7 +303,7 @@ class Hearing(FrameProcessor, ABC):
 
     async def _speech_started(self, _: VADController) -> None:
         audio, self._pre_roll = self._pre_roll, b""
-        await self._begin(audio)
+        await self._begin(self.lead_in(audio))
         await self.broadcast_frame(
             VADUserStartedSpeakingFrame, start_secs=self._silero.params.start_secs
         )
@@ -344,3 +356,28 @@ class Hearing(FrameProcessor, ABC):
                 await self.push_frame(HeardFrame(text, "", time_now_iso8601(), finalized=True))
         except Exception as error:
             await report(self, error)
+
+
+class BatchHearing(Hearing):
+    """For a recogniser that takes each utterance whole, as 16-bit mono audio at `INPUT_RATE`."""
+
+    def __init__(
+        self,
+        recognise: Callable[[bytes], Awaitable[str]],
+        detector: SharedSilero,
+        *,
+        loudspeaker: bool,
+        close: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        super().__init__(detector, loudspeaker=loudspeaker)
+        self._recognise, self._close = recognise, close
+
+    async def transcribe(self, utterance: Utterance) -> str:
+        audio = await utterance.whole()
+        self.seconds += len(audio) / BYTES_A_SECOND
+        return await self._recognise(audio)
+
+    async def cleanup(self) -> None:
+        await super().cleanup()
+        if self._close:
+            await self._close()

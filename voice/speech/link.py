@@ -1,47 +1,44 @@
 """A Deepgram WebSocket that reopens within bounds. Needs no Pipecat."""
 
 import asyncio
-import functools
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal
+from urllib.parse import urlencode
 
-from deepgram import AsyncDeepgramClient, DeepgramClientEnvironment
-from deepgram.core.api_error import ApiError
-from websockets.exceptions import WebSocketException
+from deepgram.listen.v1.socket_client import AsyncV1SocketClient as Listener
+from deepgram.speak.v1.socket_client import AsyncV1SocketClient as Speaker
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from context_engine.errors import AnnieError, SettingError
+from context_engine.settings import is_local
 from voice.settings import Settings
-from voice.speech.models import INPUT_RATE, OUTPUT_RATE, stt_name, voice_name
+from voice.speech.models import INPUT_RATE, system_roots
 
 log = logging.getLogger(__name__)
+# The library's debug lines hold the key, and what is said.
+_wire_log = logging.getLogger(f"{__name__}.wire")
+_wire_log.setLevel(logging.WARNING)
 
 # What a new socket may cure. A timeout is an OSError, and a garbled frame a ValueError.
-BROKEN = (ApiError, WebSocketException, OSError, EOFError, ValueError)
+BROKEN = (WebSocketException, OSError, EOFError, ValueError)
 
 STALL_SECONDS = 4.0
 RETRY_SECONDS = (0.0, 0.5, 1.0, 2.0, 4.0)
 _GIVE_UP_SECONDS = 12
 # Aura closes a socket after an hour.
 MAX_AGE_SECONDS = 50.0 * 60
-_MAX_KEYTERMS = 50
-_MAX_KEYTERM_TOKENS = 500
+# Deepgram may close a socket that has sent no audio in its first ten seconds.
+_OPENING_SILENCE = bytes(2 * INPUT_RATE // 50)
+# It takes audio at most this much faster than it was spoken.
+_PACE = 1.25
 
 
-def fit_keyterms(terms: Iterable[str]) -> list[str]:
-    """The first distinct terms that keep within Deepgram's limit, at two bytes a token."""
-    kept: dict[str, str] = {}
-    tokens = 0
-    for term in (" ".join(term.split()) for term in terms):
-        if not term or not term.isprintable() or len(term) > 60 or term.casefold() in kept:
-            continue
-        tokens += len(term.encode()) // 2 + 1
-        if tokens > _MAX_KEYTERM_TOKENS or len(kept) == _MAX_KEYTERMS:
-            break
-        kept[term.casefold()] = term
-    return list(kept.values())
+class _ErrorMessageError(WebSocketException):
+    """Deepgram sent an Error message, with this code."""
 
 
 def kind(message: object) -> str:
@@ -50,20 +47,33 @@ def kind(message: object) -> str:
 
 
 class Link:
-    """One direction of one call. It only ever connects to ANNIE_DEEPGRAM_URL."""
+    """One direction of one call. It only ever connects to ANNIE_DEEPGRAM_URL.
+
+    The SDK writes and reads the messages. Its own connection knows no proxy, nor the system's
+    root certificates.
+    """
 
     def __init__(
-        self, settings: Settings, api: Literal["listen", "speak"], keyterms: Iterable[str] = ()
+        self, settings: Settings, api: Literal["listen", "speak"], query: Mapping[str, object]
     ) -> None:
         self.socket: Any = None
+        self.sent_seconds = 0.0  # of audio, on this socket: the clock of its results
+        self._taken_in_at = 0.0
         self._settings = settings
         self._api = api
-        self._keyterms = fit_keyterms(keyterms) if stt_name(settings).startswith("nova-3") else []
-        self._stack = AsyncExitStack()
+        opt_out = "false" if settings.deepgram_training else "true"
+        self._query = {**query, "encoding": "linear16", "mip_opt_out": opt_out}
+        self._tls = system_roots() if settings.deepgram_url.startswith("wss") else None
+        self._connection: Any = None
         self._lock = asyncio.Lock()
         self._opened_at = 0.0
         self._refusal = ""
         self._cause = ""
+
+    @property
+    def backlog_seconds(self) -> float:
+        """How long Deepgram may still need to take in the audio that was sent."""
+        return max(0.0, self._taken_in_at - time.monotonic())
 
     async def attempts(self) -> AsyncIterator[None]:
         """Yield before each try, with growing waits, then raise `AnnieError`.
@@ -77,14 +87,16 @@ class Link:
                 break
             await asyncio.sleep(wait)
             yield
-        raise self.failure()
+        raise self._failure()
 
-    def failure(self) -> AnnieError:
-        """The last fault, for the user."""
-        return AnnieError(
-            f"Deepgram is not answering at {self._settings.deepgram_url} ({self._cause}). "
-            "Check the network and ANNIE_DEEPGRAM_URL, or set ANNIE_STT=local and ANNIE_TTS=local."
-        )
+    async def shake_hands(self) -> None:
+        """Open and close, or raise `AnnieError`."""
+        try:
+            await self.open()
+        except BROKEN as error:
+            await self.broke(error)
+            raise self._failure() from None
+        await self.close()
 
     async def open(self) -> Any:
         """The SDK's socket. Raises `SettingError` once Deepgram has refused for good."""
@@ -94,31 +106,49 @@ class Link:
                 await self.close()
             if not self.socket and not self._refusal:
                 try:
-                    async with asyncio.timeout(STALL_SECONDS):
-                        self.socket = await self._stack.enter_async_context(self._connect())
-                    self._opened_at = time.time()
-                except ApiError as error:
-                    self._refusal = self._explain(error.status_code or 0)
+                    await self._connect()
+                except ImportError:
+                    self._refusal = "A SOCKS proxy is set. For Deepgram, install python-socks."
+                except InvalidStatus as error:
+                    self._refusal = self._explain(error.response.status_code)
                     if not self._refusal:
                         raise
-            # Raised out here so that the SDK's error, which holds the key, is not chained to it.
             if self._refusal:
                 raise SettingError(self._refusal)
             return self.socket
 
+    async def send_audio(self, audio: bytes) -> None:
+        seconds = len(audio) / (2 * INPUT_RATE)
+        self.sent_seconds += seconds
+        self._taken_in_at = time.monotonic() + self.backlog_seconds + seconds / _PACE
+        await self.socket.send_media(audio)
+
+    async def receive(self) -> Any:
+        """The next message. Of a fault only the code is kept, since the rest may quote speech."""
+        message = await self.socket.recv()
+        if kind(message) in ("Error", "Warning"):
+            code = getattr(message, "code", None) or getattr(message, "variant", "no code")
+            if kind(message) == "Error":
+                raise _ErrorMessageError(code)
+            log.warning("The Deepgram %s socket warns: %s", self._api, code)
+        return message
+
     async def broke(self, error: Exception) -> None:
         """Note a fault, and let go of the socket."""
-        if isinstance(error, ApiError):
-            busy = ", too many requests" if error.status_code == 429 else ""
-            self._cause = f"HTTP {error.status_code}{busy}"
-        else:
-            self._cause = type(error).__name__
+        match error:
+            case InvalidStatus(response=response):
+                self._cause = f"HTTP {response.status_code} {response.reason_phrase}"
+            case ConnectionClosed(rcvd=close) if close:
+                self._cause = f"closed with {close.code} {close.reason}".strip()
+            case _ErrorMessageError():
+                self._cause = f"error {error}"
+            case _:
+                self._cause = type(error).__name__
         log.warning("The Deepgram %s socket failed: %s", self._api, self._cause)
         await self.close(politely=False)
 
     async def close(self, *, politely: bool = True) -> None:
-        socket, self.socket = self.socket, None
-        stack, self._stack = self._stack, AsyncExitStack()
+        socket, connection, self.socket = self.socket, self._connection, None
         if not socket:
             return
         goodbye = socket.send_close if self._api == "speak" else socket.send_close_stream
@@ -127,40 +157,38 @@ class Link:
                 with suppress(*BROKEN):
                     async with asyncio.timeout(0.5):
                         await goodbye()
-                        async for _ in socket:
-                            pass
+                        await connection.wait_closed()
         finally:
-            # The SDK would wait half a minute for a stalled peer to agree to close.
-            socket._websocket.transport.abort()
-            with suppress(*BROKEN):
-                await socket._websocket.wait_closed()
-                await stack.aclose()
+            connection.transport.abort()  # a stalled peer would never agree to close
+            await connection.wait_closed()
 
-    def _connect(self) -> Any:
-        settings, client = self._settings, sdk_client(self._settings)
-        if self._api == "speak":
-            return client.speak.v1.connect(
-                model=voice_name(settings), encoding="linear16", sample_rate=str(OUTPUT_RATE)
-            )
-        language, _, region = settings.language.partition("-")
-        region = region.upper() if len(region) == 2 else region.title()
-        return client.listen.v1.connect(
-            model=stt_name(settings),
-            language=f"{language}-{region}".rstrip("-"),
-            encoding="linear16",
-            sample_rate=INPUT_RATE,
-            channels=1,
-            interim_results="true",
-            punctuate="true",
-            # Annie finds the pauses herself. This leaves audio for each Finalize to answer.
-            endpointing="false",
-            keyterm=self._keyterms or None,
+    async def _connect(self) -> None:
+        url, key = self._settings.deepgram_url, self._settings.deepgram_api_key
+        assert key
+        self._connection = await connect(
+            f"{url}/v1/{self._api}?{urlencode(self._query, doseq=True)}",
+            additional_headers={"Authorization": f"Token {key.get_secret_value()}"},
+            ssl=self._tls,
+            proxy=None if is_local(url) else True,
+            open_timeout=STALL_SECONDS,
+            compression=None,
+            max_queue=None,  # or what lies unread between turns would hold up the pings
+            logger=_wire_log,
+        )
+        self.socket = (Speaker if self._api == "speak" else Listener)(websocket=self._connection)
+        self._opened_at, self.sent_seconds, self._taken_in_at = time.time(), 0.0, 0.0
+        if self._api == "listen":
+            await self.send_audio(_OPENING_SILENCE)
+
+    def _failure(self) -> AnnieError:
+        return AnnieError(
+            f"Deepgram is not answering at {self._settings.deepgram_url} ({self._cause}). "
+            "Check the network and ANNIE_DEEPGRAM_URL, or set ANNIE_STT=local and ANNIE_TTS=local."
         )
 
     def _explain(self, status: int) -> str:
         """Why another handshake would fail too; empty if it might succeed."""
-        if status == 400 and self._keyterms:
-            self._keyterms = []
+        if status == 400 and self._query.pop("keyterm", None):
             return ""
         if status in (401, 403):
             return (
@@ -179,18 +207,3 @@ class Link:
                 f"Check {names}, ANNIE_DEEPGRAM_URL and DEEPGRAM_API_KEY."
             )
         return ""
-
-
-def sdk_client(settings: Settings) -> AsyncDeepgramClient:
-    """The client that all calls share. The first call blocks, to read the root certificates."""
-    assert settings.deepgram_api_key
-    return _client(settings.deepgram_url, settings.deepgram_api_key.get_secret_value())
-
-
-@functools.lru_cache(maxsize=1)
-def _client(url: str, key: str) -> AsyncDeepgramClient:
-    web = url.replace("ws", "http", 1)
-    environment = DeepgramClientEnvironment(base=web, production=url, agent=url, agent_rest=web)
-    client = AsyncDeepgramClient(api_key=key, environment=environment)
-    _ = client.listen.v1, client.speak.v1  # the SDK imports each on first use
-    return client

@@ -1,17 +1,15 @@
-"""Hearing and speaking with models on this machine, off the event loop."""
+"""Hearing with Whisper on this machine, off the event loop."""
 
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance
-from voice.speech.speaking import Speaking
 from voice.speech.turns import THINKING_SECONDS
 
 if TYPE_CHECKING:
-    from voice.speech.piper import Piper
     from voice.speech.whisper import Whisper
 
 
@@ -79,14 +77,3 @@ def after(start: str, text: str) -> str:
     words = r"\W+".join(re.findall(r"\w+", start))
     found = re.fullmatch(rf"\W*{words}\W*?\s(.*\w.*)", text, re.IGNORECASE)
     return found[1] if found else ""
-
-
-class PiperSpeaking(Speaking):
-    """Speaks with a voice that all calls share."""
-
-    def __init__(self, piper: "Piper") -> None:
-        super().__init__()
-        self._piper = piper
-
-    async def synthesize(self, text: str) -> AsyncGenerator[bytes]:
-        yield await asyncio.to_thread(self._piper.synthesize, text)

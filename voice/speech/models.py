@@ -1,15 +1,20 @@
-"""Which speech models the settings name, and where their files are. Needs no Pipecat."""
+"""The audio rates, and where the local models' files are. Needs no Pipecat."""
 
+import functools
 import hashlib
 import os
 import re
+import ssl
+from collections.abc import Mapping
 from pathlib import Path
+
+import truststore
 
 from context_engine.embedded.downloads import Model, ensure, is_cached
 from context_engine.embedded.folders import building, disk_errors, make_folder
 from context_engine.errors import SettingError
 from transcripts import locks
-from voice.settings import Settings
+from voice.settings import STT, TTS, Settings
 
 INPUT_RATE = 16_000
 OUTPUT_RATE = 24_000
@@ -29,7 +34,7 @@ _WHISPER_FILES = (
     "tokenizer.json",
     "model.safetensors",
 )
-_PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)", re.IGNORECASE)
+PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)", re.IGNORECASE)
 _PIPER_VOICES = {
     "de": "de_DE-thorsten-medium",
     "en": "en_US-ljspeech-medium",
@@ -37,15 +42,6 @@ _PIPER_VOICES = {
     "fr": "fr_FR-siwis-medium",
     "it": "it_IT-paola-medium",
     "pt": "pt_BR-faber-medium",
-}
-_AURA_VOICES = {
-    "de": "aura-2-viktoria-de",
-    "en": "aura-2-helena-en",
-    "es": "aura-2-celeste-es",
-    "fr": "aura-2-agathe-fr",
-    "it": "aura-2-livia-it",
-    "ja": "aura-2-izanami-ja",
-    "nl": "aura-2-rhea-nl",
 }
 
 
@@ -55,19 +51,22 @@ def threads() -> int:
     return min(4, len(usable) if usable else os.cpu_count() or 1)
 
 
-def stt_name(settings: Settings) -> str:
-    """The recogniser in effect."""
-    return settings.stt_model or ("nova-3" if settings.hearing == "deepgram" else "base")
+@functools.cache
+def system_roots() -> ssl.SSLContext:
+    """A TLS context that trusts what the operating system does."""
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def voice_name(settings: Settings) -> str:
-    """The voice in effect: the setting, else one for the language."""
-    voices = _AURA_VOICES if settings.speaking == "deepgram" else _PIPER_VOICES
-    if settings.speaking == "deepgram" and settings.voice and _PIPER_NAME.fullmatch(settings.voice):
-        raise SettingError(
-            "ANNIE_VOICE names a Piper voice, but Deepgram is speaking. "
-            f"Set ANNIE_TTS=local, or choose an Aura voice such as {voices['en']}."
-        )
+def whisper_name(settings: Settings) -> str:
+    return settings.stt_model or "base"
+
+
+def piper_name(settings: Settings) -> str:
+    return voice_name(settings, _PIPER_VOICES)
+
+
+def voice_name(settings: Settings, voices: Mapping[str, str]) -> str:
+    """The voice in effect: the setting, else the one of `voices` for the language."""
     if name := settings.voice or voices.get(settings.base_language):
         return name
     raise SettingError(
@@ -78,20 +77,20 @@ def voice_name(settings: Settings) -> str:
 
 def pending(settings: Settings, *, hearing: bool = True) -> list[tuple[str, int]]:
     """The name and megabytes of each model that a start would still download."""
-    sources = [
-        _whisper(settings) if hearing and settings.hearing == "local" else None,
-        _piper(settings) if settings.speaking == "local" else None,
-    ]
-    return [
-        (source.name, source.size_mb)
-        for source in sources
-        if isinstance(source, Model) and not is_cached(source, settings.cache)
-    ]
+    heard = settings.provider(STT).downloads() if hearing else []
+    return [*heard, *settings.provider(TTS).downloads()]
+
+
+def missing(source: Model | Path, settings: Settings) -> list[tuple[str, int]]:
+    """A model's name and megabytes, if it has yet to be downloaded."""
+    if isinstance(source, Path) or is_cached(source, settings.cache):
+        return []
+    return [(source.name, source.size_mb)]
 
 
 def whisper_folder(settings: Settings) -> Path:
     """The CTranslate2 model, downloaded and converted first if need be."""
-    source = _whisper(settings)
+    source = whisper_source(settings)
     if isinstance(source, Model):
         return ensure(source, settings.cache)
     if (source / "model.bin").is_file():
@@ -109,12 +108,12 @@ def whisper_folder(settings: Settings) -> Path:
 
 def piper_file(settings: Settings) -> Path:
     """The voice's ONNX file, downloaded first if need be."""
-    source = _piper(settings)
+    source = piper_source(settings)
     return ensure(source, settings.cache) / source.files[0] if isinstance(source, Model) else source
 
 
-def _whisper(settings: Settings) -> Model | Path:
-    name = stt_name(settings)
+def whisper_source(settings: Settings) -> Model | Path:
+    name = whisper_name(settings)
     if name.lower().removesuffix(".en") in _WHISPER_MB:
         name = f"openai/whisper-{name.lower()}"
     elif os.path.isdir(folder := _path(name)):  # noqa: PTH112 (false too for a bad name)
@@ -150,9 +149,9 @@ def _convert(source: Path, target: Path) -> None:
         ) from error
 
 
-def _piper(settings: Settings) -> Model | Path:
-    name = voice_name(settings)
-    if parts := _PIPER_NAME.fullmatch(name):
+def piper_source(settings: Settings) -> Model | Path:
+    name = piper_name(settings)
+    if parts := PIPER_NAME.fullmatch(name):
         language, speaker, quality = parts[2].lower(), parts[3].lower(), parts[4].lower()
         locale = f"{language}_{parts[1][-2:].upper()}"
         name = f"{locale}-{speaker}-{quality}"

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self, cast
 
 from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
 from pipecat.audio.vad.silero import SileroVADAnalyzer
@@ -12,16 +12,12 @@ from pipecat.processors.aggregators.llm_response_universal import LLMUserAggrega
 from pipecat.turns.user_start.vad_user_turn_start_strategy import VADUserTurnStartStrategy
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
-from voice.settings import Settings
+from voice.settings import STT, TTS, Settings
 from voice.speech import models
 from voice.speech.hearing import Hearing, SharedSilero
-from voice.speech.local import PiperSpeaking, WhisperHearing
+from voice.speech.providers.base import Recogniser, Voice
 from voice.speech.speaking import Speaking
 from voice.speech.turns import TurnEnd
-
-if TYPE_CHECKING:
-    from voice.speech.piper import Piper
-    from voice.speech.whisper import Whisper
 
 
 @dataclass
@@ -29,86 +25,49 @@ class Speech:
     """Models that are loaded once and shared by all calls."""
 
     settings: Settings
+    _recogniser: Recogniser | None = None
+    _voice: Voice | None = None
     _silero: SileroVADAnalyzer | None = None
     _smart_turn: LocalSmartTurnAnalyzerV3 | None = None
-    _whisper: "Whisper | None" = None
-    _piper: "Piper | None" = None
 
     pending = staticmethod(models.pending)
 
     @classmethod
     def load(cls, settings: Settings, *, hearing: bool = True) -> Self:
         """Download what is missing and load it. Blocks. Without `hearing`, input is typed."""
-        speech = cls(settings)
-        if settings.speaking != "off":
-            models.voice_name(settings)
-        voice = models.piper_file(settings) if settings.speaking == "local" else None
-        folder = (
-            models.whisper_folder(settings) if hearing and settings.hearing == "local" else None
-        )
-        with ThreadPoolExecutor(1) as pool:
-            piper = None
-            if voice:
-                from voice.speech.piper import Piper
-
-                piper = pool.submit(Piper, voice)
-            if folder:
-                from voice.speech.whisper import Whisper
-
-                speech._whisper = Whisper(folder, settings.base_language)
-            if settings.speaking == "deepgram" or (hearing and not folder):
-                from voice.speech.link import sdk_client
-
-                sdk_client(settings)
+        voice = cast(Voice, settings.provider(TTS))
+        recogniser = cast(Recogniser, settings.provider(STT)) if hearing else None
+        speech = cls(settings, recogniser, voice)
+        # Downloads go one at a time, since each shows its progress.
+        with ThreadPoolExecutor(1 if models.pending(settings, hearing=hearing) else 2) as pool:
+            loading = [pool.submit(one.load) for one in (voice, recogniser) if one]
             if hearing:
                 # Each runs on its caller's thread alone, so neither has a pool that could spin.
                 speech._silero = SileroVADAnalyzer()
                 if not settings.pause_seconds:
                     speech._smart_turn = LocalSmartTurnAnalyzerV3()
-            speech._piper = piper.result() if piper else None
-        # A model's first run is its slowest, so no caller should be given it.
-        if speech._piper:
-            audio = speech._piper.synthesize("Hello.", models.INPUT_RATE)
-            if speech._whisper:
-                speech._whisper.transcribe(audio)
+            for one in loading:
+                one.result()
+        if recogniser:
+            recogniser.warm(voice)
         return speech
 
     def describe(self) -> list[str]:
         """Start-up lines: what runs where, and what leaves the machine."""
-        settings, host = self.settings, self.settings.deepgram_url
-        stt, lines = models.stt_name(settings), []
-        if self._whisper:
-            lines.append(f"Hearing: Whisper {stt}, on this machine")
-        elif self._silero:
-            lines.append(f"Hearing: Deepgram {stt}; your speech is sent to {host}")
-        if settings.speaking == "off":
-            return [*lines, "Voice: off"]
-        voice = models.voice_name(settings)
-        if self._piper:
-            return [*lines, f"Voice: Piper {voice}, on this machine"]
-        return [*lines, f"Voice: Deepgram {voice}; replies are sent to {host}"]
+        return [f"{one.role}: {one.describe()}" for one in (self._recogniser, self._voice) if one]
 
     def stt(self, keyterms: Iterable[str] = ()) -> Hearing | None:
         """A call's recogniser, or None without hearing. It favours the `keyterms`."""
-        if not self._silero:
+        if not (self._recogniser and self._silero):
             return None
-        detector = SharedSilero(self._silero)
-        if self._whisper:
-            loudspeaker = self.settings.loudspeaker
-            return WhisperHearing(self._whisper, detector, keyterms, loudspeaker=loudspeaker)
-        from voice.speech.deepgram import DeepgramHearing
-
-        return DeepgramHearing(self.settings, detector, keyterms)
+        return self._recogniser.hearing(SharedSilero(self._silero), keyterms)
 
     def tts(self) -> Speaking | None:
         """A call's voice, or None if speech is off."""
-        if self.settings.speaking == "off":
+        if not self._voice or not (speaking := self._voice.speaking()):
             return None
-        if self._piper:
-            return PiperSpeaking(self._piper)
-        from voice.speech.aura import AuraSpeaking
-
-        return AuraSpeaking(self.settings)
+        speaking.billed = self._voice.billed
+        return speaking
 
     def turns(
         self, ready: Callable[[], Awaitable[object]] | None = None

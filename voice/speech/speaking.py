@@ -1,10 +1,10 @@
-"""What both voices share: cutting a reply into pieces, and telling which words were played."""
+"""What all voices share: cutting a reply into pieces, and telling which words were played."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
 from pipecat.frames.frames import (
@@ -37,6 +37,8 @@ _MAX_LEAD_SECONDS = 20
 _PATIENCE_SECONDS, _LOW_LEAD_SECONDS = 0.1, 0.8
 # A model that takes longer over an opening word or two could not follow them up in time.
 _BRISK_SECONDS = 0.05
+# With this much left to play, a voice that pays for each request can let sentences gather.
+ENOUGH_LEAD_SECONDS = 1.5
 # Until a piece is whole, its length is a guess, so only this much of it is queued for playing.
 _GUESSED_SECONDS = 1.0
 _SLOW_CHARS_A_SECOND = 13
@@ -56,6 +58,7 @@ class Speaking(FrameProcessor, ABC):
         super().__init__()
         self.seconds = 0.0
         self.chars = 0
+        self.billed = False
         self._reset()
 
     def _reset(self) -> None:
@@ -168,6 +171,27 @@ class Speaking(FrameProcessor, ABC):
         self._plays_until = time.monotonic() + self.lead_seconds + seconds
         for frame in piece.frames(end, total, whole):
             await self.push_frame(frame)
+
+
+class BatchSpeaking(Speaking):
+    """For a voice that gives each piece whole, as 16-bit mono audio at `OUTPUT_RATE`."""
+
+    def __init__(
+        self,
+        speak: Callable[[str], Awaitable[bytes]],
+        *,
+        close: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        super().__init__()
+        self._voice, self._close = speak, close
+
+    async def synthesize(self, text: str) -> AsyncGenerator[bytes]:
+        yield await self._voice(text)
+
+    async def cleanup(self) -> None:
+        await super().cleanup()  # type: ignore[no-untyped-call]
+        if self._close:
+            await self._close()
 
 
 class _Piece:

@@ -1,6 +1,8 @@
 """A real Pipecat pipeline around the speech processors, with a scripted model."""
 
 import asyncio
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -21,7 +23,7 @@ from pipecat.transports.base_transport import TransportParams
 from pipecat.workers.runner import WorkerRunner
 
 from tests.waiting import until
-from voice.settings import Settings
+from voice.settings import STT, TTS, Settings
 from voice.speech.services import Speech
 from voice.speech.speakable import SpeakableText
 
@@ -142,9 +144,51 @@ async def dial():
 
 
 @pytest.fixture
-def cloud(local, deepgram, configure):
-    """Deepgram in both directions, on the detectors that are already loaded."""
-    return replace(local, settings=configure(), _whisper=None, _piper=None)
+def speech_with(local, configure):
+    """`speech_with(**variables)` loads the providers, on the detectors that are already loaded."""
+
+    def speech_with(**variables):
+        settings = configure(**variables)
+        providers = {"_recogniser": settings.provider(STT), "_voice": settings.provider(TTS)}
+        with ThreadPoolExecutor(1) as pool:
+            list(pool.map(lambda provider: provider.load(), providers.values()))
+        return replace(local, settings=settings, **providers)
+
+    return speech_with
+
+
+@pytest.fixture
+def cloud(deepgram, speech_with):
+    """Deepgram in both directions."""
+    return speech_with()
+
+
+@pytest.fixture
+def own_module(home, monkeypatch):
+    """`own_module(code)` saves the user's `my_speech.py`, which is forgotten after the test."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield lambda code, folder=home: (folder / "my_speech.py").write_text(code)
+    sys.modules.pop("my_speech", None)
+
+
+@pytest.fixture
+def stock(own_module, deepgram, openai_audio):
+    """`my_speech` has Pipecat's services for the fakes: segmented, streaming, http and socket."""
+    own_module(f"""
+from pipecat.services.deepgram.stt import DeepgramSTTService
+from pipecat.services.deepgram.tts import DeepgramTTSService
+from pipecat.services.openai.stt import OpenAISTTService
+from pipecat.services.openai.tts import OpenAITTSService
+
+OPENAI = dict(api_key="sk-test", base_url={openai_audio.base_url!r})
+DEEPGRAM = dict(api_key={deepgram.key!r}, base_url={deepgram.url!r})
+segmented = lambda: OpenAISTTService(**OPENAI)
+streaming = lambda: DeepgramSTTService(**DEEPGRAM)
+http = lambda: OpenAITTSService(**OPENAI)
+socket = lambda: DeepgramTTSService(**DEEPGRAM)
+streaming_8k = lambda: DeepgramSTTService(**DEEPGRAM, sample_rate=8000)
+socket_16k = lambda: DeepgramTTSService(**DEEPGRAM, sample_rate=16000)
+""")
 
 
 @pytest.fixture

@@ -1,15 +1,20 @@
 """Hearing through the real SDK, against the fake."""
 
 import asyncio
+import inspect
 import socket
 
+import numpy as np
 import pytest
+from deepgram import AsyncDeepgramClient
 from hypothesis import given
 from hypothesis import strategies as st
 from pipecat.frames.frames import VADUserStoppedSpeakingFrame
 
 from tests.waiting import until
-from voice.speech.link import fit_keyterms
+from voice.speech.checks import checks
+from voice.speech.hearing import Utterance
+from voice.speech.providers.deepgram import fit_keyterms
 
 
 @pytest.fixture
@@ -26,7 +31,7 @@ async def test_a_turn_goes_through_deepgram_both_ways(cloud, deepgram, dial, spe
     assert call.history == [("user", "When is the ferry?"), ("assistant", "At nine.")]
     [listener] = deepgram.listeners
     assert listener.query["keyterm"] == ["Odile", "Zoë Kowalczyk"]
-    assert call.stt.seconds == pytest.approx(len(listener.audio) / 32_000)
+    assert call.stt.seconds == pytest.approx(len(listener.audio) / 32_000, abs=0.03)
     assert (call.tts.chars, call.tts.seconds) == (len("At nine."), pytest.approx(0.6))
     await call.hang_up()
     assert [each.messages[-1] for each in (listener, *deepgram.speakers)] == [
@@ -39,13 +44,13 @@ async def test_a_turn_goes_through_deepgram_both_ways(cloud, deepgram, dial, spe
 async def test_only_speech_is_streamed_and_from_its_first_sample(
     cloud, deepgram, dial, speech, monkeypatch
 ):
-    monkeypatch.setattr("voice.speech.deepgram.KEEPALIVE_SECONDS", 0.05)
+    monkeypatch.setattr("voice.speech.nova.KEEPALIVE_SECONDS", 0.05)
     call = await dial(cloud)
     await call.send(silence=10)
     await until(
         lambda: deepgram.listeners and deepgram.listeners[0].messages.count("KeepAlive") > 2
     )
-    assert not deepgram.listeners[0].audio
+    assert deepgram.listeners[0].audio == bytes(640)
     await call.send(speech, silence=10)
     await until(lambda: call.turns)
     assert speech[:-6400] in deepgram.listeners[0].audio
@@ -63,7 +68,7 @@ async def test_a_broken_socket_loses_no_words(
     half = len(speech) // 1280 * 640 if when == "mid-sentence" else 0
     if half:
         await call.send(speech[:half], silence=0)
-        await until(lambda: deepgram.listeners[0].audio)
+        await until(lambda: any(deepgram.listeners[0].audio))
     if when == "at the end":
         deepgram.listen_faults.append(fault)
     else:
@@ -79,6 +84,17 @@ async def test_a_broken_socket_loses_no_words(
 async def test_a_final_result_that_is_not_marked_still_ends_the_turn(cloud, deepgram, dial, speech):
     deepgram.hear("Yes.")
     deepgram.listen_faults.append("unmarked")
+    call = await dial(cloud)
+    await call.send(speech)
+    await until(lambda: call.turns)
+    assert (call.turns, len(deepgram.listeners)) == (["Yes."], 1)
+
+
+async def test_a_marked_result_ends_the_turn_wherever_it_says_it_ends(
+    cloud, deepgram, dial, speech
+):
+    deepgram.hear("Yes.")
+    deepgram.short_by = 0.8
     call = await dial(cloud)
     await call.send(speech)
     await until(lambda: call.turns)
@@ -147,18 +163,18 @@ async def test_retries_end_in_an_error_and_the_next_sentence_is_heard(
     assert call.turns == ["Back again."]
 
 
-async def test_an_address_that_is_down_is_named(cloud, configure, dial, impatient):
+async def test_an_address_that_is_down_is_named(deepgram, speech_with, dial, impatient):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         url = f"ws://127.0.0.1:{unanswered.getsockname()[1]}"
-        cloud.settings = configure(ANNIE_DEEPGRAM_URL=url)
+        cloud = speech_with(ANNIE_DEEPGRAM_URL=url)
         call = await dial(cloud)
         await until(lambda: call.errors)
     assert url in call.errors[0]
 
 
-async def test_refused_keyterms_are_left_out(cloud, deepgram, configure, dial):
-    cloud.settings = configure(ANNIE_TTS="off", ANNIE_LANGUAGE="EN-gb")
+async def test_refused_keyterms_are_left_out(deepgram, speech_with, dial):
+    cloud = speech_with(ANNIE_TTS="off", ANNIE_LANGUAGE="EN-gb")
     deepgram.refusals.append(400)
     call = await dial(cloud, ["Odile"])
     await until(lambda: deepgram.listeners)
@@ -168,8 +184,8 @@ async def test_refused_keyterms_are_left_out(cloud, deepgram, configure, dial):
 
 
 @pytest.mark.parametrize("model", ["nova-3", "nova-2"])
-async def test_any_number_of_keyterms_is_accepted(cloud, deepgram, configure, dial, model):
-    cloud.settings = configure(ANNIE_STT_MODEL=model)
+async def test_any_number_of_keyterms_is_accepted(deepgram, speech_with, dial, model):
+    cloud = speech_with(ANNIE_STT_MODEL=model)
     await dial(cloud, [f"那只猫叫团子&={number}" for number in range(1000)])
     await until(lambda: deepgram.listeners)
     assert ("keyterm" in deepgram.listeners[0].query) == (model == "nova-3")
@@ -194,3 +210,134 @@ async def test_a_turn_stays_open_while_speech_may_be_starting_again(cloud, deepg
     await call.send(speech[5120:])
     await until(lambda: call.turns)
     assert call.turns == ["What? is my dog called?"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "kept"), [({}, False), ({"ANNIE_DEEPGRAM_TRAINING": 1}, True)]
+)
+async def test_nothing_is_kept_for_training_unless_asked(deepgram, speech_with, variables, kept):
+    speech = speech_with(**variables)
+    await checks(speech.settings)
+    assert [each.kept for each in deepgram.connections] == [kept, kept]
+    assert ["may be kept" in line for line in speech.describe()] == [kept, kept]
+
+
+async def test_every_parameter_is_one_that_the_sdk_knows(cloud, deepgram, dial):
+    await dial(cloud, ["Odile"])
+    await until(lambda: deepgram.listeners and deepgram.speakers)
+    sdk = AsyncDeepgramClient(api_key="unused")
+    for api, [connection] in ((sdk.listen, deepgram.listeners), (sdk.speak, deepgram.speakers)):
+        assert connection.query.keys() <= inspect.signature(api.v1.connect).parameters.keys()
+
+
+@pytest.mark.parametrize(
+    ("language", "heard"), [("en", "Bus 42."), ("pt-br", "Bus 42."), ("hi", "Bus four two.")]
+)
+async def test_numbers_come_as_digits_where_they_can(
+    deepgram, speech_with, dial, speech, language, heard
+):
+    deepgram.hear("Bus 42.")
+    call = await dial(speech_with(ANNIE_LANGUAGE=language, ANNIE_TTS="off"))
+    await call.send(speech)
+    await until(lambda: call.turns)
+    assert call.turns == [heard]
+
+
+@pytest.mark.parametrize(("least_seconds", "heard"), [(0.25, "Book it now."), (0.5, "Book it")])
+async def test_a_short_tail_after_a_lull_costs_no_reconnection(
+    cloud, deepgram, dial, speech, least_seconds, heard
+):
+    deepgram.hear("Book it", "now.")
+    deepgram.least_seconds = least_seconds
+    call = await dial(cloud)
+    utterance = Utterance(speech)
+    utterance.lull(True)
+    words = asyncio.create_task(call.stt.transcribe(utterance))
+    await until(lambda: deepgram.heard)
+    utterance.lull(False)
+    utterance.add(speech[8000:11200])
+    utterance.lull(True)
+    await until(lambda: utterance.settled)
+    utterance.end()
+    assert await words == heard
+    [listener] = deepgram.listeners
+    assert listener.messages.count("Finalize") == 2
+
+
+async def test_audio_that_is_sent_at_once_is_given_the_time_to_be_taken_in(
+    cloud, deepgram, dial, speech, impatient
+):
+    deepgram.hear("A long story.")
+    deepgram.pace = 1.25
+    call = await dial(cloud)
+    utterance = Utterance((speech * 4)[:96_000])
+    utterance.end()
+    assert await call.stt.transcribe(utterance) == "A long story."
+    assert len(deepgram.listeners) == 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "tenths"),
+    [
+        ([0] * 8 + [3000] * 2, 5),
+        ([30] * 8 + [3000] * 2, 5),
+        ([30] * 2 + [150] * 2 + [30] * 4 + [3000] * 2, 9),  # a soft first word
+        ([500] * 8 + [3000] * 2, 10),
+        ([3000] * 3, 3),
+    ],
+)
+def test_only_the_rooms_noise_is_cut_from_before_the_speech(cloud, levels, tenths):
+    noise = np.random.default_rng(0).normal(size=1600 * len(levels))
+    audio = (noise * np.repeat(levels, 1600)).astype("<i2").tobytes()
+    assert cloud.stt().lead_in(audio) == audio[-3200 * tenths :]
+
+
+async def test_a_socket_outlasts_a_silent_start(cloud, deepgram, dial, monkeypatch):
+    monkeypatch.setattr("voice.speech.nova.KEEPALIVE_SECONDS", 0.05)
+    deepgram.minute = 9
+    await dial(cloud)
+    await until(lambda: deepgram.listeners and len(deepgram.listeners[-1].messages) > 40)
+    assert len(deepgram.listeners) == 1
+
+
+async def test_the_codes_of_faults_are_logged_and_their_texts_are_not(
+    cloud, deepgram, dial, speech, caplog
+):
+    deepgram.hear("Hello?")
+    deepgram.listen_faults.append("error")
+    deepgram.speak_faults.append("warn")
+    call = await dial(cloud)
+    call.model.replies = ["Hello."]
+    await until(lambda: deepgram.listeners and deepgram.speakers)
+    await asyncio.to_thread(deepgram.drop)
+    await call.send(speech)
+    await until(lambda: call.replies)
+    assert all(code in caplog.text for code in ("1011 NET-0000", "DATA-0002", "TEXT-0001"))
+    assert "Secret" not in caplog.text
+
+
+@pytest.mark.parametrize("remote", [True, False])
+async def test_a_proxy_carries_what_leaves_the_machine(deepgram, configure, monkeypatch, remote):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    monkeypatch.setattr("voice.speech.link.is_local", lambda _: not remote)
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        address = f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        hearing, _ = await checks(configure(ANNIE_TTS="off", https_proxy=address, no_proxy=""))
+    assert asked == [[b"CONNECT", deepgram.url.removeprefix("ws://").encode()]] * remote
+    assert hearing.ok != remote
+
+
+def test_prices_are_the_list_prices_unless_set(deepgram, configure):
+    def cost(**variables):
+        usage = {"stt_seconds": 60, "tts_chars": 1000}
+        return sum(provider.cost_usd(usage) for provider in configure(**variables).providers)
+
+    assert cost() == pytest.approx(0.0061 + 0.03)
+    assert cost(ANNIE_PRICE_STT=0, ANNIE_PRICE_TTS=0.5) == 0.5
+    assert cost(ANNIE_TTS="local") == 0

@@ -50,8 +50,8 @@ async def test_speech_becomes_a_turn_and_the_reply_is_played(local, dial, say):
 
 @pytest.mark.parametrize("level", [0, 30, 600, 5000])
 def test_noise_that_reaches_whisper_has_no_words(local, level):
-    assert local._whisper.transcribe(room_noise(10, level)) == ""
-    assert local._whisper.transcribe(room_noise(2, level)) == ""
+    assert local._recogniser.whisper.transcribe(room_noise(10, level)) == ""
+    assert local._recogniser.whisper.transcribe(room_noise(2, level)) == ""
 
 
 def test_a_confident_transcript_with_a_high_no_speech_score_is_dropped():
@@ -69,7 +69,7 @@ async def test_noise_makes_no_turn_but_a_clear_thank_you_does(local, dial, say):
 async def test_a_barge_in_without_words_adds_nothing_and_runs_nothing(
     local, dial, say, monkeypatch
 ):
-    monkeypatch.setattr(local._whisper, "transcribe", lambda *_: "")
+    monkeypatch.setattr(local._recogniser.whisper, "transcribe", lambda *_: "")
     call = await dial(local)
     call.speaker.limit = 0.04
     await call.model.reply("Unfortunately the ferry leaves at nine.")
@@ -163,8 +163,10 @@ def test_a_looping_transcript_is_decoded_again_and_cut_short(local, say, monkeyp
         windows.append(window_seconds)
         return "It cost 1000000. No, no, no. " + "Go on. " * 40
 
-    monkeypatch.setattr(local._whisper, "_decode", decode)
-    assert local._whisper.transcribe(say("Yes.")) == "It cost 1000000. No, no, no. Go on."
+    monkeypatch.setattr(local._recogniser.whisper, "_decode", decode)
+    assert (
+        local._recogniser.whisper.transcribe(say("Yes.")) == "It cost 1000000. No, no, no. Go on."
+    )
     assert windows == [10, 30]
 
 
@@ -173,7 +175,7 @@ async def test_a_recogniser_that_fails_says_so_and_hears_the_next_turn(
 ):
     call = await dial(local)
     with monkeypatch.context() as patch:
-        patch.setattr(local._whisper, "transcribe", lambda *_: 1 / 0)
+        patch.setattr(local._recogniser.whisper, "transcribe", lambda *_: 1 / 0)
         await call.send(say("Yes."))
         await until(lambda: call.errors and call.turns)
     await call.send(say("Thank you."))
@@ -190,7 +192,7 @@ async def test_a_breath_after_the_first_words_leaves_one_sentence(local, dial, s
 
 
 def test_a_name_from_memory_is_spelt_as_it_is_known_and_never_invented(local, say):
-    whisper = local._whisper
+    whisper = local._recogniser.whisper
     hint = whisper.hint(["Siobhan", *(f"Name{number}" for number in range(100))])
     assert "Odile" in whisper.transcribe(say("Please call Odile today."), whisper.hint(["Odile"]))
     assert plain(whisper.transcribe(say("Open the window."), hint)) == "open the window"
@@ -203,7 +205,7 @@ async def test_a_lull_is_transcribed_once_unless_a_sound_follows_it(
 ):
     lengths = []
     monkeypatch.setattr(
-        local._whisper, "transcribe", lambda audio, _: lengths.append(len(audio)) or ""
+        local._recogniser.whisper, "transcribe", lambda audio, _: lengths.append(len(audio)) or ""
     )
     utterance = Utterance(speech := say("Open the window.") * 5)
     utterance.lull(True)
@@ -230,11 +232,11 @@ async def test_a_faint_tail_that_is_left_unheard_is_handed_on():
 async def test_words_after_a_pause_are_heard_with_those_before_it_and_given_once(
     local, say, monkeypatch
 ):
-    hearing, lengths, transcribe = local.stt(), [], local._whisper.transcribe
+    hearing, lengths, transcribe = local.stt(), [], local._recogniser.whisper.transcribe
     hearing._silero.set_sample_rate(16_000)
     monkeypatch.setattr("voice.speech.local.THINKING_SECONDS", 600)
     monkeypatch.setattr(
-        local._whisper,
+        local._recogniser.whisper,
         "transcribe",
         lambda audio, hint: lengths.append(len(audio)) or transcribe(audio, hint),
     )

@@ -50,7 +50,7 @@ async def test_a_bad_choice_is_named_at_start_and_by_the_doctor(local, configure
         Speech.load(settings)
     failed = [check for check in await checks(settings) if not check.ok]
     assert failed
-    assert all(name in check.detail and check.remedy for check in failed)
+    assert all(name in check.remedy for check in failed)
 
 
 def test_a_damaged_voice_is_named(configure, home):
@@ -67,7 +67,10 @@ def test_a_converted_folder_and_a_voice_file_need_no_cache(local, configure, hom
         ANNIE_CACHE=home / "cache",
     )
     assert Speech.pending(settings) == []
-    assert "thank you" in Speech.load(settings)._whisper.transcribe(say("Thank you.")).lower()
+    assert (
+        "thank you"
+        in Speech.load(settings)._recogniser.whisper.transcribe(say("Thank you.")).lower()
+    )
     assert not (home / "cache").exists()
 
 
@@ -75,7 +78,9 @@ def test_a_publishers_folder_is_converted_and_tiny_does_not_loop(local, configur
     checkpoint = Model("whisper-tiny-checkpoint", "openai/whisper-tiny", models._WHISPER_FILES, 154)
     folder = ensure(checkpoint, local.settings.cache)
     settings = configure(ANNIE_STT_MODEL=folder, ANNIE_CACHE=home / "cache", ANNIE_TTS="off")
-    heard = Speech.load(settings)._whisper.transcribe(say("The weather is very nice today."))
+    heard = Speech.load(settings)._recogniser.whisper.transcribe(
+        say("The weather is very nice today.")
+    )
     assert heard.lower().strip(".") == "the weather is very nice today"
 
     broken = shutil.copytree(folder, home / "broken", ignore=shutil.ignore_patterns("model.*"))
@@ -97,9 +102,10 @@ def test_a_piper_voice_is_not_sent_to_deepgram(deepgram, configure):
 
 
 async def test_the_doctor_loads_local_models_and_downloads_none(local, configure, home):
-    assert [(c.ok, c.detail.split()[-1]) for c in await checks(configure())] == [
-        (True, "loads")
-    ] * 2
+    assert [(c.ok, c.detail.split()[0]) for c in await checks(configure())] == [
+        (True, "Whisper"),
+        (True, "Piper"),
+    ]
     found = await checks(configure(ANNIE_CACHE=home / "cache"))
     assert all(check.ok and "will be downloaded" in check.detail for check in found)
     assert not (home / "cache").exists()
@@ -111,11 +117,13 @@ async def test_the_doctor_tries_the_deepgram_key(deepgram, configure):
     deepgram.refusals.extend([401, 429])
     hearing, voice = await checks(configure())
     assert (hearing.ok, voice.ok) == (False, False)
-    assert "DEEPGRAM_API_KEY" in hearing.detail
-    assert "429" in voice.detail
+    assert "DEEPGRAM_API_KEY" in hearing.remedy
+    assert "429" in voice.remedy
 
 
 def test_the_doctor_needs_no_pipecat():
-    modules = ", ".join(f"voice.speech.{name}" for name in ("checks", "link", "piper", "whisper"))
+    providers = [f"providers.{name}" for name in ("local", "deepgram", "openai", "function")]
+    names = ("checks", "link", "piper", "whisper", *providers)
+    modules = ", ".join(f"voice.speech.{name}" for name in names)
     code = f"import sys, {modules}; sys.exit('pipecat' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

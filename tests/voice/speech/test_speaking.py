@@ -1,4 +1,4 @@
-"""Both voices, through a real output transport and assistant aggregator."""
+"""Each kind of voice, through a real output transport and assistant aggregator."""
 
 from dataclasses import replace
 
@@ -9,12 +9,15 @@ from tests.waiting import until
 from voice.speech import aura
 
 FERRY = "The ferry leaves at nine. Tickets cost twelve euros."
+VOICES = {"openai": "openai", "stock http": "my_speech:http", "stock socket": "my_speech:socket"}
 
 
-@pytest.fixture(params=["piper", "aura"])
-async def call(request, local, cloud, dial):
+@pytest.fixture(params=["piper", "aura", *VOICES])
+async def call(request, local, cloud, stock, speech_with, dial):
     """A typed call, whose `pieces` are the texts that reached the voice, with their seconds."""
-    call = await dial(replace(local if request.param == "piper" else cloud, _silero=None))
+    speech = {"piper": local, "aura": cloud}.get(request.param)
+    speech = speech or speech_with(ANNIE_TTS=VOICES[request.param])
+    call = await dial(replace(speech, _silero=None))
     call.pieces, call.words, synthesize = [], [], call.tts.synthesize
 
     async def noting(text):

@@ -1,0 +1,59 @@
+"""Whisper and Piper, on this machine."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from voice.speech import models
+from voice.speech.providers.base import Recogniser, Voice
+
+if TYPE_CHECKING:
+    from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.speaking import Speaking
+
+
+class LocalRecogniser(Recogniser):
+    price = 0.0
+
+    def describe(self) -> str:
+        return f"Whisper {models.whisper_name(self.settings)}, on this machine"
+
+    def downloads(self) -> list[tuple[str, int]]:
+        return models.missing(models.whisper_source(self.settings), self.settings)
+
+    def load(self) -> None:
+        folder = models.whisper_folder(self.settings)
+        from voice.speech.whisper import Whisper
+
+        self.whisper = Whisper(folder, self.settings.base_language)
+
+    def warm(self, voice: Voice) -> None:
+        self.whisper.transcribe(voice.sample)
+
+    def hearing(self, detector: "SharedSilero", keyterms: Iterable[str]) -> "Hearing":
+        from voice.speech.local import WhisperHearing
+
+        loudspeaker = self.settings.loudspeaker
+        return WhisperHearing(self.whisper, detector, keyterms, loudspeaker=loudspeaker)
+
+
+class LocalVoice(Voice):
+    price = 0.0
+
+    def describe(self) -> str:
+        return f"Piper {models.piper_name(self.settings)}, on this machine"
+
+    def downloads(self) -> list[tuple[str, int]]:
+        return models.missing(models.piper_source(self.settings), self.settings)
+
+    def load(self) -> None:
+        file = models.piper_file(self.settings)
+        from voice.speech.piper import Piper
+
+        self.piper = Piper(file)
+        self.sample = self.piper.synthesize("Hello.", models.INPUT_RATE)
+
+    def speaking(self) -> "Speaking":
+        from voice.speech.speaking import BatchSpeaking
+
+        return BatchSpeaking(lambda text: asyncio.to_thread(self.piper.synthesize, text))
