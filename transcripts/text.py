@@ -27,8 +27,8 @@ def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
     return unicodedata.normalize(form, text if text.isascii() else _MAYBE_MARKS.sub(ordered, text))
 
 
-def encoding_of(data: bytes) -> str | None:
-    """UTF-16 or UTF-32 by their marks, else UTF-8, else Windows-1252: the first that fits."""
+def encoding_of(data: bytes, named: str | None = None) -> str | None:
+    """What a byte order mark says, else the named encoding, else UTF-8 or Windows-1252."""
     from charset_normalizer import from_bytes
 
     # Judged by how its text looks, a short or emoji-laden file is often taken for another
@@ -40,7 +40,7 @@ def encoding_of(data: bytes) -> str | None:
         steps=1,
         preemptive_behaviour=False,
     ).best()
-    return found.encoding if found else None
+    return found.encoding if found and (found.bom or not named) else named
 
 
 def decode(data: bytes) -> str:

@@ -1,5 +1,6 @@
 """What every format is converted to, and the steps that several formats share."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -190,7 +191,7 @@ def first(record: Json, *names: str) -> Any:
 
 def when(value: object) -> When:
     """An ISO 8601 time, a Unix time in any unit from seconds down, or seconds since the start."""
-    if value is None or value == "":
+    if value in (None, "") or (isinstance(value, float) and math.isnan(value)):
         return None
     try:
         if isinstance(value, str) and not re.fullmatch(r"\s*\d+(\.\d*)?\s*", value):

@@ -35,7 +35,7 @@ def decode(
     head = read(BLOCK_BYTES)
     if kind := next((kind for start, kind in _KINDS.items() if re.match(start, head, re.S)), None):
         raise BinaryError(f"is {kind}")
-    if not (name := encoding or encoding_of(_whole_characters(head))):
+    if not (name := encoding_of(_whole_characters(head), encoding)):
         raise (BinaryError if b"\0" in head else UnreadableError)(
             f"is not readable text; {_REMEDY}"
         )
@@ -47,7 +47,7 @@ def decode(
             text = newlines.decode(decoder.decode(block, not block), not block)
         except UnicodeError:
             raise UnreadableError(f"is not valid {name}; {_REMEDY}") from None
-        if start and re.search(r"[\0-\x08]", text[:64]):
+        if start and len(re.findall(r"[\0-\x08]", text[:64])) > 1:
             raise BinaryError(f"is not readable text; {_REMEDY}")
         if start and name == "cp1252" and not encoding:
             note(f"is not UTF-8, and was read as Windows-1252; if that is wrong, {_REMEDY}")

@@ -47,11 +47,11 @@ def _weight(text: str) -> int:
     return 128 * (text.count("{") + text.count("[")) + 16 * (text.count(",") + text.count(":"))
 
 
-def _measured(blocks: Iterator[str], where: str) -> list[bytes]:
-    """The blocks up to the end of the value that starts them. Raises if it is too large."""
-    taken, length, weight, depth, quoted, carried = [], 0, 0, 0, False, ""
+def _measured(blocks: Iterator[str], where: str) -> str:
+    """The text up to the end of the value that starts them. Raises if it is too large."""
+    taken, weight, depth, quoted, carried = bytearray(), 0, 0, False, ""
     for block in blocks:
-        taken.append(block.encode(errors="surrogatepass"))
+        taken += block.encode(errors="surrogatepass")
         bare = _ESCAPE.sub("", carried + block)
         carried = "\\" if bare.endswith("\\") else ""
         pieces = bare.split('"')
@@ -59,14 +59,14 @@ def _measured(blocks: Iterator[str], where: str) -> list[bytes]:
         quoted ^= len(pieces) % 2 == 0
         steps = (1 if bracket in "[{" else -1 for bracket in _NO_BRACKET.sub("", outside))
         depths = list(accumulate(steps, initial=depth))
-        depth, length, weight = depths[-1], length + len(taken[-1]), weight + _weight(outside)
+        depth, weight = depths[-1], weight + _weight(outside)
         if 0 in depths[1:] or not (depth or quoted):
             break
-        if length > MAX_CHARS:
+        if len(taken) > MAX_CHARS:
             raise UnreadableError(f"{where} is over {MAX_CHARS >> 20} MB")
         if weight > MAX_CHARS:
             raise UnreadableError(f"{where} has too many parts for one conversation; split it")
-    return taken
+    return taken.decode(errors="surrogatepass")
 
 
 class _Window:
@@ -107,8 +107,8 @@ class _Window:
         try:
             while not (value := self._decode(where, array, last=last)):
                 if last := len(self._text) - self._at > _SMALL_CHARS:
-                    taken = _measured(chain([self._text[self._at :]], self._blocks()), where)
-                    self._text, self._at = b"".join(taken).decode(errors="surrogatepass"), 0
+                    rest = chain([self._text[self._at :]], self._blocks())
+                    self._text, self._at = _measured(rest, where), 0
                 else:
                     last = not self._grow()
         finally:

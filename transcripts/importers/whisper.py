@@ -52,8 +52,8 @@ def _letters(text: str) -> int:
 
 
 def _start(segment: Json) -> Any:
-    if offsets := segment.get("offsets"):
-        return float(offsets["from"]) / 1000
+    if (milliseconds := (segment.get("offsets") or {}).get("from")) is not None:
+        return float(milliseconds) / 1000
     if clock := segment.get("timestamps"):
         hours, minutes, seconds = map(float, clock["from"].replace(",", ".").split(":"))
         return hours * 3600 + minutes * 60 + seconds

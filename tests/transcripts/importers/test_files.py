@@ -61,6 +61,12 @@ def test_another_encoding_is_never_passed_over_and_can_be_named(shelf, words, en
     assert shelf.said() == [words]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_named_encoding(shelf, encoding):
+    shelf.add(vtt(WORDS).encode(encoding), encoding="cp1251")
+    assert shelf.said() == [WORDS]
+
+
 @pytest.mark.parametrize("before", range(-9, 1))
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_character_may_fall_on_the_edge_of_a_block(encoding, before):

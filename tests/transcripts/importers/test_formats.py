@@ -443,6 +443,12 @@ def test_whisper_is_read_once_in_each_of_its_shapes(shelf, content, second):
     assert shelf.said("text", "at") == [(WHOLE.strip(), f"2026-03-04T12:00:{second}00+00:00")]
 
 
+def test_a_time_that_is_not_a_number_and_a_stray_nul_cost_no_words(shelf):
+    shelf.add({"segments": [{"start": float("nan"), "text": "One."}]})
+    shelf.add(vtt("Two.\0"))
+    assert sorted(shelf.said()) == ["One.", "Two."]
+
+
 def test_whisper_speakers_can_be_me(shelf):
     segments = [segment | {"speaker": segment["id"]} for segment in SEGMENTS]
     shelf.add({"segments": segments}, me="0")
