@@ -1,29 +1,23 @@
-"""The days that a text speaks of, on the speaker's calendar."""
+"""The days that a text speaks of, on the speaker's calendar. An unsure date is no date."""
 
 import calendar
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+from dateutil.relativedelta import relativedelta
+
+from context_engine.language.en.numerals import BELOW_100, ORDINAL, TENS, any_of, number
+from context_engine.language.en.tense import is_past
 from context_engine.language.en.vocabulary import listed
 
+WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
 _MONTHS = listed("jan feb mar apr may jun jul aug sep oct nov dec")
-_WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
-_ORDINALS = listed("""
-    first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth
-    thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth
-""")
-_DAY_NAMES = {name: day for day, name in enumerate(_ORDINALS, 1)}
-_DAY_NAMES |= {f"twenty {name}": day for day, name in enumerate(_ORDINALS[:9], 21)}
-_DAY_NAMES |= {"thirtieth": 30, "thirty first": 31}
-_NUMBERS = listed("one two three four five six seven eight nine ten eleven twelve")
-_COUNTS = {name: count for count, name in enumerate(_NUMBERS, 1)}
-_COUNTS |= {"a": 1, "a couple of": 2, "a couple": 2, "a few": 3, "few": 3, "several": 4}
+_ABOUT = {"a couple of": 2, "a couple": 2, "a few": 3, "few": 3, "several": 4}
 _DAY_OFFSETS = {
-    "the day before yesterday": -2,
     "yesterday": -1,
     "last night": -1,
     "today": 0,
@@ -32,33 +26,63 @@ _DAY_OFFSETS = {
     "this afternoon": 0,
     "this evening": 0,
     "tomorrow": 1,
-    "the day after tomorrow": 2,
 }
-_STEPS = {"last": -1, "this past": -1, "this": 0, "next": 1}
-
-
-def _any(names: dict[str, int] | list[str]) -> str:
-    return "|".join(sorted(names, key=len, reverse=True)).replace(" ", "[ -]")
-
+_FEASTS = {
+    "christmas eve": "24 dec",
+    "christmas day": "25 dec",
+    "boxing day": "26 dec",
+    "new years eve": "31 dec",
+    "new years day": "1 jan",
+    "valentines day": "14 feb",
+}
+_STEPS = {"last": -1, "this past": -1, "this": 0, "next": 1, "this coming": 1}
+#: "Monday the 28th" is looked for this far either way. Any further, and it is a slip of the tongue.
+_NEAR_DAYS = 62
 
 _MONTH = (
-    r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|june?|july?|aug(?:ust)?"
+    r"|may(?! (?:be|have|not|well|need|seem)\b)"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_DAY = rf"(?P<day>\d\d?(?:st|nd|rd|th)?|{_any(_DAY_NAMES)})"
-_YEAR = r"(?:,? ?(?:of )?(?P<year>(?:19|20)\d\d|(?:last|this|next) year))"
-_STEP = rf"(?P<step>{_any(_STEPS)})"
-_COUNT = rf"(?P<count>\d{{1,3}}|{_any(_COUNTS)}) (?P<unit>day|weekend|week|month|year)s?"
-_PAST_TENSE = re.compile(
-    r"\b(was|were|did|had|went|got|saw|met|came|took|made|bought|said|told|since|ago"
-    r"|(?<!\bis )(?<!'s )(?<!\bare )\w{2,}[^e\W]ed)\b",
-    re.IGNORECASE,
+_WEEKDAY = rf"(?P<weekday>{any_of(WEEKDAYS)})"
+# A number beside a month is no day where it is part of a time: "at 9 March 4th", "in May 9 pm".
+_DAY = rf"(?P<day>{ORDINAL}|(?<!at )(?<!\d[:.])\d\d?(?![:.]\d| ?[ap]\.?m\b| o'?clock))"
+_YEAR_NUMBER = (
+    rf"(?:19|20)\d\d|(?:nineteen|twenty)[ -](?:oh[ -]|(?={TENS}|ten|eleven|twelve|\w+teen))"
+    rf"(?:{BELOW_100})|two thousand(?: (?:and )?(?:{BELOW_100}))?"
 )
-# A past tense that only tells how something came to lie ahead: "I booked it for Friday".
-_ARRANGED = re.compile(
-    r"(?:\b(?:booked|(?:re)?scheduled|planned|arranged|ordered|postponed|moved|pushed)\b.*"
-    r" (?:for|to|until)|\b(?:promised|agreed)\b.*\bto \w+.*) (?:the )?$",
-    re.IGNORECASE,
+_YEAR = rf"(?:,? ?(?:of )?(?P<year>{_YEAR_NUMBER}|(?:last|this|next) year))"
+_STEP = rf"(?P<step>{any_of(_STEPS)})"
+_COUNT = (
+    rf"(?P<count>\d{{1,3}}|{any_of(_ABOUT)}|{BELOW_100}|a)"
+    r" (?P<unit>day|weekend|week|fortnight|month|year)s?"
+)
+# An ordinal is a day only where no noun follows, as one does in "on the 4th floor".
+_NO_NOUN = (
+    r"(?=\s*(?:$|[^\w\s-])| (?:at|and|or|so|but|because|for|to|in|if|with|from|until|till|around|by"
+    r"|i|we|is|then|when|which|now|instead|though|this|next|please|as|\w+ly|\d\d?[:.]\d\d)\b)"
+)
+_LEADS_A_DAY = re.compile(
+    r"\b(?:on|by|until|till|til|before|since|due|start(?:s|ing)?"
+    r"|(?:moved?|changed?|pushed|postponed|(?:re)?scheduled|booked)(?: \w+){0,3} (?:to|for)) $",
+    re.I,
+)
+_MAY_LEAD_A_DAY = re.compile(r"(?:^|[,.]|'s|\b(?:is|be|now|for|to|from|after|do|it)) ?$", re.I)
+# These make a habit of a day, or count it from something that the text does not date.
+_UNANCHORED = re.compile(
+    r"\b(?:every(?: other| second| single)?|each|following|previous|same|any|black|easter"
+    r"|(?:times|twice|once|days) a week,? on) $",
+    re.I,
+)
+_LOOSE_WEEKDAY = re.compile(r"\b(?:a|one|that|the(?: first| second| third| fourth)?) $", re.I)
+_LOOSE_END = re.compile(
+    r" (?:(?:before|after)(?: that| next| last|\s*(?:$|[,.!?]))|and a half)", re.I
+)
+_SHIFT = re.compile(
+    rf"\b(?:(?P<lasting>for )?{_COUNT}|(?:the )?(?P<one>day|night|week|weekend|month)"
+    rf"|the (?:(?P<nth>first|second|third|fourth|last|[1-4](?:st|nd|rd|th)) )?{_WEEKDAY})"
+    r" (?P<way>on|from|after|before|ago(?: on)?|of|in)? ?(?:the )?$",
+    re.I,
 )
 
 Days = tuple[date, date]
@@ -77,28 +101,105 @@ class Mention(NamedTuple):
 def find_dates(text: str, now: datetime, *, ahead: bool = False) -> list[Mention]:
     """The dates in a text, in order, as meant by someone whose clock shows `now`.
 
-    A bare "Friday" or "3 May" is the latest one. With `ahead` it is the coming one, unless its
-    sentence is in the past tense and arranges nothing.
+    A bare "Friday", "3 May" or "the 31st" is the latest one. With `ahead` it is the coming one,
+    unless its verb is in the past tense and arranges nothing.
     """
     found: list[Mention] = []
     if not _HINT.search(text):
         return found
+    text = text.replace("’", "'")
+    taken = bytearray(len(text))
     for pattern, read in _READERS:
         for match in pattern.finditer(text):
             start, end = match.span()
-            if any(start < other.end and other.start < end for other in found):
+            if any(taken[start:end]):
                 continue
-            parts = {k: v.lower().replace("-", " ") for k, v in match.groupdict().items() if v}
-            coming = ahead and _lies_ahead(text, start)
+            # Words that prove to be no date stay taken, so that no part of them is read alone.
+            taken[start:end] = b"\1" * (end - start)
+            before, after = text[max(0, start - 60) : start], text[end : end + 20]
+            parts, past = _parts(match), is_past(text, start)
+            if _unsure(parts, before, after, past):
+                continue
             with suppress(ValueError, OverflowError):  # No such day, as in "31 June".
-                found.append(Mention(start, end, *read(parts, now.date(), coming)))
-    return sorted(found)
+                days = read(parts, now.date(), ahead and not past)
+                if shift := _SHIFT.search(before):
+                    days, length = _shifted(days, shift, parts, now.date())
+                    start -= length
+                elif parts.keys() <= {"weekday", "step"} and _is_loose(parts, before):
+                    continue
+                taken[start:end] = b"\1" * (end - start)
+                found.append(Mention(start, end, *days))
+    found.sort()
+    return [one for n, one in enumerate(found) if not n or found[n - 1].end <= one.start]
 
 
-def _lies_ahead(text: str, at: int) -> bool:
-    before = re.split(r"[.!?]\s", text[max(0, at - 200) : at])[-1]
-    after = re.split(r"[.!?]\s", text[at : at + 200])[0]
-    return not _PAST_TENSE.search(before + after) or bool(_ARRANGED.search(before))
+def _parts(match: re.Match[str]) -> _Parts:
+    return {k: v.lower().replace("-", " ") for k, v in match.groupdict().items() if v}
+
+
+def _is_loose(parts: _Parts, before: str) -> bool:
+    """Whether a weekday is any such day, as in "one Sunday" and "the last Friday"."""
+    if "step" in parts:
+        return before.lower().endswith("the ")
+    return bool(_LOOSE_WEEKDAY.search(before)) and not re.search(r"\w that $", before)
+
+
+def _unsure(parts: _Parts, before: str, after: str, past: bool) -> bool:
+    if _UNANCHORED.search(before) or _LOOSE_END.match(after):
+        return True
+    if "within" in parts:  # "I read it in two days"
+        return past
+    if parts.keys() == {"day"} and not _LEADS_A_DAY.search(before):
+        likely = number(parts["day"]) > 10 or after.startswith(" at ")
+        return not (likely and _MAY_LEAD_A_DAY.search(before))
+    return False
+
+
+def _shifted(days: Days, shift: re.Match[str], base: _Parts, today: date) -> tuple[Days, int]:
+    """The days of a compound such as "a week on Friday", and how many characters it adds."""
+    parts, (first, last) = _parts(shift), days
+    way, unit = parts.get("way", ""), parts.get("unit") or parts.get("one", "")
+    sign = -1 if way.startswith(("before", "ago")) else 1
+    if "nth" in parts and way in ("", "of", "in") and 27 <= (last - first).days <= 30:
+        month = (first + timedelta(n) for n in range((last - first).days + 1))
+        fitting = _agreeing(month, parts)
+        day = fitting[-1 if parts["nth"] == "last" else number(parts["nth"]) - 1]
+    elif "weekday" in parts and way in ("before", "after") and "nth" not in parts:
+        edge = first if sign < 0 else last
+        (day,) = _agreeing((edge + timedelta(sign * n) for n in range(1, 8)), parts)
+    elif (
+        way in ("before", "after", "ago", "ago on")
+        or (way == "from" and "count" in parts and "lasting" not in parts)
+        or (way in ("on", "") and unit in ("week", "fortnight") and _counts_on(parts, base))
+    ):
+        if first != last or parts.get("count") in _ABOUT or not unit:
+            raise ValueError("counted from no one day")
+        if way.startswith("ago") and first > today:
+            first -= timedelta(7)
+        if parts.get("one") in ("week", "weekend", "month"):
+            return _unit(unit, first, sign), len(shift[0])
+        day = first + _length(unit, sign * _count(parts))
+    elif "weekday" in parts and way:
+        raise ValueError("no such weekday")
+    else:
+        return days, 0
+    return (day, day), len(shift[0]) - len(parts.get("lasting", ""))
+
+
+def _counts_on(parts: _Parts, base: _Parts) -> bool:
+    """Whether "a week" counts on from the day after it, as in "a week tomorrow"."""
+    return "count" in parts and base.keys() <= {"weekday", "name"}
+
+
+def _length(unit: str, count: int) -> relativedelta:
+    if unit in ("month", "year"):
+        return relativedelta(months=count * (12 if unit == "year" else 1))
+    return relativedelta(days=count * {"day": 1, "night": 1, "fortnight": 14}.get(unit, 7))
+
+
+def _agreeing(days: Iterable[date], parts: _Parts) -> list[date]:
+    """The days that fall on the weekday, if one is named."""
+    return [day for day in days if parts.get("weekday") in (None, WEEKDAYS[day.weekday()])]
 
 
 def _months(year: int, month: int, count: int = 1) -> Days:
@@ -113,8 +214,9 @@ def _unit(unit: str, today: date, steps: int) -> Days:
         return _months(today.year + steps, 1, 12)
     if unit == "month":
         return _months(today.year, today.month + steps)
-    if unit == "day":
-        return today + timedelta(steps), today + timedelta(steps)
+    if unit in ("day", "fortnight"):
+        day = today + _length(unit, steps)
+        return day, day
     monday = today + timedelta(7 * steps - today.weekday())
     return monday + timedelta(5 if unit == "weekend" else 0), monday + timedelta(6)
 
@@ -123,51 +225,87 @@ def _choose(options: list[Days], step: str | None, today: date, coming: bool) ->
     """One of the returns of a weekday, date, month or season."""
     if step in ("last", "this past"):
         return max(days for days in options if days[1] < today)
-    if step == "next":
+    if step in ("next", "this coming"):
         return min(days for days in options if days[0] > today)
     if coming:
         return min(days for days in options if days[1] >= today)
     return max(days for days in options if days[0] <= today)
 
 
+def _year(words: str, today: date) -> int:
+    first, _, rest = words.partition(" ")
+    if rest == "year":
+        return today.year + _STEPS[first]
+    if first == "two":
+        return 2000 + number(rest.removeprefix("thousand").replace("and ", "").strip() or "0")
+    return number(first) * 100 + number(rest.removeprefix("oh ")) if rest else int(first)
+
+
 def _yearly(parts: _Parts, today: date, coming: bool) -> Days:
     years = range(today.year - 8, today.year + 9)  # Far enough to hold a 29 February.
     if year := parts.get("year"):
-        named = int(year) if year.isdigit() else today.year + _STEPS[year.split()[0]]
-        years = range(named, named + 1)
+        years = range(_year(year, today), _year(year, today) + 1)
     month = _SEASONS.get(parts.get("season", "")) or _MONTHS.index(parts["month"][:3]) + 1
     options = []
     for each in years:
         if day := parts.get("day"):
             with suppress(ValueError):
-                exact = date(each, month, _DAY_NAMES.get(day) or int(day.rstrip("stndrh")))
+                exact = date(each, month, number(day))
                 options.append((exact, exact))
         else:
             options.append(_months(each, month, 3 if "season" in parts else 1))
+    if "weekday" in parts:
+        near = (first for first, _ in options if year or abs((first - today).days) < 366)
+        (exact,) = _agreeing(near, parts)
+        return exact, exact
     return min(options) if year else _choose(options, parts.get("step"), today, coming)
 
 
+def _monthly(parts: _Parts, today: date, coming: bool) -> Days:
+    near = (today + timedelta(n) for n in range(-_NEAR_DAYS, _NEAR_DAYS + 1))
+    wanted = number(parts["day"])
+    days = _agreeing((day for day in near if day.day == wanted), parts)
+    if of := parts.get("of"):
+        first, last = _unit("month", today, _STEPS[of])
+        days = [day for day in days if first <= day <= last]
+    if len(days) == 1:
+        return days[0], days[0]
+    return _choose([(day, day) for day in days], None, today, coming)
+
+
+def _feast(parts: _Parts, today: date, coming: bool) -> Days:
+    day, month = _FEASTS[parts["feast"].replace("'", "")].split()
+    return _yearly({"day": day, "month": month}, today, coming)
+
+
 def _weekday(parts: _Parts, today: date, coming: bool) -> Days:
-    day = today + timedelta(_WEEKDAYS.index(parts["weekday"]) - today.weekday())
+    day = today + timedelta(WEEKDAYS.index(parts["weekday"]) - today.weekday())
     if week := parts.get("week"):
         return _unit("day", day, 7 * _STEPS[week])
-    return _choose([_unit("day", day, n) for n in (-7, 0, 7)], parts.get("step"), today, coming)
+    options = [_unit("day", day, n) for n in (-7, 0, 7)]
+    if far := parts.get("far"):
+        step = "last" if far == "before last" else "next"
+        return _unit("day", _choose(options, step, today, coming)[0], 7 * _STEPS[step])
+    return _choose(options, parts.get("step"), today, coming)
 
 
 def _count(parts: _Parts) -> int:
-    return _COUNTS.get(parts.get("count", "a")) or int(parts["count"])
+    count = parts.get("count", "a")
+    return 1 if count == "a" else _ABOUT.get(count) or number(count)
 
 
 def _counted(parts: _Parts, today: date, _: bool) -> Days:
-    steps = -_count(parts) if "ago" in parts else _count(parts)
-    vague = parts["count"].endswith(("few", "several", "couple", "of"))
+    sign = -1 if "ago" in parts else 1
+    steps, vague = sign * _count(parts), parts["count"] in _ABOUT
+    if "days" in parts:
+        return _unit("day", today + _length(parts["unit"], steps), sign * number(parts["days"]))
     first, last = (_unit(parts["unit"], today, steps + slack * vague) for slack in (-1, 1))
     return first[0], last[1]
 
 
 def _recent(parts: _Parts, today: date, _: bool) -> Days:
-    days = {"day": 1, "month": 31, "year": 366}.get(parts["unit"], 7) * _count(parts)
-    return today - timedelta(days), today
+    days = {"day": 1, "fortnight": 14, "month": 31, "year": 366}.get(parts["unit"], 7)
+    return today - timedelta(days * _count(parts)), today
 
 
 def _iso(parts: _Parts, _: date, __: bool) -> Days:
@@ -175,25 +313,47 @@ def _iso(parts: _Parts, _: date, __: bool) -> Days:
     return day, day
 
 
+def _slashed(parts: _Parts, _: date, __: bool) -> Days:
+    """Countries order the day and the month differently, so only one order may be possible."""
+    one, other, year = map(int, parts["slashed"].split("/"))
+    (day,) = {date(year, m, d) for m, d in ((one, other), (other, one)) if m <= 12}
+    return day, day
+
+
+_AND_DAYS = rf"(?: and (?P<days>\d\d?|{BELOW_100}) days?)?"
+_FEAST = any_of(_FEASTS).replace("years", "year'?s").replace("tines", "tine'?s")
+_FAR = r"(?P<far>after next|before last)"
 # Earlier patterns win where two overlap.
 _PATTERNS: list[tuple[str, Callable[[_Parts, date, bool], Days]]] = [
     (r"(?P<iso>\d{4}-\d\d-\d\d)", _iso),
-    (rf"(?:(?:{_any(_WEEKDAYS)}),? (?:the )?)?{_DAY} (?:of )?{_MONTH}{_YEAR}?", _yearly),
-    (rf"(?:(?:{_any(_WEEKDAYS)}),? )?{_MONTH}\.? (?:the )?{_DAY}{_YEAR}?", _yearly),
+    (r"(?P<slashed>\d\d?/\d\d?/\d{4})", _slashed),
+    (rf"(?:(?:next |this )?{_WEEKDAY},? (?:the )?)?{_DAY} (?:of )?{_MONTH}{_YEAR}?", _yearly),
+    (rf"(?:(?:next |this )?{_WEEKDAY},? )?{_MONTH}\.? (?:the )?{_DAY}{_YEAR}?", _yearly),
     (rf"{_MONTH}{_YEAR}", _yearly),
-    (rf"(?P<season>{_any(_SEASONS)}){_YEAR}", _yearly),
+    (rf"(?P<season>{any_of(_SEASONS)}){_YEAR}", _yearly),
+    (rf"(?:{_WEEKDAY},? )?the (?P<day>{ORDINAL}) (?:of )?(?P<of>last|this|next) month", _monthly),
+    (rf"(?:next |this |last )?{_WEEKDAY},? (?:the )?(?P<day>{ORDINAL}){_NO_NOUN}", _monthly),
+    (rf"(?<=on )(?P<feast>{_FEAST})", _feast),
     (rf"(?:{_STEP}|in|during|early|late|mid|(?:end|start|beginning) of)[ -]{_MONTH}", _yearly),
-    (rf"(?:{_STEP}|(?:in|during|over) the) (?P<season>{_any(_SEASONS)})", _yearly),
+    (rf"(?<=day of ){_MONTH}", _yearly),
+    (rf"(?:{_STEP}|(?:in|during|over) the) (?P<season>{any_of(_SEASONS)})", _yearly),
     (
-        rf"(?:{_STEP} )?(?P<weekday>{_any(_WEEKDAYS)})(?: (?:of )?(?P<week>last|this|next) week)?",
-        _weekday,
+        rf"the (?P<unit>weekend|week|month|year) {_FAR}(?! (?:{any_of(WEEKDAYS)}))",
+        lambda parts, today, _: _unit(parts["unit"], today, 2 * _STEPS[parts["far"][-4:]]),
     ),
+    (rf"(?P<week>last|this|next) week,? (?:on )?{_WEEKDAY}", _weekday),
+    (rf"(?:the )?{_WEEKDAY} (?P<far>week|(?:after next|before last)(?! \w+day| week))", _weekday),
+    (rf"(?:{_STEP} )?{_WEEKDAY}(?:,? (?:of )?(?P<week>last|this|next) week)?", _weekday),
     (
-        rf"(?P<name>{_any(_DAY_OFFSETS)})",
-        lambda parts, today, _: _unit("day", today, _DAY_OFFSETS[parts["name"]]),
+        rf"(?P<name>{any_of(_DAY_OFFSETS)})(?P<on> week)?",
+        lambda parts, today, _: _unit(
+            "day", today, _DAY_OFFSETS[parts["name"]] + 7 * ("on" in parts)
+        ),
     ),
-    (rf"{_COUNT} (?P<ago>ago|back)", _counted),
-    (rf"in {_COUNT}", _counted),
+    (rf"the (?P<day>{ORDINAL}){_NO_NOUN}", _monthly),
+    (rf"{_COUNT}{_AND_DAYS} (?P<ago>ago|back)", _counted),
+    (rf"(?:in )?{_COUNT}{_AND_DAYS} from now", _counted),
+    (rf"(?P<within>in) {_COUNT}{_AND_DAYS}(?:'? time)?", _counted),
     (rf"(?:last|past) {_COUNT}", _recent),
     (r"the (?:last|past) (?P<unit>week|month|year)(?! of)", _recent),
     (
@@ -201,8 +361,8 @@ _PATTERNS: list[tuple[str, Callable[[_Parts, date, bool], Days]]] = [
         lambda parts, today, _: _unit(parts["unit"], today, _STEPS[parts["step"]]),
     ),
     (
-        r"(?:in|during) (?P<year>(?:19|20)\d\d)",
-        lambda parts, _, __: _months(int(parts["year"]), 1, 12),
+        rf"(?:in|during) (?P<year>{_YEAR_NUMBER})(?! (?:second|minute|hour|day|year)s)",
+        lambda parts, today, _: _months(_year(parts["year"], today), 1, 12),
     ),
 ]
 _READERS = [
@@ -210,6 +370,7 @@ _READERS = [
 ]
 # Most texts hold no date, and one quick pass shows it.
 _HINT = re.compile(
-    rf"\b(?:{_any(_MONTHS)}|{_any(_SEASONS)}|last|this|to[dnm]|week|month|year|\d{{4}})|day",
+    rf"\b(?:{any_of(_MONTHS)}|{any_of(_SEASONS)}|last|this|to[dnm]|week|fortn|month|year|eve\b"
+    rf"|\d{{4}}|the (?:{ORDINAL})|(?:in|during) (?:ninet|tw))|day",
     re.IGNORECASE,
 )

@@ -1,0 +1,49 @@
+"""Whether a date is spoken of as over, going by the verb nearest to it."""
+
+import re
+
+_REACH_CHARS = 160
+_SENTENCE_END = re.compile(r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<![ap]\.m)[.!?]\s|\n")
+_CLAUSE_END = re.compile(r"[,;]|\b(?:and|but|so|because)\b", re.IGNORECASE)
+_VERB = re.compile(
+    # What only looks like a past tense comes first: "I've got", "is closed", "a man called".
+    r"\b(?:an? \w+ (?:called|named)|hundred)\b"
+    r"|(?P<ahead>(?:'ve|'s|\b(?:have|has)(?:n't)?)(?: \w+ly| also| still)? got\b"
+    r"|(?:'m|'re|\b(?:it|that)'s|\b(?:am|is|are|be|get|getting))(?: \w+ly| so| all)? \w+ed\b"
+    r"|'ll\b|'m\b|'re\b|'d (?!\w+ed\b)|\b(?:it|that|he|she|there)'s\b"
+    r"|\b(?:am|is|are|will|won't|shall|gonna|can|can't|must|needs?|wants?|has|have|starts|due)\b)"
+    r"|(?P<past>\b(?:was|were|did|wasn't|weren't|didn't|couldn't|had|been|went|got|saw|met|came"
+    r"|took|made|bought|said|told|ran|rang|left|gave|ate|drove|flew|fell|broke|won|lost|found|sent"
+    r"|spent|paid|sold|spoke|wrote|began|brought|caught|felt|heard|slept|swam|threw|woke|forgot"
+    r"|born|ago|used|(?-i:[A-Za-z][a-z]*[a-df-z]ed)(?<!fred)(?<!ahmed)(?<!jared))\b)",
+    re.IGNORECASE,
+)
+# A past tense that only tells how something came to lie ahead: "I booked it for Friday".
+_ARRANGED = re.compile(
+    r"(?:\b(?:booked|(?:re)?scheduled|planned|arranged|ordered|postponed|moved|pushed|changed"
+    r"|brought|invited|tickets?|appointment|table|reservation)\b.* (?:for|to|until)"
+    r"|\b(?:promised|agreed|decided|asked|invited|offered)\b.*\bto \w+.*"
+    r"|(?:'ve|'s|\bhave|\bhas)(?: just| been)? (?:booked|arranged|(?:re)?scheduled|invited)\b.*"
+    r"|\b(?:booked|scheduled|arranged)\b[^,]*,) (?:the )?$",
+    re.IGNORECASE,
+)
+_SINCE = re.compile(r"\bsince (?:the )?$", re.IGNORECASE)
+
+
+def is_past(text: str, at: int) -> bool:
+    """Whether the date that starts at character `at` is told as over."""
+    before = _SENTENCE_END.split(text[max(0, at - _REACH_CHARS) : at])[-1]
+    after = _SENTENCE_END.split(text[at : at + _REACH_CHARS])[0]
+    if _SINCE.search(before):
+        return True
+    if _ARRANGED.search(before):
+        return False
+    near = _CLAUSE_END.split(before)[-1], _CLAUSE_END.split(after)[0]
+    for left, right in (near, (before, after)):
+        if tenses := _tenses(left)[::-1] or _tenses(right):
+            return tenses[0] == "past"
+    return False
+
+
+def _tenses(text: str) -> list[str]:
+    return [verb.lastgroup for verb in _VERB.finditer(text) if verb.lastgroup]

@@ -1,0 +1,185 @@
+"""Whole phrases that say when, such as "tomorrow at half past six" or "every weekday at seven"."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+
+from dateutil.relativedelta import relativedelta
+
+from context_engine.language.durations import read_duration
+from context_engine.language.en.dates import WEEKDAYS, find_dates
+from context_engine.language.en.hours import PART_OF_DAY, PARTS_OF_DAY, Clock, as_time, clock_at
+from context_engine.language.en.numerals import BELOW_100, any_of, number
+from context_engine.language.en.repeats import split_repeat
+from context_engine.language.when import (
+    DAY_CODES,
+    ELAPSED,
+    UnclearTime,
+    When,
+    following,
+    is_rule,
+    later,
+    rule_parts,
+)
+
+MAX_PHRASE_CHARS = 200
+MAX_YEARS_AHEAD = 100
+
+_AFTER_A_WHILE = re.compile(
+    r"(?:(?:in|after|for) )?(?:about |around |like |exactly |another )?"
+    r"(?P<length>.+?)(?:'?s?'? time)?(?: from now| later)?"
+)
+_DAYS_AHEAD = re.compile(
+    rf"\b(?:in|(?=\S+(?: \S+)? \S+ from now)) ?(?P<count>\d{{1,3}}|{BELOW_100}|a couple of|a)"
+    r" (?P<unit>day|week|fortnight|month|year)s?(?:'?s?'? time| from now)?(?! and| on| from)\b"
+)
+_JOINING = re.compile(
+    r"\b(?:at|on|in|the|for|by|this|from|starting|beginning|around|about|sharp|exactly|early|later"
+    r"|ish|first thing)\b|[,@]"
+)
+_BARE_WEEKDAY = re.compile(rf"(?<!this )\b(?:{any_of(WEEKDAYS)})\b(?!,? (?:the|this week))")
+
+
+def read_when(
+    text: str,
+    now: datetime,
+    *,
+    repeat: str | None = None,
+    like: When | None = None,
+    waking: bool = False,
+) -> When:
+    """The one time ahead that the whole text names. Otherwise it raises `UnclearTime`.
+
+    `repeat` is a repeat that is given apart, in words or as a rule. `like` is the time that this
+    one replaces, and gives what the text leaves out. With `waking`, "seven" is in the morning.
+    """
+    said = " ".join(f"{text} {repeat or ''}".split())
+    if len(said) > MAX_PHRASE_CHARS:
+        raise UnclearTime(said, "unreadable")
+    phrase = " ".join(text.lower().replace("’", "'").split()).strip(" .,!?")
+    rule, phrase = split_repeat(phrase)
+    if repeat:
+        rule, rest = (repeat, "") if is_rule(repeat) else split_repeat(repeat.lower())
+        if not rule:
+            raise UnclearTime(repeat, "unreadable")
+        phrase = f"{phrase} {rest}"
+    try:
+        when = _read(phrase.strip(), now, rule, like, waking, said)
+    except (ValueError, OverflowError):
+        raise UnclearTime(said, "unreadable") from None
+    if when.at.year > now.year + MAX_YEARS_AHEAD:
+        raise UnclearTime(said, "unreadable")
+    if not _is_ahead(when, now):
+        raise UnclearTime(said, "past")
+    return when
+
+
+def _read(
+    phrase: str, now: datetime, rule: str | None, like: When | None, waking: bool, said: str
+) -> When:
+    if exact := _exact(phrase, now):
+        return _first(exact, rule, now)
+    part = found[1] if (found := PART_OF_DAY.search(phrase)) else None
+    day, rest = _split_day(phrase, now, said)
+    rest = " ".join(_JOINING.sub(" ", PART_OF_DAY.sub(" ", rest)).split())
+    clock = None
+    if rest not in ("", "same time"):
+        clock, end = clock_at(rest) or (None, 0)
+        if end < len(rest):
+            raise ValueError(rest)
+    elif part:
+        clock = Clock(60 * PARTS_OF_DAY[part], sure=True, plain=True)
+    elif not day and not rule:
+        raise ValueError(rest)
+    elif rule and (step := ELAPSED.get(rule_parts(rule)["FREQ"])) and not day:
+        return When(later(now, step * int(rule_parts(rule)["INTERVAL"])), repeat=rule)
+    elif like and not like.all_day:
+        clock = Clock(60 * like.at.hour + like.at.minute, sure=True, plain=True)
+    if like and not day:
+        rule = rule or like.repeat
+
+    days = [day] if day else [now.date(), now.date() + timedelta(1)]
+    if like and not day and not rule:
+        days = [like.at.date(), *days]
+    if day == now.date() and _BARE_WEEKDAY.search(phrase):  # "Friday", said on a Friday
+        days = [day, day + timedelta(7)] if clock else [day + timedelta(7)]
+    if not clock:
+        return _first(When(datetime.combine(days[0], time(), now.tzinfo), all_day=True), rule, now)
+
+    readings = _likeliest(clock.readings(part), now, like, waking, settled=bool(rule))
+    options = [When(_on(each, minutes, now)) for each in days for minutes in readings]
+    if rule:
+        return _first(options[0], rule, now)
+    return next((option for option in options if _is_ahead(option, now)), options[0])
+
+
+def _exact(phrase: str, now: datetime) -> When | None:
+    """An ISO date or time, or a length of time from now."""
+    if re.match(r"\d{4}-\d\d-\d\d", phrase):
+        with suppress(ValueError):
+            at = datetime.fromisoformat(phrase.upper())
+            at = at.astimezone(now.tzinfo) if at.tzinfo else at.replace(tzinfo=now.tzinfo)
+            return When(at, all_day=len(phrase) == len("2027-03-04"))
+    length = _AFTER_A_WHILE.fullmatch(phrase)
+    if length and not _DAYS_AHEAD.fullmatch(phrase) and (secs := read_duration(length["length"])):
+        return When(later(now, timedelta(seconds=secs)))
+    return None
+
+
+def _split_day(phrase: str, now: datetime, said: str) -> tuple[date | None, str]:
+    """The day that a phrase names, if any, and the rest of the phrase."""
+    if ahead := _DAYS_AHEAD.search(phrase):
+        count = {"a": 1, "a couple of": 2}.get(ahead["count"]) or number(ahead["count"])
+        days = {"day": 1, "week": 7, "fortnight": 14}.get(ahead["unit"], 0)
+        months = {"month": 1, "year": 12}.get(ahead["unit"], 0)
+        day = now.date() + relativedelta(days=days * count, months=months * count)
+        return day, phrase.replace(ahead[0], " ")
+    phrase = "on " + re.sub(r"^(?:for|by|from) ", "", phrase)  # which makes a day of "the first"
+    found = find_dates(phrase, now, ahead=True)
+    if not found:
+        return None, phrase
+    if len({mention[2:] for mention in found}) > 1 or found[0].first != found[0].last:
+        raise UnclearTime(said, "vague")
+    for mention in reversed(found):
+        phrase = f"{phrase[: mention.start]} {phrase[mention.end :]}"
+    return found[0].first, phrase
+
+
+def _likeliest(
+    readings: list[int], now: datetime, like: When | None, waking: bool, settled: bool
+) -> list[int]:
+    """Of an hour that may be morning or afternoon, the readings to try on each day, in order."""
+    if len(readings) == 1:
+        return readings
+    early, late = sorted(readings)
+    if like and not like.all_day:
+        return sorted(readings, key=lambda m: abs(m - 60 * like.at.hour - like.at.minute))
+    if waking and early >= 180:
+        return [early]
+    if not settled and 0 < early - 60 * now.hour - now.minute <= 180:
+        return [early, late]
+    return readings if readings[0] == early else [late]
+
+
+def _on(day: date, minutes: int, now: datetime) -> datetime:
+    return datetime.combine(day + timedelta(minutes // 1440), as_time(minutes), now.tzinfo)
+
+
+def _is_ahead(when: When, now: datetime) -> bool:
+    return when.at.date() >= now.date() if when.all_day else when.at.timestamp() > now.timestamp()
+
+
+def _first(start: When, rule: str | None, now: datetime) -> When:
+    """The first occurrence of a rule from `start` on, with the day of the rule spelt out."""
+    if not rule:
+        return start
+    at, parts = start.at, rule_parts(rule)
+    if "BY" not in rule and parts["FREQ"] == "WEEKLY":
+        rule += f";BYDAY={DAY_CODES[at.weekday()]}"
+    elif "BY" not in rule and parts["FREQ"] == "MONTHLY":
+        rule += f";BYMONTHDAY={-1 if at.day == 31 else at.day}"
+    after = datetime.combine(now, time(), now.tzinfo) - timedelta.resolution
+    # "Every other Monday" starts on the very next Monday.
+    soonest = rule if parts["FREQ"] in ELAPSED else re.sub(r";INTERVAL=\d+", "", rule)
+    first = following(soonest, at, after if start.all_day else now)
+    return When(first, start.all_day and parts["FREQ"] not in ELAPSED, rule)
