@@ -1,0 +1,1 @@
+"""All that has a time or a tick: timers, reminders, events, loops and lists."""
