@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -26,9 +26,8 @@ from voice.conversation.tool_use import NOTES, ToolUse
 from voice.llm.chat import Delay, ModelError, RefusalError, ToolCalls
 from voice.recall import Recall
 from voice.recorder import Recorder
-from voice.skills.forget import Forget
-from voice.skills.remember import Remember
-from voice.skills.skill import Skills
+from voice.skills.skill import Result, Scene
+from voice.skills.skills import Skills
 from voice.speech.speakable import SpeakableText
 from voice.turn import Turn
 
@@ -80,14 +79,15 @@ class Conversation:
         )
 
         self._tasks = Tasks()
-        self._skills = Skills(
-            [Forget(engine.forgetting, memory, recorder.flush), Remember(memory, settings.name)]
-        )
+        scene = Scene(settings, engine, memory, self._context, recorder.flush)
+        self.skills = Skills(scene)
         parts = shared, self._context, self._recall, self._tasks
-        self._tools = ToolUse(*parts, earlier.tools)
+        self._tools = ToolUse(*parts, self.skills.tools(), earlier.tools)
         sessions = [*earlier.sessions, self.id]
         self.model = BriefedModel(*parts, self._tools.offered, sessions, self.trace)
-        self.speculation = Speculation(*parts, self.model, self._is_idle, self.trace)
+        self.speculation = Speculation(
+            *parts, self.model, self._is_idle, self.skills.may_take, self.trace
+        )
 
         self._reply: str | None = None
         self._broke_off = self._warned = False
@@ -113,7 +113,7 @@ class Conversation:
                 yield self
             finally:
                 self._recorder.end_reason = self.end_reason
-                await self._skills.run()  # a request just before hanging up still counts
+                await self.skills.close()
                 await self._tasks.cancel()
                 await self._recall.close()
                 await self.model.chat.close()
@@ -123,7 +123,7 @@ class Conversation:
         self._context.add(entry := {"role": "user", "content": text})
         self._recorder.snapshot()
         for address in self._context.addresses([entry]):
-            self._skills.add(address, text.strip())
+            self.skills.add(address, text.strip())
 
     def played(self, text: str, *, interrupted: bool = False) -> None:
         """The user got this much of a reply, which is all that the model and the journal hold."""
@@ -131,6 +131,12 @@ class Conversation:
         self._context.add(entry := {"role": "assistant", "content": text})
         self._recorder.snapshot()
         self._reply = next((id for _, id in self._context.addresses([entry])), self._reply)
+
+    def did(self, result: Result) -> None:
+        """Something was done between turns, such as ringing, to which the user may now refer."""
+        self.skills.last = result
+        if result.note:
+            self._context.precede_question([note(result.note)])
 
     def invite_greeting(self) -> None:
         """Have the next answer open the call."""
@@ -150,16 +156,14 @@ class Conversation:
         """
         turn = self._begin(spoken_at)
         try:
-            results = await self._skills.run()
+            results = await self.skills.run()
             await self.model.drop_forgotten()
             notes = [note(result.note) for result in results if result.note]
             self._context.precede_question([*self.model.changed_rules(), *notes])
-            for result in results:
-                if result.say:
-                    turn.mark("first_token")
-                    yield Words(f"{result.say} ")
+            for part in self._say(turn, results):
+                yield part
 
-            if results and results[-1].say:
+            if results and (results[-1].say or results[-1].silent):
                 self.speculation.guess(None)
             else:
                 turn.recall = await self._recall.annotate(self._recorder.context)
@@ -177,6 +181,13 @@ class Conversation:
                     with self._tools.running(turn, wanted) as done:
                         yield Flush()  # words before the call take their place in the context first
                         await done
+                    ran, self.skills.by_tools = self.skills.by_tools, []
+                    fixed = [one for one in ran if one.changed or one.final or one.then]
+                    for part in self._say(turn, fixed):
+                        yield part
+                    if len(fixed) == len(wanted.calls) or any(one.then for one in fixed):
+                        break
+                    yield Flush()
                 else:
                     raise ModelError(
                         f"The model asked for tools {MAX_TOOL_ROUNDS} times without answering"
@@ -220,6 +231,12 @@ class Conversation:
             self._warned = True
             self.news.put_nowait(Notice(budget.WARNING))
 
+    def _say(self, turn: Turn, results: Sequence[Result]) -> Iterator[Words]:
+        for result in results:
+            if result.say:
+                turn.mark("first_token")
+                yield Words(f"{result.say} ")
+
     async def _ask_model(self, turn: Turn) -> AsyncGenerator[Words | Hold | Notice | ToolCalls]:
         """One response, as far as it may be spoken. A failure before any words is tried again."""
         await self.model.warmed()
@@ -256,6 +273,7 @@ class Conversation:
     def _begin(self, spoken_at: float | None) -> Turn:
         self._wake()
         self.speculation.stop_reading()
+        self.skills.by_tools.clear()
         self.turn, self._reply = Turn(began=spoken_at or time.monotonic()), None
         if spoken_at:
             self.turn.mark("heard")

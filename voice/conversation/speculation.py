@@ -30,12 +30,14 @@ class Speculation:
         tasks: Tasks,
         model: BriefedModel,
         is_idle: Callable[[], bool],
+        is_for_skill: Callable[[str], bool],
         report: Report,
     ) -> None:
         """`is_idle` says whether the model may be given work ahead of the next turn."""
         self._settings, self._backend = shared.settings, shared.backend
         self._entries, self._recall, self._tasks = context.entries, recall, tasks
         self._model, self._is_idle, self._report = model, is_idle, report
+        self._is_for_skill = is_for_skill
         self._guess: Guess | None = None
         self._reading: asyncio.Task[None] | None = None
         self._read_chars = 0
@@ -60,7 +62,9 @@ class Speculation:
             self._guess = None
         if not text or self._guess or not self._is_idle():
             return
-        if settings.speculate and may_be_finished(text, english=settings.base_language == "en"):
+        if self._is_for_skill(text):
+            self.stop_reading()  # the voice needs the processor
+        elif settings.speculate and may_be_finished(text, english=settings.base_language == "en"):
             self.stop_reading()
             self._guess = Guess(text, self._model.chat, self._entries)
             self._tasks.start(self._try(self._guess))

@@ -1,7 +1,7 @@
 """A conversation's tools: which the model is offered, and running those that it calls."""
 
 import asyncio
-from collections.abc import Awaitable, Collection, Iterator
+from collections.abc import Awaitable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from context_engine.memory.commands import NOTES_DESCRIPTION, NOTES_SCHEMA
@@ -24,17 +24,18 @@ class ToolUse:
         context: Context,
         recall: Recall,
         tasks: Tasks,
+        of_skills: Sequence[Tool],
         called_before: Collection[str],
     ) -> None:
         self._context, self._memory, self._tasks = context, recall.memory, tasks
         notes = Tool(NOTES, NOTES_DESCRIPTION, NOTES_SCHEMA, self._memory.notes)
-        own = [recall.tool(), notes]
+        own = [recall.tool(), notes, *of_skills]
         self._toolbox = Toolbox(shared.settings, [*own, *shared.tools], self._memory.allows_tool)
         self._outside = {tool.name for tool in self._toolbox.tools if tool.outside}
         self._memory.tainted = bool(set(called_before) - {tool.name for tool in own})
         remembers = shared.settings.memory != "off"
         usable = self._toolbox.tools if shared.backend.takes_tools else []
-        self.offered = [tool for tool in usable if tool.outside or remembers]
+        self.offered = [tool for tool in usable if tool.outside or remembers or tool in of_skills]
 
     @contextmanager
     def running(self, turn: Turn, wanted: ToolCalls) -> Iterator[Awaitable[object]]:

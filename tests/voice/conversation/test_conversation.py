@@ -1,82 +1,14 @@
 """A conversation by itself: no transport, no server, and a database that is not there."""
 
 import asyncio
-import socket
-from contextlib import aclosing, asynccontextmanager
-from zoneinfo import ZoneInfo
+from contextlib import aclosing
 
-import pytest
-
-from context_engine.asker import Asker
-from context_engine.engine import Engine
-from context_engine.store.database import Database
 from tests.fixtures.annie import read_journal
-from voice.conversation.conversation import Conversation
-from voice.conversation.events import Flush, Hold, Notice, Traced, Words
-from voice.conversation.shared import Shared
+from tests.fixtures.skills import ZONE, turn
+from voice.conversation.events import Hold, Notice, Traced
 from voice.llm.chat import Delay, ModelError, ToolCalls
 from voice.skills import forget, remember
 from voice.tools import Tool
-
-ZONE = ZoneInfo("America/Los_Angeles")
-
-
-class Scripted:
-    """A backend and its one chat. Each response is a list of what it yields or raises."""
-
-    name = model = "scripted"
-    takes_tools, reads_ahead, billed = True, False, False
-    briefing_chars = recall_chars = 1000
-
-    def __init__(self, responses):
-        self.responses, self.asked, self.thresholds = list(responses), [], {}
-
-    def chat(self, context, system, tools, report):
-        self.context, self.system = context, system
-        return self
-
-    async def reply(self, turn, ahead=()):
-        self.asked.append([entry.get("content") for entry in self.context.entries])
-        for item in self.responses.pop(0):
-            if isinstance(item, Exception):
-                raise item
-            yield item
-
-    async def warm(self, ahead=()):
-        pass
-
-    rest = close = warm
-
-
-@pytest.fixture
-def converse(configure):
-    @asynccontextmanager
-    async def converse(*responses, tools=()):
-        settings = configure(ANNIE_EMBEDDING_MODEL="off", ANNIE_RECALL_MS="0")
-        with socket.socket() as closed:
-            closed.bind(("127.0.0.1", 0))
-            database = Database(f"postgresql://annie@127.0.0.1:{closed.getsockname()[1]}/annie")
-            shared = Shared(settings, Engine(settings, database), Scripted(responses), list(tools))
-            async with Conversation.open(shared, Asker("default", ZONE)) as conversation:
-                yield conversation
-
-    return converse
-
-
-async def turn(conversation, text):
-    """Play an answer in full, and return its parts with the words joined."""
-    conversation.heard(text)
-    parts, words = [], ""
-    async for part in conversation.answer():
-        if isinstance(part, Words):
-            words += part.text
-        elif not isinstance(part, Flush):
-            parts.append(part)
-        elif words:
-            conversation.played(words.strip())
-            parts.append(words.strip())
-            words = ""
-    return parts
 
 
 def journal(conversation, type):
@@ -159,4 +91,10 @@ async def test_a_skill_that_speaks_leaves_the_model_unasked(converse):
     async with converse() as conversation:
         assert await turn(conversation, "Remember that I keep bees.") == [remember.CANNOT_SAVE]
         assert await turn(conversation, "Forget that.") == [forget.UNREACHABLE]
+    assert not conversation.shared.backend.asked
+
+
+async def test_a_template_takes_its_request(converse):
+    async with converse() as conversation:
+        assert (await turn(conversation, "Um, what time is it, Annie?"))[0].startswith("It's ")
     assert not conversation.shared.backend.asked

@@ -1,0 +1,189 @@
+"""A conversation's skills: giving each message to the one that it is for, and offering tools."""
+
+import asyncio
+import inspect
+import logging
+import pkgutil
+from collections.abc import Awaitable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+from context_engine.errors import AnnieError, MemoryUnavailableError
+from context_engine.language import catalogue, templates
+from context_engine.language.wording import MAX_CHARS, Slot, phrases
+from context_engine.retry import describe
+from transcripts.records import Address
+from voice import skills
+from voice.skills.skill import Offer, Result, Said, Scene, Skill
+from voice.tools import Tool
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def installed() -> list[type[Skill]]:
+    """Every skill in this package."""
+    names = [f"{skills.__name__}.{one.name}" for one in pkgutil.iter_modules(skills.__path__)]
+    return [
+        kind
+        for name in names
+        for _, kind in inspect.getmembers(import_module(name), inspect.isclass)
+        if issubclass(kind, Skill) and kind.__module__ == name and hasattr(kind, "name")
+    ]
+
+
+class Skills:
+    def __init__(self, scene: Scene, kinds: Sequence[type[Skill]] | None = None) -> None:
+        self._scene, self._language = scene, scene.memory.asker.language
+        kinds = [
+            kind for kind in kinds or installed() if scene.settings.skills or not kind.everyday
+        ]
+        self.by_name = {kind.name: kind(scene) for kind in kinds}
+        self._readers = {name: skill.readers() for name, skill in self.by_name.items()}
+        scene.abilities = self.abilities(self._language)
+        self.last: Result | None = None
+        """What "that" refers to, until the user talks of something else."""
+        self.by_tools: list[Result] = []
+        """What the model's tool calls came to, since this was last emptied."""
+        self._said: Said | None = None
+        self._waiting: list[Said] = []
+        self._results: list[Result] = []
+        self._work: asyncio.Task[None] | None = None
+        self._loading = asyncio.create_task(asyncio.to_thread(self._load))
+
+    def abilities(self, language: str) -> list[str]:
+        """Each skill's sentence `can`, if it has one."""
+        able = [name for name in self.by_name if "can" in _sentences(name)]
+        return [catalogue.say(language, f"{name}.can") for name in able]
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(offer.name, offer.description, _schema(offer), partial(self._call, skill, offer))
+            for skill in self.by_name.values()
+            for offer in skill.offers
+        ]
+
+    def may_take(self, text: str) -> bool:
+        """Whether these words are likely to be answered with no model."""
+        if self.last and self.last.then:
+            return True
+        return self._loading.done() and any(self._matches(text))
+
+    def add(self, address: Address, text: str) -> None:
+        previous = self._said.address if self._said else None
+        self._said = Said(address, text, not self._work and not self._waiting, previous)
+        self._waiting.append(self._said)
+
+    async def run(self) -> list[Result]:
+        """The result of each message since the last run. A barge-in ends only the wait for it."""
+        while self._waiting:
+            if not self._work or self._work.done():
+                self._work = asyncio.create_task(self._next())
+            await asyncio.shield(self._work)
+        results, self._results, self._work = self._results, [], None
+        return results
+
+    async def close(self) -> None:
+        await self.run()  # a request just before hanging up still counts
+        await self._loading
+        for skill in self.by_name.values():
+            await skill.close()
+
+    def _load(self) -> None:
+        for name in self.by_name:
+            templates.load(self._language, name)
+            for kind in catalogue.data(self._language, name).get("lists", ()):
+                templates.vocabulary(self._language, name, kind)
+        for kind in catalogue.data(self._language, "common").get("words", ()):
+            phrases(self._language, kind)
+
+    def _matches(self, text: str) -> Iterator[templates.Match]:
+        after, name = self.last.action if self.last else "", self._scene.settings.name
+        return templates.matches(text, self._language, self._readers, name=name, after=after)
+
+    async def _next(self) -> None:
+        try:
+            await asyncio.wait([self._loading])
+            result = await self._safely(self._take(replace(self._waiting[0], last=self.last)))
+            self._results.append(result or Result())
+            self.last = result
+        finally:
+            del self._waiting[0]
+
+    async def _take(self, said: Said) -> Result | None:
+        for skill in self.by_name.values():
+            await skill.observe(said)
+        last = said.last
+        if last and last.then and said.after_reply and (result := await last.then(said)):
+            return _named(result, last.action)
+        tried = []
+        for match in self._matches(said.text):
+            if match not in tried:
+                tried.append(match)
+                act = getattr(self.by_name[match.subject], match.action)
+                if result := await act(replace(said, lead=match.lead), **match.slots):
+                    return _named(result, f"{match.subject}.{match.action}")
+        for name, skill in self.by_name.items():
+            if result := await skill.hear(said):
+                return _named(result, name)
+        return None
+
+    async def _call(self, skill: Skill, offer: Offer, arguments: dict[str, Any]) -> str:
+        action = arguments.get("action") if len(offer.actions) > 1 else offer.actions[0]
+        if action not in offer.actions:
+            raise AnnieError(f"Nothing was done. `action` is one of {', '.join(offer.actions)}.")
+        if not self._said:
+            raise AnnieError("Nothing was done, since the user has asked for nothing yet.")
+        act, slots = getattr(skill, action), {}
+        for name, parameter in list(inspect.signature(act).parameters.items())[1:]:
+            given = arguments.get(name) if name in offer.slots else None
+            if text := "" if given is None else str(given).strip():
+                slots[name] = self._read(skill, name, text)
+                if slots[name] is None:
+                    raise AnnieError(f"Nothing was done. `{name}` is unclear: {offer.slots[name]}")
+            elif parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
+                raise AnnieError(f"Nothing was done. `{name}` is needed.")
+        said = replace(self._said, last=self.last, by_tool=True)
+        if not (result := await self._safely(act(said, **slots))):
+            raise AnnieError("Nothing was done, since nothing here fits that.")
+        self.last = _named(result, f"{skill.name}.{action}")
+        self.by_tools.append(self.last)
+        return f"{result.say} {result.note}".strip()
+
+    def _read(self, skill: Skill, kind: str, text: str) -> Any:
+        """A model may write an argument in English, whatever the language of the call."""
+        readers = self._readers[skill.name]
+        if kind in readers and len(text) > MAX_CHARS:
+            return None
+        slots = [Slot(text, language) for language in (self._language, "en")]
+        values = (templates.read(skill.name, kind, slot, readers) for slot in slots)
+        return next((value for value in values if value is not None), None)
+
+    async def _safely(self, work: Awaitable[Result | None]) -> Result | None:
+        try:
+            return await work
+        except Exception as error:  # whatever went wrong, the user hears that it was not done
+            expected = isinstance(error, AnnieError | TimeoutError)
+            log.warning("A skill failed: %s", describe(error), exc_info=not expected)
+            key = "refused" if expected else "failed"
+            if isinstance(error, MemoryUnavailableError | TimeoutError):
+                key = "unreachable"
+            return Result(catalogue.say(self._language, f"common.{key}", reason=error), final=True)
+
+
+def _sentences(subject: str) -> dict[str, Any]:
+    return dict(catalogue.data("en", subject).get("sentences", {}))
+
+
+def _named(result: Result, action: str) -> Result:
+    return replace(result, action=result.action or action)
+
+
+def _schema(offer: Offer) -> dict[str, Any]:
+    slots = {name: {"type": "string", "description": text} for name, text in offer.slots.items()}
+    if len(offer.actions) == 1:
+        return {"type": "object", "properties": slots}
+    action = {"action": {"type": "string", "enum": list(offer.actions)}}
+    return {"type": "object", "properties": action | slots, "required": ["action"]}
