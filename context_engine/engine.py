@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from context_engine.activity import Pace
+from context_engine.agenda.store import Agenda
 from context_engine.asker import Asker, checked, name_of
 from context_engine.briefing import answer
 from context_engine.briefing.compose import Briefing, compose, recent_talks
@@ -62,6 +63,7 @@ class Engine:
         self.people = People(database, settings.home)
         self.ingester = Ingester(database, settings)
         self.memory = MemoryStore(settings, database)
+        self.agenda = Agenda(self.memory)
         self.forgetting = Forgetting(self.memory, self.ingester)
         self.influence = Influence(self.memory)
 
@@ -88,6 +90,7 @@ class Engine:
         """Stop the engine's own tasks. `open` does this when its block ends."""
         if "searcher" in vars(self):
             await self.searcher.corpora.aclose()
+        await self.agenda.aclose()
         await self.memory.aclose()
 
     @cached_property

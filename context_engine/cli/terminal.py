@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from context_engine.asker import Asker
-from context_engine.language.text import safe as safe
+from context_engine.language.text import safe
 from context_engine.settings import EngineSettings
 from transcripts.records import USER_NAME
 

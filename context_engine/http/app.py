@@ -17,8 +17,6 @@ from context_engine.errors import (
     SettingError,
 )
 from context_engine.http import forget, history, influence, mcp, memory, people, transfer
-from context_engine.http.dependencies import AppEngine
-from context_engine.http.dependencies import Caller as Caller
 from context_engine.http.guard import Guard
 from context_engine.http.metrics import Metrics
 from context_engine.http.reference import reference_page
@@ -78,6 +76,3 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
         return HTMLResponse(reference_page(app.openapi()))
 
     return app
-
-
-Memory = AppEngine

@@ -1,13 +1,12 @@
 """The memory tool's six commands, as changes to a folder of files. There is no I/O here."""
 
 import re
-import unicodedata
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from context_engine.errors import NotFoundError, SettingError
-from transcripts.text import storable
+from transcripts.text import normalized, storable
 
 ROOT = "/memories"
 MAX_PATH_CHARS, MAX_DEPTH = 255, 10
@@ -89,7 +88,7 @@ class Command(BaseModel):
 def normalised(path: str) -> str:
     """The one spelling of a path inside /memories. Anything doubtful is refused, not repaired."""
     if len(path) <= MAX_PATH_CHARS:  # one character can stand for eighteen
-        path = unicodedata.normalize("NFKC", path)
+        path = normalized("NFKC", path)
     if len(f"/{path.removeprefix('/')}") > MAX_PATH_CHARS or path.count("/") > 2 * MAX_DEPTH:
         raise SettingError(f"Error: A path can have {MAX_PATH_CHARS} characters at most.")
     parts = [name for part in path.split("/") if (name := part.strip()) not in ("", ".")]

@@ -117,6 +117,8 @@ class Converter:
         saved = self.store.save(conversation, date=date, zone=self.zone, me=self.me)
 
         note = partial(self.report.note, file.name)
+        for remark in conversation.notes:
+            note(remark)
         times = [conversation.started, *(turn.when for turn in turns)]
         moments = [time for time in times if isinstance(time, datetime)]
         if saved.created and not moments:

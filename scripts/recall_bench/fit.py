@@ -3,7 +3,7 @@
 import numpy as np
 
 from context_engine.engine import Engine
-from context_engine.recall.question import Question
+from context_engine.recall.question import ParsedQuestion
 from context_engine.recall.ranking import WEIGHTS, Ranking
 from context_engine.recall.shortlist import CANDIDATES, Filter, Shortlist
 from recall_bench.data import Conversation, asked_at
@@ -18,7 +18,7 @@ async def collect(engine: Engine, conversations: list[Conversation]) -> dict[str
     x, y, chars = np.zeros((*shape, len(WEIGHTS))), np.zeros(shape), np.zeros(shape)
     features = []
 
-    def everything(_: Shortlist, ranking: Ranking, __: Question) -> np.ndarray:
+    def everything(_: Shortlist, ranking: Ranking, __: ParsedQuestion) -> np.ndarray:
         features.append([ranking.features[name] for name in WEIGHTS])
         return np.arange(len(ranking.scores))
 

@@ -16,7 +16,7 @@ TIMER = {"ANNIE_RESCAN_SECONDS": 0.1}
 
 _WORKER = """
 import os, signal, sys
-from context_engine.database import sql
+from context_engine.store.queries import sql
 
 def signal_after(query, number):
     real = getattr(sql, query)

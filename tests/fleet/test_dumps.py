@@ -12,6 +12,7 @@ from context_engine.embedded.postgres import POSTGRES
 from context_engine.embedded.programs import install
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
+from context_engine.memory.backup import dump_daily
 from context_engine.memory.records import Draft, Origin
 from context_engine.store import database, dumps, schema
 from context_engine.transfer.importing import import_paths
@@ -66,10 +67,10 @@ async def test_old_dumps_go_only_when_a_new_one_is_made(open_engine, home):
     for name in (*old, "2019-01-01-before-0002_search.json"):
         (dumps.folder(home, "default") / name).write_text("{}")
     async with open_engine(ANNIE_DUMPS_KEPT=2) as engine:
-        await dumps.dump_daily(engine.settings, engine.database)
+        await dump_daily(engine.settings, engine.database)
         assert len(files(home)) == 5
         await curate(engine)
-        await dumps.dump_daily(engine.settings, engine.database)
+        await dump_daily(engine.settings, engine.database)
     upgrade, last, today = files(home)
     assert ("before" in upgrade.name, last.name) == (True, old[-1])
     assert len(json.loads(today.read_text())["memories"]) == 2
@@ -79,7 +80,7 @@ async def test_old_dumps_go_only_when_a_new_one_is_made(open_engine, home):
 async def test_forgetting_reaches_the_dumps_and_spares_the_rest(open_engine, home, key):
     async with open_engine(ANNIE_ENCRYPTION_KEY=key) as engine:
         await curate(engine)
-        await dumps.dump_daily(engine.settings, engine.database)
+        await dump_daily(engine.settings, engine.database)
         await engine.forgetting.erase(await engine.forgetting.plan("default", matching="zanzibar"))
         (path,) = files(home)
         data = json.loads(path.read_text())
@@ -98,7 +99,7 @@ async def test_forgetting_reaches_the_dumps_and_spares_the_rest(open_engine, hom
 async def test_a_key_that_is_set_later_reaches_the_earlier_dumps(open_engine, home):
     async with open_engine(ANNIE_DISTILL="off") as engine:
         await curate(engine)
-        await dumps.dump_daily(engine.settings, engine.database)
+        await dump_daily(engine.settings, engine.database)
     (path,) = files(home)
     async with open_engine(ANNIE_ENCRYPTION_KEY=KEY) as engine, working(engine):
         await until(lambda: "jasmine" not in path.read_text())

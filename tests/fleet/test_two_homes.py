@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from context_engine.engine import Engine
+from context_engine.memory.backup import dump_daily
 from context_engine.memory.records import Draft, Origin
-from context_engine.store import dumps
 from tests.fakes.serving import Reply
 from tests.faults.promise import level, promise_is_kept
 from tests.faults.rig import TIMER, worker
@@ -94,7 +94,7 @@ async def test_forgetting_reaches_the_other_hosts_journals_and_dumps(hosts, othe
         assert not holding(east, b"zanzibar")
 
     if other_host == "stopped":
-        await dumps.dump_daily(west.settings, west.database)
+        await dump_daily(west.settings, west.database)
         await forget()
     with worker(ANNIE_HOME=west.settings.home, **TIMER):
         if other_host == "running":

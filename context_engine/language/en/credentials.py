@@ -1,10 +1,10 @@
 """Spotting passwords, keys and card numbers, whether typed or spoken."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 from context_engine.language.en.vocabulary import listed
+from transcripts.text import normalized
 
 _NAME = (
     r"pass ?(?:word|phrase|code)|passwd|pwd|pin(?: (?:code|number))?|cv[vc]2?|security code"
@@ -37,7 +37,7 @@ _NUMBER = re.compile(r"(?<![\w+])\d+(?:(?:, ?|[ .-] ?)\d+)*")
 
 
 def holds_secret(text: str) -> bool:
-    text = _SPOKEN_DIGIT.sub(_digit, unicodedata.normalize("NFKC", text))
+    text = _SPOKEN_DIGIT.sub(_digit, normalized("NFKC", text))
     return bool(
         _KEYS.search(text)
         or any(map(_gives_value, _LABELLED.finditer(text)))

@@ -128,6 +128,3 @@ def yes_or_no(text: str) -> bool | None:
     if _NO.search(words):
         return False
     return True if _AGREES.fullmatch(words) and "?" not in text else None
-
-
-Request = ForgetRequest

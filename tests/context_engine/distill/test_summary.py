@@ -2,7 +2,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from context_engine.distill.summary import Notes, summarise
+from context_engine.distill.summary import ModelSummary, summarise
 from context_engine.language.en.topics import shorten
 from context_engine.memory.extractive import extract
 from context_engine.models.asking import tokens
@@ -31,7 +31,7 @@ async def digest(messages=TALK, room=1000, asked=None, **notes):
         if asked is not None:
             asked.append(text)
         blank = {"title": "", "summary": "", "mood": "", "promises": [], "questions": []}
-        return Notes(**blank | notes)
+        return ModelSummary(**blank | notes)
 
     return await summarise(messages, ask, room=room, zone=ZoneInfo("UTC"), name="Annie")
 

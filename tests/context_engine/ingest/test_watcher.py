@@ -22,7 +22,7 @@ NO_EVENTS = {"ANNIE_RESCAN_SECONDS": 0.05, "ANNIE_WATCH": "off", "ANNIE_DISTILL"
 DIES_AFTER = """
 import asyncio, os, signal, sys
 from asyncpg.transaction import Transaction
-from context_engine.database import sql
+from context_engine.store.queries import sql
 from context_engine.engine import Engine
 from voice.settings import Settings
 

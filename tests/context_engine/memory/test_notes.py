@@ -4,7 +4,6 @@ import asyncio
 import json
 
 import pytest
-from context_engine.memory.claude_tool import NotesTool
 
 from context_engine.errors import AnnieError, SettingError
 from context_engine.memory import notes
@@ -23,9 +22,8 @@ def runner(engine, user="default", scope=None):
     return run
 
 
-async def test_claudes_tool_runs_all_six_commands_and_keeps_each_version(engine):
-    tool = NotesTool(lambda given: runner(engine)(**given))
-    assert tool.to_dict() == {"type": "memory_20250818", "name": "memory"}
+async def test_all_six_commands_run_and_keep_each_version(engine):
+    run = runner(engine)
     old, new = "/memories/pets/dog.md", "/memories/animals/dog.md"
     for command in [
         {"command": "create", "path": old, "file_text": "Biscuit\nbrown\n"},
@@ -33,15 +31,15 @@ async def test_claudes_tool_runs_all_six_commands_and_keeps_each_version(engine)
         {"command": "insert", "path": old, "insert_line": 1, "insert_text": "three years"},
         {"command": "rename", "old_path": "/memories/pets", "new_path": "/memories/animals"},
     ]:
-        await tool.call(command)
-    assert new in await tool.call({"command": "view", "path": "/memories"})
-    shown = await tool.call({"command": "view", "path": new, "view_range": [2, -1]})
+        await run(**command)
+    assert new in await run(**{"command": "view", "path": "/memories"})
+    shown = await run(**{"command": "view", "path": new, "view_range": [2, -1]})
     assert shown.splitlines()[1:] == ["     2\tthree years", "     3\tblack 黑"]
     assert "dog" not in await runner(engine, "tomas")("view", path="/memories")
     with pytest.raises(AnnieError, match="create needs file_text"):
-        await tool.call({"command": "create", "path": old})
+        await run(**{"command": "create", "path": old})
 
-    await tool.call({"command": "delete", "path": "/memories/animals"})
+    await run(**{"command": "delete", "path": "/memories/animals"})
     assert await engine.memory.notes.files("default") == []
     versions = await engine.memory.notes.versions("default", old)
     assert [note.version for note in versions] == [4, 3, 2, 1]

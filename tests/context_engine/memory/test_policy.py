@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).parents[3] / "scripts" / "bench_policy.py"
 
 
+@pytest.mark.heavy
 def test_each_case_passes_and_fails_without_its_safeguard(configure, ollama):
     configure(ANNIE_EMBEDDING_MODEL="off")
     ollama.jobs.default = "Porto."

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from context_engine.errors import AnnieError
+from context_engine.memory.backup import dump_daily
 from context_engine.reach import Reach, published
-from context_engine.store import dumps
 from context_engine.transfer import adoption
 from tests.fixtures.engine import ANNIE, append, query, session_bytes
 from transcripts import locks
@@ -25,7 +25,7 @@ async def history(engine, client, journal):
     await client.put("/api/notes", json={"path": "/memories/hive.md", "text": "Two hives"})
     await client.post("/api/memories", json={"text": "The queen is called Beatrix"})
     await client.post("/api/forget", json={"matching": "marzipan", "confirm": True})
-    await dumps.dump_daily(engine.settings, engine.database)
+    await dump_daily(engine.settings, engine.database)
     assert await engine.search("default", "bees")
 
 

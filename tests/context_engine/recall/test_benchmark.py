@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).parents[3] / "scripts" / "bench_recall.py"
 CONVERSATION = {
     "session_1_date_time": "1:56 pm on 8 May, 2023",
@@ -20,6 +22,7 @@ CONVERSATION = {
 }
 
 
+@pytest.mark.heavy
 def test_the_benchmark_scores_a_locomo_file_and_times_it_at_scale(home):
     (home / "talk.json").write_text(json.dumps(CONVERSATION))
     options = ["--model", "off", "--parts", "quality", "speed", "scale", "--sizes", "150"]

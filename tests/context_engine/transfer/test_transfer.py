@@ -164,3 +164,10 @@ def test_markdown_renders_speech_as_itself(text):
     for tag in ("<p>", "</p>", "<br />"):
         html = html.replace(tag, " ")
     assert html.split() == escape(text, quote=False).split()
+
+
+async def test_an_importers_own_remarks_reach_the_report(engine, tmp_path):
+    path = tmp_path / "chat.txt"
+    path.write_text("24/03/2026, 14:05 - A: Hi\n24/03/2026, 14:06 - A: <Media omitted>\n")
+    report = await import_paths(engine, "default", {path: path.name})
+    assert any("left out: 1" in remark for remark in report.remarks())
