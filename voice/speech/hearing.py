@@ -198,10 +198,10 @@ class Hearing(FrameProcessor, ABC):
     samples however far a busy machine falls behind, and silence never reaches the recogniser.
     """
 
-    def __init__(self, detector: SharedSilero, *, loudspeaker: bool) -> None:
+    def __init__(self, detector: SharedSilero, *, loudspeaker: bool = False) -> None:
         super().__init__()
         self.seconds = 0.0
-        self._loudspeaker = loudspeaker
+        self.loudspeaker = loudspeaker
         self._deaf_until = 0.0
         self._silero = detector
         self._detector = VADController(detector)
@@ -259,9 +259,9 @@ class Hearing(FrameProcessor, ABC):
             await self._listen(frame)
         elif isinstance(frame, EndFrame | CancelFrame):
             await self._hear_last_words()
-        elif self._loudspeaker and isinstance(frame, BotStartedSpeakingFrame):
+        elif self.loudspeaker and isinstance(frame, BotStartedSpeakingFrame):
             self._deaf_until = float("inf")
-        elif self._loudspeaker and isinstance(frame, BotStoppedSpeakingFrame):
+        elif self.loudspeaker and isinstance(frame, BotStoppedSpeakingFrame):
             self._deaf_until = time.monotonic() + _ECHO_SECONDS
         await self.push_frame(frame, direction)
         if isinstance(frame, StartFrame):
@@ -366,10 +366,9 @@ class BatchHearing(Hearing):
         recognise: Callable[[bytes], Awaitable[str]],
         detector: SharedSilero,
         *,
-        loudspeaker: bool,
         close: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        super().__init__(detector, loudspeaker=loudspeaker)
+        super().__init__(detector)
         self._recognise, self._close = recognise, close
 
     async def transcribe(self, utterance: Utterance) -> str:

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 from urllib.parse import urlencode
 
+import truststore
 from deepgram.listen.v1.socket_client import AsyncV1SocketClient as Listener
 from deepgram.speak.v1.socket_client import AsyncV1SocketClient as Speaker
 from websockets.asyncio.client import connect
@@ -16,12 +18,13 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from context_engine.errors import AnnieError, SettingError
 from context_engine.settings import is_local
 from voice.settings import Settings
-from voice.speech.models import INPUT_RATE, system_roots
+from voice.speech.models import INPUT_RATE
 
 log = logging.getLogger(__name__)
 # The library's debug lines hold the key, and what is said.
 _wire_log = logging.getLogger(f"{__name__}.wire")
 _wire_log.setLevel(logging.WARNING)
+_TLS = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 # What a new socket may cure. A timeout is an OSError, and a garbled frame a ValueError.
 BROKEN = (WebSocketException, OSError, EOFError, ValueError)
@@ -63,7 +66,6 @@ class Link:
         self._api = api
         opt_out = "false" if settings.deepgram_training else "true"
         self._query = {**query, "encoding": "linear16", "mip_opt_out": opt_out}
-        self._tls = system_roots() if settings.deepgram_url.startswith("wss") else None
         self._connection: Any = None
         self._lock = asyncio.Lock()
         self._opened_at = 0.0
@@ -168,7 +170,7 @@ class Link:
         self._connection = await connect(
             f"{url}/v1/{self._api}?{urlencode(self._query, doseq=True)}",
             additional_headers={"Authorization": f"Token {key.get_secret_value()}"},
-            ssl=self._tls,
+            ssl=_TLS if url.startswith("wss") else None,
             proxy=None if is_local(url) else True,
             open_timeout=STALL_SECONDS,
             compression=None,

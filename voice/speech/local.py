@@ -20,15 +20,8 @@ _FRAGMENT_BYTES = 4 * BYTES_A_SECOND
 class WhisperHearing(Hearing):
     """Transcribes at each lull, and at a quiet moment if speech outlasts Whisper's window."""
 
-    def __init__(
-        self,
-        whisper: "Whisper",
-        detector: SharedSilero,
-        keyterms: Iterable[str],
-        *,
-        loudspeaker: bool,
-    ) -> None:
-        super().__init__(detector, loudspeaker=loudspeaker)
+    def __init__(self, whisper: "Whisper", detector: SharedSilero, keyterms: Iterable[str]) -> None:
+        super().__init__(detector)
         self._whisper = whisper
         self._hint = whisper.hint(keyterms)
         self._lead = b""  # the last short utterance

@@ -1,14 +1,10 @@
 """The audio rates, and where the local models' files are. Needs no Pipecat."""
 
-import functools
 import hashlib
 import os
 import re
-import ssl
 from collections.abc import Mapping
 from pathlib import Path
-
-import truststore
 
 from context_engine.embedded.downloads import Model, ensure, is_cached
 from context_engine.embedded.folders import building, disk_errors, make_folder
@@ -49,12 +45,6 @@ def threads() -> int:
     """Threads for one inference. These models are too small to gain from more than four."""
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     return min(4, len(usable) if usable else os.cpu_count() or 1)
-
-
-@functools.cache
-def system_roots() -> ssl.SSLContext:
-    """A TLS context that trusts what the operating system does."""
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def whisper_name(settings: Settings) -> str:

@@ -28,8 +28,8 @@ class NovaHearing(Hearing):
     Pipecat's own service streams silence too, and loses what is said while it reconnects.
     """
 
-    def __init__(self, line: link.Link, detector: SharedSilero, *, loudspeaker: bool) -> None:
-        super().__init__(detector, loudspeaker=loudspeaker)
+    def __init__(self, line: link.Link, detector: SharedSilero) -> None:
+        super().__init__(detector)
         self._link = line
         self._refusals: set[str] = set()
 

@@ -60,7 +60,9 @@ class Speech:
         """A call's recogniser, or None without hearing. It favours the `keyterms`."""
         if not (self._recogniser and self._silero):
             return None
-        return self._recogniser.hearing(SharedSilero(self._silero), keyterms)
+        hearing = self._recogniser.hearing(SharedSilero(self._silero), keyterms)
+        hearing.loudspeaker = self.settings.loudspeaker
+        return hearing
 
     def tts(self) -> Speaking | None:
         """A call's voice, or None if speech is off."""

@@ -142,8 +142,8 @@ class _Resampler:
 
 
 class _StockHearing(Hearing):
-    def __init__(self, guest: Guest, detector: SharedSilero, *, loudspeaker: bool) -> None:
-        super().__init__(detector, loudspeaker=loudspeaker)
+    def __init__(self, guest: Guest, detector: SharedSilero) -> None:
+        super().__init__(detector)
         self._guest, guest.on_frame = guest, self._emitted
         self._words = ""
 
@@ -190,8 +190,8 @@ class SegmentedHearing(_StockHearing):
 class StreamingHearing(_StockHearing):
     """Streams all the audio and the detector's frames, as such a service expects."""
 
-    def __init__(self, guest: Guest, detector: SharedSilero, *, loudspeaker: bool) -> None:
-        super().__init__(guest, detector, loudspeaker=loudspeaker)
+    def __init__(self, guest: Guest, detector: SharedSilero) -> None:
+        super().__init__(guest, detector)
         self._last: Frame | None = None  # the latest transcript, final or not, of this utterance
         self._usual_seconds = 1.0  # how long after speech the service's last transcript may come
         self._speaking = False

@@ -118,7 +118,7 @@ class Call:
 
 
 @pytest.fixture(scope="session")
-def local():
+def local(say):  # needing `say` keeps its tests out of the quick run
     return Speech.load(Settings.model_construct())
 
 

@@ -121,6 +121,7 @@ async def test_the_doctor_tries_the_deepgram_key(deepgram, configure):
     assert "429" in voice.remedy
 
 
+@pytest.mark.heavy
 def test_the_doctor_needs_no_pipecat():
     providers = [f"providers.{name}" for name in ("local", "deepgram", "openai", "function")]
     names = ("checks", "link", "piper", "whisper", *providers)

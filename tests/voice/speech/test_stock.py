@@ -11,6 +11,7 @@ import soundfile
 from context_engine.errors import SettingError
 from tests.fakes.serving import Reply
 from tests.waiting import until
+from voice.speech import models
 from voice.speech.checks import checks
 from voice.speech.services import Speech
 
@@ -176,6 +177,51 @@ async def test_the_module_may_lie_in_the_home_or_the_working_folder(
 def test_local_only_refuses_what_it_cannot_vouch_for(configure):
     with pytest.raises(SettingError, match=r"ANNIE_LOCAL_ONLY.*ANNIE_TTS"):
         configure(ANNIE_LOCAL_ONLY="on", ANNIE_TTS="my_speech:make")
+
+
+async def test_pipecats_whisper_and_piper_hear_and_speak(local, own_module, speech_with, dial, say):
+    voice = models.piper_file(local.settings)
+    own_module(f"""
+import asyncio
+from pathlib import Path
+
+from pipecat.services.piper.tts import PiperTTSService as TTS
+from pipecat.services.whisper.stt import WhisperSTTService as STT
+
+async def ears():
+    settings = STT.Settings(model={str(models.whisper_folder(local.settings))!r})
+    return await asyncio.to_thread(STT, device="cpu", settings=settings)
+
+def voice():
+    settings = TTS.Settings(voice={voice.stem!r})
+    return TTS(download_dir=Path({str(voice.parent)!r}), settings=settings)
+""")
+    call = await dial(speech_with(**named("ears", "voice")))
+    call.model.replies = ["Yes, it is. Take a hat."]
+    await call.send(say("The weather is very nice today."))
+    await until(lambda: call.replies)
+    assert "weather is very nice" in call.turns[0]
+    assert call.history[1] == ("assistant", "Yes, it is. Take a hat.")
+    assert call.tts.seconds > 1 and not call.errors
+
+
+async def test_a_voice_that_never_says_it_has_finished_plays_on(own_module, speech_with, dial):
+    own_module("""
+from pipecat.frames.frames import TTSAudioRawFrame
+from pipecat.services.tts_service import TTSService
+
+class Endless(TTSService):
+    def __init__(self):
+        super().__init__(push_start_frame=True, stop_frame_timeout_s=20)
+
+    async def run_tts(self, text, context_id):
+        await self.append_to_audio_context(context_id, TTSAudioRawFrame(bytes(72_000), 24_000, 1))
+        yield None
+""")
+    call = await dial(speech_with(ANNIE_TTS="my_speech:Endless"))
+    await call.model.reply("Hello there.")
+    await until(lambda: call.tts.seconds == pytest.approx(1.5))
+    assert not call.replies
 
 
 def test_the_example_in_the_docs_serves_annie_talk(

@@ -55,7 +55,7 @@ class _Deepgram(SpeechProvider):
         raise NotImplementedError
 
     def load(self) -> None:
-        self.link()  # imports the SDK and reads the root certificates, which no call should await
+        self.link()  # checks the choice, and imports the SDK, for which no call should wait
 
     async def check(self) -> str:
         await self.link().shake_hands()
@@ -98,7 +98,7 @@ class DeepgramRecogniser(_Deepgram, Recogniser):
     def hearing(self, detector: "SharedSilero", keyterms: Iterable[str]) -> "Hearing":
         from voice.speech.nova import NovaHearing
 
-        return NovaHearing(self.link(keyterms), detector, loudspeaker=self.settings.loudspeaker)
+        return NovaHearing(self.link(keyterms), detector)
 
 
 class DeepgramVoice(_Deepgram, Voice):

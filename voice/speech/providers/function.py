@@ -107,7 +107,7 @@ class FunctionRecogniser(_Function, Recogniser):
             SegmentedHearing if issubclass(self._class, SegmentedSTTService) else StreamingHearing
         )
         guest = Guest(self.make, self.variable)
-        return host(guest, detector, loudspeaker=self.settings.loudspeaker)
+        return host(guest, detector)
 
 
 class FunctionVoice(_Function, Voice):

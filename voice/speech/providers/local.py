@@ -33,8 +33,7 @@ class LocalRecogniser(Recogniser):
     def hearing(self, detector: "SharedSilero", keyterms: Iterable[str]) -> "Hearing":
         from voice.speech.local import WhisperHearing
 
-        loudspeaker = self.settings.loudspeaker
-        return WhisperHearing(self.whisper, detector, keyterms, loudspeaker=loudspeaker)
+        return WhisperHearing(self.whisper, detector, keyterms)
 
 
 class LocalVoice(Voice):

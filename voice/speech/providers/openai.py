@@ -2,8 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import Iterable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from importlib import import_module
 from itertools import islice
@@ -11,19 +10,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
 from context_engine.errors import AnnieError, SettingError
+from context_engine.models.openai import open_sdk
 from context_engine.settings import is_local
-from voice.speech.models import INPUT_RATE, OUTPUT_RATE, system_roots
+from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.speech.providers.base import Recogniser, SpeechProvider, Voice
 
 if TYPE_CHECKING:
-    import httpx
+    from openai import AsyncOpenAI
 
     from voice.speech.hearing import Hearing, SharedSilero
     from voice.speech.speaking import Speaking
 
 PATIENCE_SECONDS = 30.0  # a server may load its model at the first request
 RETRY_SECONDS = (0.0, 1.0)
-_CONNECT_SECONDS = 4
 _PROMPT_NAMES = 20
 
 
@@ -59,55 +58,46 @@ class _Server(SpeechProvider):
         return [] if is_local(self._url) else [self._variable]
 
     def load(self) -> None:
-        system_roots()
-        for name in ("httpx", "soundfile", "soxr"):  # so that no call waits for them
+        for name in ("openai.resources.audio", "soundfile", "soxr"):  # so that no call waits
             import_module(name)
 
-    def _client(self) -> "httpx.AsyncClient":
-        import httpx
+    def _client(self) -> "AsyncOpenAI":
+        return open_sdk(self._url, self.settings.openai_api_key)
 
-        key = self.settings.openai_api_key
-        return httpx.AsyncClient(
-            base_url=self._url,
-            headers={"Authorization": f"Bearer {key.get_secret_value()}"} if key else {},
-            verify=system_roots(),
-            trust_env=not is_local(self._url),  # or a proxy would carry it off the machine
-            timeout=httpx.Timeout(PATIENCE_SECONDS, connect=_CONNECT_SECONDS),
-            limits=httpx.Limits(keepalive_expiry=60),
-        )
-
-    async def _post(self, client: "httpx.AsyncClient", path: str, **body: Any) -> "httpx.Response":
-        import httpx
+    async def _ask(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        """The answer, after a few tries."""
+        import openai
 
         for wait in (0, *RETRY_SECONDS):
             await asyncio.sleep(wait)
             try:
-                response = await client.post(path, **body)
-            except httpx.ReadTimeout:
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    return await request()
+            except TimeoutError:
                 raise self._fault(f"gave no answer in {PATIENCE_SECONDS:g} s") from None
-            except httpx.HTTPError as error:
-                cause = type(error).__name__
-                continue
-            if response.is_success:
-                return response
-            cause = f"HTTP {response.status_code} {response.reason_phrase}"
-            self._refuse(response, cause)
+            except openai.APIConnectionError as error:
+                cause = type(error.__cause__ or error).__name__
+            except openai.APIStatusError as error:
+                cause = f"HTTP {error.status_code} {error.response.reason_phrase}"
+                if refusal := self._refusal(error.status_code, error.code, cause):
+                    raise refusal from None
         raise self._fault(f"is not answering ({cause})")
 
-    def _refuse(self, response: "httpx.Response", cause: str) -> None:
-        """Raise unless another try may succeed. The server's own words may quote what was said."""
-        status, server = response.status_code, f"The speech server at {self._address}"
+    def _refusal(self, status: int, code: str | None, cause: str) -> AnnieError | None:
+        """None if another try may succeed. The server's own words may quote what was said."""
+        server = f"The speech server at {self._address}"
         if status in (401, 403):
             fault = "rejected" if self.settings.openai_api_key else "needs"
-            raise SettingError(f"{server} {fault} OPENAI_API_KEY ({cause}). Set a valid key.")
-        if status == 402 or (status == 429 and "insufficient_quota" in response.text):
-            raise SettingError(f"{server} says that OPENAI_API_KEY has no credit. Add some.")
-        if status < 500 and status not in (408, 429):
-            # Unlike a missing model or path, a bad request may be the fault of this one alone.
-            raise (AnnieError if status in (400, 413, 422) else SettingError)(
-                f"{server} refused the request ({cause}). "
-                f"Check {self.choices}, and {self._variable}, which usually ends in /v1."
-            )
+            return SettingError(f"{server} {fault} OPENAI_API_KEY ({cause}). Set a valid key.")
+        if status == 402 or code == "insufficient_quota":
+            return SettingError(f"{server} says that OPENAI_API_KEY has no credit. Add some.")
+        if status >= 500 or status in (408, 429):
+            return None
+        # Unlike a missing model or path, a bad request may be the fault of this one alone.
+        return (AnnieError if status in (400, 413, 422) else SettingError)(
+            f"{server} refused the request ({cause}). "
+            f"Check {self.choices}, and {self._variable}, which usually ends in /v1."
+        )
 
     def _fault(self, what: str) -> AnnieError:
         return AnnieError(
@@ -133,7 +123,7 @@ class OpenAIRecogniser(_Server, Recogniser):
         return self._model + self._where("your speech and names from memory")
 
     async def check(self) -> str:
-        async with aclosing(self._client()) as client:
+        async with self._client() as client:
             await self._transcribe(client, "", bytes(INPUT_RATE))
         return f"{self.describe()}. It answers"
 
@@ -142,26 +132,24 @@ class OpenAIRecogniser(_Server, Recogniser):
 
         client, names = self._client(), ", ".join(islice(keyterms, _PROMPT_NAMES))
         transcribe = partial(self._transcribe, client, names)
-        loudspeaker = self.settings.loudspeaker
-        return BatchHearing(transcribe, detector, loudspeaker=loudspeaker, close=client.aclose)
+        return BatchHearing(transcribe, detector, close=client.close)
 
-    async def _transcribe(self, client: "httpx.AsyncClient", names: str, audio: bytes) -> str:
+    async def _transcribe(self, client: "AsyncOpenAI", names: str, audio: bytes) -> str:
         import soundfile
 
         samples = memoryview(audio).cast("h")
         soundfile.write(wav := io.BytesIO(), samples, INPUT_RATE, "PCM_16", format="WAV")
-        fields = {"model": self._model, "response_format": "json"}
+        fields: dict[str, Any] = {"model": self._model, "response_format": "json"}
         if self.settings.language != "multi":
             fields["language"] = self.settings.base_language
         if names:
             fields["prompt"] = f"{names}."
         file = ("speech.wav", wav.getvalue(), "audio/wav")
-        response = await self._post(
-            client, "audio/transcriptions", data=fields, files={"file": file}
-        )
+        create = client.audio.transcriptions.create
         try:
-            return " ".join(response.json()["text"].split())
-        except (ValueError, TypeError, KeyError, AttributeError):
+            answer = await self._ask(lambda: create(file=file, **fields))
+            return " ".join(answer.text.split())
+        except (ValueError, AttributeError):
             raise self._fault("sent something other than a transcript") from None
 
 
@@ -173,7 +161,7 @@ class OpenAIVoice(_Server, Voice):
         return self.settings.tts_url
 
     @property
-    def _names(self) -> dict[str, str]:
+    def _names(self) -> dict[str, Any]:
         settings = self.settings
         return {"model": settings.tts_model or "tts-1", "voice": settings.voice or "alloy"}
 
@@ -181,7 +169,7 @@ class OpenAIVoice(_Server, Voice):
         return " ".join(self._names.values()) + self._where("replies")
 
     async def check(self) -> str:
-        async with aclosing(self._client()) as client:
+        async with self._client() as client:
             await self._synthesize(client, "Hello.")
         return f"{self.describe()}. It answers"
 
@@ -189,16 +177,16 @@ class OpenAIVoice(_Server, Voice):
         from voice.speech.speaking import BatchSpeaking
 
         client = self._client()
-        return BatchSpeaking(partial(self._synthesize, client), close=client.aclose)
+        return BatchSpeaking(partial(self._synthesize, client), close=client.close)
 
-    async def _synthesize(self, client: "httpx.AsyncClient", text: str) -> bytes:
+    async def _synthesize(self, client: "AsyncOpenAI", text: str) -> bytes:
         import soundfile
 
         # Unlike bare samples, WAV states its rate, which servers choose as they like.
-        request = {**self._names, "input": text, "response_format": "wav"}
-        response = await self._post(client, "audio/speech", json=request)
+        create = client.audio.speech.create
+        answer = await self._ask(lambda: create(**self._names, input=text, response_format="wav"))
         try:
-            audio = await asyncio.to_thread(_decode, response.content)
+            audio = await asyncio.to_thread(_decode, answer.content)
         except soundfile.SoundFileError:
             audio = b""
         if not audio:
