@@ -30,6 +30,7 @@ from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 KEPT = ("ANTHROPIC_", "DEEPGRAM_", "ANNIE_CLAUDE_MODEL", "ANNIE_DEEPGRAM_URL", "ANNIE_CACHE")
 KEPT += ("OLLAMA_HOST", "ANNIE_OLLAMA_MODEL", "ANNIE_LOCAL_ONLY", "ANNIE_THINKING")
 LONG = " ".join(f"Shelf {n} holds {n * 7} jars of jam." for n in range(6500))  # past 50,000 tokens
+PLAIN_CHARS = 200  # with thinking off, a model may reason aloud instead
 PHRASE = "The ferry leaves on Monday morning."
 
 
@@ -62,6 +63,19 @@ def sound(turn: Exchange) -> Exchange:
 
 def edits(turn: Exchange) -> list[Any]:
     return [edit["type"] for trace in sound(turn).traces for edit in trace.get("edits", ())]
+
+
+async def plain_replies() -> str:
+    async with call() as annie:
+        hello = sound(await annie.type("Hello."))
+        puzzle = sound(
+            await annie.type("If I leave at 9:40 and it takes 85 minutes, when am I in?")
+        )
+    if any(trace.get("tools") for trace in hello.traces):
+        raise AnnieError("a greeting waited for a tool call")
+    if len(puzzle.reply) > PLAIN_CHARS:
+        raise AnnieError(f"the reply seems to hold the model's reasoning: {puzzle.reply}")
+    return f"no tool for a greeting. Asked for 11:05: {puzzle.reply}"
 
 
 async def tools_and_clearing() -> str:
@@ -109,6 +123,7 @@ async def main() -> int:
     checks: dict[str, Callable[[], Awaitable[str]]] = {}
     if settings.anthropic_api_key:
         os.environ["LLM_BACKEND"] = "claude"
+        checks["Claude: plain replies"] = plain_replies
         checks["Claude: tools and clearing"] = tools_and_clearing
         checks["Claude: server compaction"] = lambda: compaction("server")
         checks["Claude: background compaction"] = lambda: compaction("background")

@@ -24,7 +24,7 @@ def test_every_live_check_passes_against_the_fakes(home, claude, deepgram, say):
     deepgram.voice = lambda text: soxr.resample(speech, 16_000, 24_000).tobytes()
     deepgram.hear("The ferry leaves on Monday morning.")
     done = check_live()
-    assert [line[:2] for line in done.stdout.splitlines()] == ["ok"] * 4, done
+    assert [line[:2] for line in done.stdout.splitlines()] == ["ok"] * 5, done
     assert (done.returncode, claude.rejected, list(home.iterdir())) == (0, [], [])
 
 

@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from context_engine.models.claude import used
 from context_engine.store.usage import cost_usd
 from tests.fixtures.engine import append, line
 
@@ -46,3 +47,20 @@ async def test_traces_of_any_shape_count_for_nothing(engine, journal):
     (day,) = await engine.usage("default")
     assert (day.turns, day.input_tokens, day.cost_usd) == (7, 0, pytest.approx(0))
     assert await engine.spent_today() == 0
+
+
+@pytest.mark.parametrize(
+    ("model", "usd"),
+    [("haiku-5-5", 0.6), ("haiku-4-5-20251001", 6), ("sonnet-5-6", 12), ("opus-5-6", 24)],
+)
+def test_prices_follow_the_model(configure, model, usd):
+    settings = configure(ANTHROPIC_API_KEY="k", ANNIE_CLAUDE_MODEL=f"claude-{model}")
+    usage = {"input_tokens": 1_000_000, "output_tokens": 1_000_000}
+    assert cost_usd(settings, usage) == pytest.approx(usd)
+
+
+@pytest.mark.parametrize(("cached", "times"), [(90_000, 1), (90_001, 5)])
+def test_a_long_prompt_costs_haiku_five_times_as_much(configure, cached, times):
+    usage = used({"input_tokens": 10_000, "cache_read_input_tokens": cached, "output_tokens": 200})
+    usd = (10_000 * 0.1 + cached * 0.01 + 200 * 0.5) / 1e6
+    assert cost_usd(configure(ANTHROPIC_API_KEY="k"), usage) == pytest.approx(times * usd)

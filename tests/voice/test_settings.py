@@ -29,6 +29,7 @@ def test_token_counts_read_as_people_write_them(configure, written):
         ("ANNIE_DATABASE_URL", "mysql://me:hunter2@host/db", "postgresql://"),
         ("ANTHROPIC_API_KEY", "hunter2 …", "paste it again"),
         ("LLM_BACKEND", "claude", "ANTHROPIC_API_KEY"),
+        ("LLM_BACKEND", "gpt", "'claude' or 'openai'"),
         ("ANNIE_TTS", "deepgram", "DEEPGRAM_API_KEY"),
     ],
 )
@@ -121,3 +122,15 @@ def test_a_path_may_start_from_the_home_folder(configure, home, start):
 def test_a_path_from_an_unknown_place_is_refused(configure, name, value):
     with pytest.raises(SettingError, match=f"{name}.*not known here"):
         configure(**{name: value})
+
+
+def test_an_openai_key_alone_chooses_nothing(configure):
+    settings = configure(OPENAI_API_KEY="k")
+    assert (settings.backend, settings.notes()) == ("ollama", [])
+
+
+def test_local_only_takes_an_openai_style_server_on_this_machine_only(configure):
+    with pytest.raises(SettingError, match=r"ANNIE_LOCAL_ONLY.*OPENAI_BASE_URL"):
+        configure(ANNIE_LOCAL_ONLY="on", LLM_BACKEND="OpenAI")
+    model = configure(OPENAI_BASE_URL="http://localhost:1234/v1", OPENAI_API_KEY="k").model
+    assert (model.billed, model.shared) == (False, True)

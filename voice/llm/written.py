@@ -19,6 +19,7 @@ MARKS = (
 NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")
 LOOK_CHARS = 200  # enough to tell whether a call begins
+_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _START = re.compile(r"[{\[`<]|(?<![\w-])\w")
 _WRAPPING = re.compile(r"(?:```\w*\s|`+)?\s*\[?\s*")
 _PIECE = re.compile(r"""(?s)"(?:\\.|[^"\\])*(?:"|\\?\Z)|'(?:\\.|[^'\\])*(?:'|\\?\Z)|[][{}()]""")
@@ -157,7 +158,7 @@ def _value(text: str) -> Any:
     """JSON, or the same as Python writes it. None if it is neither."""
     for read in (json.loads, ast.literal_eval):
         with (
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            suppress(*_UNREADABLE),
             warnings.catch_warnings(action="ignore"),
         ):
             return json.loads(json.dumps(read(text), allow_nan=False))
@@ -167,10 +168,10 @@ def _value(text: str) -> Any:
 def _keywords(name: str, brackets: str) -> Iterator[Call]:
     """`(query="tides")` as a call, if that is what it is."""
     with (
-        suppress(ValueError, SyntaxError, RecursionError, MemoryError),
+        suppress(*_UNREADABLE),
         warnings.catch_warnings(action="ignore"),
     ):
         call = ast.parse(f"f{brackets}", mode="eval").body
         if isinstance(call, ast.Call) and not call.args:
-            given = {str(one.arg): _value(ast.unparse(one.value)) for one in call.keywords}
-            yield name, given
+            given = {one.arg: ast.literal_eval(one.value) for one in call.keywords}
+            yield name, json.loads(json.dumps(given, allow_nan=False))
