@@ -53,6 +53,8 @@ class ModelProvider(Provider[S]):
 
     edits_context: ClassVar[bool] = False
     """Whether it takes Anthropic's `context_management`."""
+    trusted: ClassVar[bool] = False
+    """Whether its models may end facts without qualifying first."""
 
     @property
     def shared(self) -> bool:

@@ -109,6 +109,8 @@ class EngineSettings(Environment):
     briefing_chars: Count = Field(8000, ge=200, le=200_000)
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     distill: Annotated[Literal["on", "off", "all"], AnyCase] = "on"
+    trust_model: Annotated[Literal["auto", "on", "off"], AnyCase] = "auto"
+    notify_url: SecretStr | None = None
     retention_days: int | None = Field(None, ge=1, le=36_500)
     dumps_kept: int = Field(7, ge=0, le=3650)
     watch: bool = True
@@ -234,8 +236,7 @@ class EngineSettings(Environment):
         return [*self.idle_keys(), *(note for one in self.providers for note in one.notes())]
 
     def _all_vendors(self) -> set[str]:
-        known = {str(one.vendor) for each in self.registries for one in each.vendors().values()}
-        return known | {"deepgram"}
+        return {str(one.vendor) for each in self.registries for one in each.vendors().values()}
 
     def _variable(self, registry: Registry) -> str:
         return str(type(self).model_fields[registry.field].alias)

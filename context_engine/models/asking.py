@@ -12,7 +12,8 @@ from context_engine.models.client import ModelError as ModelError
 from context_engine.models.client import tokens as tokens
 from context_engine.settings import EngineSettings
 from context_engine.store import usage
-from context_engine.store.database import EVERYONE, Database, sql
+from context_engine.store.database import Database
+from context_engine.store.queries import EVERYONE, sql
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -42,6 +43,10 @@ class LanguageModel:
     _client: Client
     _settings: EngineSettings
     _database: Database
+
+    @property
+    def weak(self) -> bool:
+        return self._client.weak
 
     @property
     def _output_tokens(self) -> int:

@@ -32,7 +32,7 @@ STATUSES = {"invalid_request_error": 400, "rate_limit_error": 429, "overloaded_e
 
 class Claude(ModelProvider[EngineSettings]):
     key, vendor = "ANTHROPIC_API_KEY", "anthropic"
-    edits_context = True
+    edits_context = trusted = True
 
     @property
     def _prices(self) -> tuple[float, ...]:

@@ -21,6 +21,7 @@ UNREACHABLE = "Sorry, I can't reach my language model just now."
 BUSY = "Sorry, my language model is busy. Try me again in a moment."
 PROBE = "This is a test of the line. Say OK."
 TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+WEAK_PARAMETERS = 2e9
 LONGEST_WAIT_SECONDS = 2  # for a retry, with the user listening
 _NO_CREDIT = re.compile(r"credit balance|(usage|spend) limit|insufficient_quota|billing", re.I)
 _CHEAP = f"{string.ascii_lowercase} ".encode()
@@ -108,6 +109,13 @@ class Client:
         self.notes: list[str] = []
         self.thinks = self.caches = False
         self.tokens_per_second = 2000.0  # of reading; a cautious figure for a cloud
+        self.parameters: int | None = None  # if the service tells
+
+    @property
+    def weak(self) -> bool:
+        """Whether it is known to be too small to read its memory reliably."""
+        small = 0 < (self.parameters or 0) < WEAK_PARAMETERS
+        return small or "smollm2" in self.model.lower()
 
     def ask(self, request: Request) -> AsyncGenerator[str | Answer]:
         """Yield the words ("" is a sign of life), and last the Answer. Raises ModelError."""

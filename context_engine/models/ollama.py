@@ -40,7 +40,9 @@ class Ollama(ModelProvider[EngineSettings]):
     async def connect(self) -> AsyncIterator["OllamaClient"]:
         """Find or start the server, and fetch the model if need be."""
         async with chat_model(self.settings) as served, served.client() as sdk:
-            yield OllamaClient(self.settings, served, sdk)
+            client = OllamaClient(self.settings, served, sdk)
+            await client.look_up()
+            yield client
 
 
 class OllamaClient(Client):
@@ -54,6 +56,14 @@ class OllamaClient(Client):
         super().__init__(served.name, place, served.context, takes_tools=served.tools)
         self.notes += served.notes
         self._settings, self._private, self._sdk = settings, served.private, sdk
+        self._keeps_format = True
+
+    async def look_up(self) -> None:
+        with self._errors():
+            details = await self._sdk.show(self.model)
+        self.parameters = (details.modelinfo or {}).get("general.parameter_count")
+        # Before 0.31.2, Ollama drops the format for most models that can think.
+        self._keeps_format = "thinking" not in (details.capabilities or ())
 
     async def revive(self) -> bool:
         with suppress(AnnieError):  # the request that follows reports it
@@ -62,12 +72,7 @@ class OllamaClient(Client):
 
     async def ask(self, request: Request) -> AsyncGenerator[str | Answer]:
         with self._errors():
-            messages = request.messages
-            # Before 0.31.2, Ollama drops the format for most models that can think.
-            if request.schema and "thinking" in (
-                (await self._sdk.show(self.model)).capabilities or ()
-            ):
-                messages = self.with_schema(request)
+            messages = request.messages if self._keeps_format else self.with_schema(request)
             body = {
                 "model": self.model,
                 "messages": list(_native(messages)),

@@ -137,6 +137,7 @@ class OpenAIClient(Client):
         self.model = self.model or names[0]
         entry = listed.get(self.model) or (listed[names[0]] if len(names) == 1 else {})
         facts = entry | (meta if isinstance(meta := entry.get("meta"), dict) else {})
+        self.parameters = count if isinstance(count := facts.get("n_params"), int) else None
         sizes = [size for size in map(facts.get, WINDOW_FIELDS) if isinstance(size, int) and size]
         if not (sizes or self.window):
             self.notes.append(
@@ -213,7 +214,9 @@ class OpenAIClient(Client):
                         stream_cls=AsyncStream[object],
                     )
             except ModelError as error:
-                named = (f for f in OPTIONAL if f in body and re.search(OPTIONAL[f], error.said))
+                named = (
+                    f for f in OPTIONAL if f in body and re.search(OPTIONAL[f], error.said, re.I)
+                )
                 if error.status not in (400, 422, 501) or not (field := next(named, None)):
                     raise
                 self._refused.add(field)

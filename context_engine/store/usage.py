@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from context_engine.settings import EngineSettings
-from context_engine.store.database import Connection, sql
+from context_engine.store.queries import Connection, sql
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -38,15 +38,7 @@ def amount(values: object, name: str) -> float:
 def cost_usd(settings: EngineSettings, usage: Mapping[str, Any]) -> float:
     """The price of a turn or a job on the services in effect. What runs locally is free."""
     figures = {name: amount(usage, name) for name in usage}
-    cost = sum(provider.cost_usd(figures) for provider in settings.providers)
-    if len(settings.registries) > 1:
-        return cost
-    # Only the voice's settings have speech.
-    if getattr(settings, "hearing", None) == "deepgram":
-        cost += amount(usage, "stt_seconds") / 60 * (settings.price_stt or 0.0077)
-    if getattr(settings, "speaking", None) == "deepgram":
-        cost += amount(usage, "tts_chars") / 1000 * (settings.price_tts or 0.03)
-    return cost
+    return sum(provider.cost_usd(figures) for provider in settings.providers)
 
 
 def midnight(zone: ZoneInfo, days: int = 0) -> datetime:

@@ -49,6 +49,7 @@ class FakeOllama(Fake):
         self.models = {self.model: list(capabilities)}  # those pulled, with their capabilities
         self.context_length = 131_072  # the most that a model was trained for
         self.prompt_speed = 5000  # tokens a second, as reported; it takes no time
+        self.parameters = None  # their number, if it is to be reported
         self.recurrent = False  # such a model cannot resume within a short prompt
         self.always_thinks = False  # as gpt-oss does
         self._cached = ""
@@ -93,6 +94,7 @@ class FakeOllama(Fake):
                 answer = {"models": [entry | {"name": m, "model": m} for m in self.models]}
             case ["api", "show"]:
                 info = {"general.architecture": "fake", "fake.context_length": self.context_length}
+                info |= {"general.parameter_count": self.parameters} if self.parameters else {}
                 answer = {"capabilities": self.capabilities(request), "model_info": info}
             case ["api", "delete"]:
                 self.capabilities(request)

@@ -80,7 +80,7 @@ class _Backend:
         self._settings, self._client = settings, client
         self.name, self.billed = settings.backend, settings.model.billed
         self.model, self.takes_tools = client.model, client.takes_tools
-        self.reads_ahead = client.caches
+        self.reads_ahead, self.weak = client.caches, client.weak
         self.briefing_chars = min(settings.briefing_chars, client.window // 2)
         self.recall_chars = min(RECALL_CHARS, client.window // 4)
         if not self.billed:

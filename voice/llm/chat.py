@@ -77,6 +77,8 @@ class Backend(Protocol):
     takes_tools: bool
     reads_ahead: bool
     """Whether warming its cache pays."""
+    weak: bool
+    """Whether it is known to be too small to read its memory reliably."""
     billed: bool
     """Whether its requests cost money."""
     briefing_chars: int

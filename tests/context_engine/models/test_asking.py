@@ -20,12 +20,15 @@ def fake(request):
 
 
 @pytest.fixture
-def fill(open_engine):
+def fill(open_engine, journal):
+    journal("s", "Hello")
+
     async def fill(**variables):
         async with (
             open_engine(**variables) as engine,
             language_model(engine.settings, engine.database) as model,
         ):
+            await engine.ingest()
             return await model.fill("default", "test", "Name the pet.", "Biscuit barks.", Pet)
 
     return fill

@@ -177,7 +177,10 @@ async def test_the_cost_is_the_set_price_or_else_what_the_server_reports(openai,
     assert openai.requests == openai.streamed  # no request is paid for just to warm a cache
 
 
-async def test_real_ollama_takes_a_turn_and_a_job_on_its_v1(real_ollama, start, open_engine):
+async def test_real_ollama_takes_a_turn_and_a_job_on_its_v1(
+    real_ollama, start, open_engine, journal
+):
+    journal("s", "Hello")
     url = f"{real_ollama.host}/v1"
     talk = await start(
         LLM_BACKEND="openai", OPENAI_BASE_URL=url, ANNIE_OPENAI_MODEL=real_ollama.name
@@ -187,5 +190,6 @@ async def test_real_ollama_takes_a_turn_and_a_job_on_its_v1(real_ollama, start, 
     assert not talk.backend.takes_tools
     shape = {"type": "object", "properties": {"blue": {"type": "boolean"}}, "required": ["blue"]}
     async with open_engine() as engine, language_model(engine.settings, engine.database) as model:
+        await engine.ingest()
         answer = await model.write("default", "test", "Answer in JSON.", "Is the sky blue?", shape)
     assert isinstance(json.loads(answer)["blue"], bool)

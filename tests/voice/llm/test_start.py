@@ -136,6 +136,12 @@ async def test_annie_reads_ahead_only_if_the_cache_works(ollama, start, recurren
     assert max(probe.tokens for probe in ollama.probes) < min(512, speed)
 
 
+@pytest.mark.parametrize(("count", "weak"), [(None, False), (10**9, True), (3 * 10**9, False)])
+async def test_a_model_is_weak_only_if_it_is_known_to_be_small(server, start, count, weak):
+    server.parameters, server.listed = count, [{"id": server.model, "meta": {"n_params": count}}]
+    assert (await start()).backend.weak == weak
+
+
 async def test_a_model_that_will_not_stop_thinking_is_named_and_given_room(ollama, start):
     ollama.always_thinks = True
     talk = await start()
