@@ -34,7 +34,7 @@ def explain(settings: Settings) -> list[str]:
     names = [variable for variable, field in settings.variables().items() if field in unused]
     cap = f" or at {settings.compact_trigger:,} tokens" if billed else ""
     return [
-        f"Compaction and tool clearing (context_management): off on {type(settings.model).__name__}"
+        f"Compaction and tool clearing (context_management): off with LLM_BACKEND={settings.backend}"
         f"; a rolling summary is written in a pause, at three quarters of the window{cap}.",
         *(f"Warning: {name} does nothing with LLM_BACKEND={settings.backend}." for name in names),
     ]
