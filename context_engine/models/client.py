@@ -193,7 +193,7 @@ class Client:
             notice = "Sorry, I can't find my language model."
         elif status == 429 or status >= 500:
             remedy, notice = "Try again shortly.", BUSY if status in (429, 503, 529) else TROUBLE
-            retry = status not in (429, 503)
+            retry = status != 429
             with suppress(ValueError):
                 wait = max(wait, float(retry_after or ""))
                 retry = wait <= LONGEST_WAIT_SECONDS

@@ -121,7 +121,9 @@ class OllamaClient(Client):
             yield
         except ResponseError as error:  # one within a stream has no status
             code = error.status_code if error.status_code > 0 else 500
-            raise self.failure(code, str(error.error)) from None
+            failure = self.failure(code, str(error.error))
+            failure.retry &= code != 503  # its queue is full, and will be for a while
+            raise failure from None
         except (ConnectionError, httpx.HTTPError, ValueError) as error:
             raise self.unreachable(error) from None
 

@@ -32,11 +32,12 @@ def explain(settings: Settings) -> list[str]:
     billed = settings.model.billed
     unused = {*CLAUDES_OWN, *([] if billed else ["compact_trigger"])} & settings.model_fields_set
     names = [variable for variable, field in settings.variables().items() if field in unused]
+    chosen = f"LLM_BACKEND={settings.backend}"
     cap = f" or at {settings.compact_trigger:,} tokens" if billed else ""
     return [
-        f"Compaction and tool clearing (context_management): off with LLM_BACKEND={settings.backend}"
-        f"; a rolling summary is written in a pause, at three quarters of the window{cap}.",
-        *(f"Warning: {name} does nothing with LLM_BACKEND={settings.backend}." for name in names),
+        f"Compaction and tool clearing (context_management): off with {chosen}; "
+        f"a rolling summary is written in a pause, at three quarters of the window{cap}.",
+        *(f"Warning: {name} does nothing with {chosen}." for name in names),
     ]
 
 

@@ -93,6 +93,7 @@ async def test_each_mode_reads_its_own_capability(claude, start, mode, rolls):
     ("reply", "retry", "notice"),
     [
         (Reply(fault="error", error_status=500), True, "again"),
+        (Reply(status=503), True, "busy"),
         (Reply(status=429, retry_after=1), True, "busy"),
         (Reply(status=429, retry_after=30), False, "busy"),
         (Reply("You have reached your specified API usage limits.", status=400), False, "credit"),
