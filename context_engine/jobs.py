@@ -10,6 +10,8 @@ from typing import Any
 
 from pgqueuer import AsyncpgDriver, Queries, QueueManager
 
+from context_engine.agenda.notify import AT_ONCE
+from context_engine.agenda.ringing import Ringer
 from context_engine.distill.summariser import Summariser
 from context_engine.engine import Engine
 from context_engine.ingest.watcher import Watcher
@@ -24,12 +26,14 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.5
 POLL_SECONDS = 1.0
+RING_POLL_SECONDS = 0.25
+WARM_SECONDS = 5
 DUMP_CHECK_SECONDS = 600
 UPKEEP_SECONDS = 3600
 #: The job of an engine that was killed passes to another after this long.
-HEARTBEAT = timedelta(seconds=20)
+HEARTBEAT, URGENT_HEARTBEAT = timedelta(seconds=20), timedelta(seconds=3)
 #: After a queued job fails, this engine takes no other of its kind for this long.
-FAILED_SECONDS = 15
+FAILED_SECONDS, URGENT_FAILED_SECONDS = 15, 1
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,17 @@ class Job:
     due: Callable[[], Awaitable[Mapping[str, timedelta]]]
     seconds: float
     run: Callable[[str], Awaitable[object]]
+    #: How many one engine runs at once.
+    at_once: int = 1
+    #: Whether someone waits for it, so that it is soon tried again after a failure or a kill.
+    urgent: bool = False
 
 
 async def work(engine: Engine) -> None:
     """Run until cancelled. Each part waits out its own failures, so none stops another."""
     settings, database = engine.settings, engine.database
     watcher = Watcher(engine.ingester, rescan_seconds=settings.rescan_seconds, watch=settings.watch)
+    ringer = Ringer(engine.agenda)
     summariser = Summariser(settings, database)
 
     async def summaries_due() -> dict[str, timedelta]:
@@ -62,14 +71,20 @@ async def work(engine: Engine) -> None:
     async def upkeep(_: str) -> None:
         await engine.memory.audit.expire(settings.audit_days)
         await engine.influence.prune()
+        await engine.agenda.prune()
 
-    jobs = [Job("upkeep", upkeep_due, UPKEEP_SECONDS, upkeep)]
+    jobs = [
+        Job("ring", ringer.rings_due, RING_POLL_SECONDS, ringer.ring, at_once=4, urgent=True),
+        Job("send", ringer.sends_due, RING_POLL_SECONDS, ringer.send, AT_ONCE, urgent=True),
+        Job("upkeep", upkeep_due, UPKEEP_SECONDS, upkeep),
+    ]
     if settings.distill != "off":
         jobs.append(Job("distill", summaries_due, POLL_SECONDS, summariser.catch_up))
     # Each host does these for itself, since they need its files or its processor.
     periodic: list[tuple[float, str, Callable[[], Awaitable[object]]]] = [
         (IDLE_SECONDS, "Embedding", engine.embed),
         (IDLE_SECONDS, "Summarising", engine.extract),
+        (WARM_SECONDS, "Loading Apprise", ringer.warm),
         (DUMP_CHECK_SECONDS, "The daily dump", partial(dump_daily, settings, database)),
         (UPKEEP_SECONDS, "Encrypting old dumps", partial(asyncio.to_thread, seal_notes, settings)),
         (UPKEEP_SECONDS, "Expiring sessions", engine.forgetting.expire),
@@ -96,7 +111,8 @@ async def run_queue(database: Database, jobs: list[Job]) -> None:
 
     async def take(job: Job) -> None:
         # A manager for each kind, so that a slow kind never holds up another.
-        manager, one_at_a_time = QueueManager(queries), asyncio.Lock()
+        manager, room = QueueManager(queries), asyncio.Semaphore(job.at_once)
+        heartbeat = URGENT_HEARTBEAT if job.urgent else HEARTBEAT
         running: set[asyncio.Task[Any]] = set()
 
         @manager.entrypoint(job.name)
@@ -104,17 +120,19 @@ async def run_queue(database: Database, jobs: list[Job]) -> None:
             if task := asyncio.current_task():
                 running.add(task)
                 task.add_done_callback(running.discard)
-            async with one_at_a_time:
+            async with room:
                 try:
                     await job.run(queued.payload.decode())
                 except Exception as error:  # PgQueuer would store its message, which may be speech
                     log.warning(
                         "A %s job failed, and will be retried: %s", job.name, describe(error)
                     )
-                    await asyncio.sleep(FAILED_SECONDS)
+                    await asyncio.sleep(URGENT_FAILED_SECONDS if job.urgent else FAILED_SECONDS)
 
         taking = asyncio.create_task(
-            manager.run(HEARTBEAT / 4, 1, max_concurrent_tasks=2, heartbeat_timeout=HEARTBEAT)
+            manager.run(
+                heartbeat / 4, 1, max_concurrent_tasks=job.at_once + 1, heartbeat_timeout=heartbeat
+            )
         )
         try:
             await asyncio.shield(taking)

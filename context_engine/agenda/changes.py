@@ -226,7 +226,6 @@ class Changes:
             ring_at = schedule.ring_time(when.at, when.all_day)
             if when.all_day and not when.repeat and ring_at <= self.now:
                 ring_at = None  # "today", asked for in the afternoon
-        hidden = plan.kind in ("timer", "item")
         await sql.add_item(
             self.connection,
             user_id=self.asker.user,
@@ -244,7 +243,7 @@ class Changes:
             timezone=getattr(when and when.at.tzinfo, "key", self.asker.zone.key),
             replaces=old and old["id"],
             gist=gist,
-            terms=[] if hidden else sorted(topics(plan.text)),
+            terms=sorted(topics(f"{plan.text} {plan.name or ''}")),
             due_at=when and when.at,
             all_day=bool(when and when.all_day),
             repeat=when and when.repeat,

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -21,11 +22,12 @@ _SELF_HOSTED = {"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyGotify"}
 _threads = ThreadPoolExecutor(AT_ONCE, "annie-notify")
 
 
+@cache
 def load() -> ModuleType:
     """Apprise with all of its services, which takes a while the first time."""
     import apprise
 
-    logging.getLogger("apprise").propagate = False  # its records quote addresses and messages
+    logging.getLogger("apprise").disabled = True  # its records quote addresses and messages
     apprise.Apprise.instantiate("json://localhost")
     return apprise
 

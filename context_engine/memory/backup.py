@@ -3,15 +3,24 @@
 import asyncio
 import json
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    Field,
+    NaiveDatetime,
+    ValidationError,
+    model_validator,
+)
 
 from context_engine.errors import AnnieError
+from context_engine.language.when import is_rule
 from context_engine.limits import MAX_LABEL_CHARS
 from context_engine.memory import gate
 from context_engine.memory.commands import MAX_FILE_CHARS, ROOT, Command, normalised
-from context_engine.memory.records import MAX_TEXT_CHARS, Memory, Origin, Writer
+from context_engine.memory.records import MAX_TEXT_CHARS, Kind, Memory, Origin, Writer
 from context_engine.settings import EngineSettings
 from context_engine.store import audit, dumps
 from context_engine.store.database import Database
@@ -19,6 +28,9 @@ from context_engine.store.queries import EVERYONE, Connection, rows, sql
 from context_engine.store.sealing import Seal
 
 Label = Annotated[str, Field(max_length=MAX_LABEL_CHARS)]
+Moment = Annotated[
+    AwareDatetime, Field(gt=datetime(1800, 1, 1, tzinfo=UTC), lt=datetime(4000, 1, 1, tzinfo=UTC))
+]
 
 
 class _Memory(Memory):
@@ -29,6 +41,31 @@ class _Memory(Memory):
     replaces: str | None
     gist: Label
     terms: list[str]
+    # The agenda's part, which dumps from before it lack.
+    kind: Kind | Literal["timer", "item"]  # type: ignore[assignment]
+    agenda: Literal["reminder", "event"] | None = None
+    due_at: Moment | None = None
+    all_day: bool | None = None
+    repeat: str | None = None
+    starts: NaiveDatetime | None = None
+    seconds: float | None = Field(None, gt=0, lt=10**9)
+    ring_at: Moment | None = None
+    rang_at: Moment | None = None
+    delivery: Literal["due", "sending", "shown", "missed", "rang"] | None = None
+    delivery_at: Moment | None = None
+    ending: Literal["cancelled", "rang"] | None = None
+
+    @model_validator(mode="after")
+    def _can_ring(self) -> Self:
+        timed = self.kind == "timer" or self.ring_at or self.repeat or self.delivery
+        if (
+            (timed and not self.due_at)
+            or (self.repeat is not None and not (self.starts and is_rule(self.repeat)))
+            or (self.delivery and not (self.rang_at and self.delivery_at))
+            or (self.kind in ("timer", "item") and self.status != "active")
+        ):
+            raise ValueError
+        return self
 
 
 class _Note(BaseModel):

@@ -7,8 +7,10 @@ SELECT user_id FROM memories UNION SELECT user_id FROM notes;
 SELECT json_build_object(
     'type', 'annie-memory',
     'memories', ARRAY(
-        SELECT to_jsonb(m) - 'user_id' FROM sourced_memories AS m
-        WHERE user_id = :user_id ORDER BY said_at, id),
+        SELECT to_jsonb(m) - 'user_id' - 'holder' || jsonb_build_object('sources', ARRAY(
+            SELECT session_id || '/' || message_id FROM memory_sources AS s
+            WHERE s.user_id = m.user_id AND s.memory_id = m.id ORDER BY 1))
+        FROM memories AS m WHERE user_id = :user_id ORDER BY said_at, id),
     'notes', ARRAY(
         SELECT to_jsonb(n) - 'user_id' FROM notes AS n
         WHERE user_id = :user_id ORDER BY scope, path, version, at, id)
