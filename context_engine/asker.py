@@ -34,6 +34,8 @@ class Asker:
     session: str | None = None
     zone_assumed: bool = False
     """Whether no client gave the zone, so that it says nothing new about where the user is."""
+    voice: str | None = None
+    """The voice that the user has chosen, if any."""
 
     def __post_init__(self) -> None:
         checked(self.user, self.scope)

@@ -110,8 +110,9 @@ class Engine:
     ) -> Asker:
         """Who is asking, which every method takes in place of a user's name.
 
-        The zone is ANNIE_TIMEZONE, else the client's `timezone`, else that of the user's last talk
-        whose client gave one, else the machine's. An outage costs a second at most, and no error.
+        The zone is ANNIE_TIMEZONE, else the client's `timezone`, else the user's own setting, else
+        that of their last talk whose client gave one, else the machine's. The language is their
+        own setting, else ANNIE_LANGUAGE. An outage costs a second at most, and no error.
         """
         given = None if self.settings.timezone else speakers_zone(timezone, None)
         return replace(await self.memory.asker(user, scope, given), actor=actor, session=session)

@@ -3,6 +3,7 @@
 import typer
 
 from context_engine.cli import (
+    agenda,
     digest,
     forget,
     history,
@@ -20,6 +21,7 @@ app = typer.Typer()
 app.add_typer(running.app)
 app.add_typer(history.app)
 app.add_typer(digest.app)
+app.add_typer(agenda.app)
 app.add_typer(usage.app)
 app.add_typer(transfer.app)
 app.add_typer(memory.app)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from context_engine.engine import Engine
 
 app = typer.Typer()
-users = typer.Typer(help="Give people tokens, and take them back.", no_args_is_help=True)
+users = typer.Typer(help="People's tokens, and their own settings.", no_args_is_help=True)
 store = typer.Typer(help="Which database this home uses.", no_args_is_help=True)
 app.add_typer(users, name="users")
 app.add_typer(store, name="store")
@@ -98,6 +98,37 @@ def link(
         print_json({"user": name, "link": _link(address, code)})
     else:
         _show_link(address, code)
+
+
+@users.command("set")
+def set_preferences(
+    ctx: typer.Context,
+    name: Name,
+    language: Annotated[str | None, typer.Option(help="Such as de or pt-br.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Such as Europe/Paris.")] = None,
+    voice: Annotated[str | None, typer.Option(help="A voice of the service in use.")] = None,
+    notify: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="An Apprise address for reminders. Repeat it for more."),
+    ] = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Change a person's own settings, and show them. An empty value unsets one."""
+    from context_engine.people.preferences import Preferences, change
+
+    async def run(engine: "Engine") -> Preferences:
+        return await change(
+            engine.memory, name, language=language, timezone=timezone, voice=voice, addresses=notify
+        )
+
+    own = with_engine(ctx.obj, run)
+    if as_json:
+        print_json(own)
+    else:
+        print_table(["User", "Language", "Zone", "Voice", "Addresses"], [[*dict(own).values()]])
+    if timezone and ctx.obj.timezone:
+        note("ANNIE_TIMEZONE is set, and comes before anyone's own zone.")
 
 
 @users.command("list")

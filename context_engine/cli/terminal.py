@@ -34,7 +34,7 @@ def user_name(name: str) -> str:
     return name
 
 
-def _chosen_user(ctx: typer.Context, name: str) -> str:
+def chosen_user(ctx: typer.Context, name: str) -> str:
     """Remark on a forgotten `--user`, which looks like a lost memory once `default` is adopted."""
     source = ctx.get_parameter_source("user")
     personal = ctx.find_root().invoked_subcommand not in _IMPERSONAL
@@ -48,7 +48,7 @@ def _chosen_user(ctx: typer.Context, name: str) -> str:
     return user_name(name)
 
 
-User = Annotated[str, typer.Option("--user", callback=_chosen_user, help="Whose memory to use.")]
+User = Annotated[str, typer.Option("--user", callback=chosen_user, help="Whose memory to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Scope = Annotated[str | None, typer.Option("--scope", help="Include what was said in this scope.")]
 
@@ -84,13 +84,14 @@ def as_user(
     work: Callable[["Engine", Asker], Awaitable[T]],
     *,
     ingest: bool = True,
+    scope: str | None = None,
 ) -> T:
     """Run `work` for a user. With `ingest`, first catch up with all of their journals."""
 
     async def run(engine: "Engine") -> T:
         for reject in (await engine.ingest(user)).rejects if ingest else ():
             note(f"Set aside: {reject}")
-        return await work(engine, await engine.asker(user, actor="cli"))
+        return await work(engine, await engine.asker(user, scope=scope, actor="cli"))
 
     return with_engine(settings, run)
 

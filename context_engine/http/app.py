@@ -1,5 +1,6 @@
 """The HTTP API."""
 
+import asyncio
 import json
 import secrets
 from importlib.metadata import version
@@ -16,7 +17,7 @@ from context_engine.errors import (
     NotFoundError,
     SettingError,
 )
-from context_engine.http import forget, history, influence, mcp, memory, people, transfer
+from context_engine.http import agenda, forget, history, influence, mcp, memory, people, transfer
 from context_engine.http.guard import Guard
 from context_engine.http.metrics import Metrics
 from context_engine.http.reference import reference_page
@@ -45,8 +46,9 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
     app = FastAPI(title="Annie", version=version("annie-voice"), docs_url=None, redoc_url=None)
     app.state.engine, app.state.refusals = engine, Refusals()
     app.state.credential = secrets.token_hex(32)
+    app.state.closing = asyncio.Event()  # which ends the answers that would not end by themselves
     app.add_middleware(Guard, engine.people, user, engine.settings.public_url, app.state.credential)
-    for routes in (people, history, memory, forget, mcp, influence, transfer):
+    for routes in (people, history, memory, agenda, forget, mcp, influence, transfer):
         app.include_router(routes.router)
 
     @app.exception_handler(AnnieError)

@@ -106,6 +106,7 @@ async def on_port(app: FastAPI, listener: socket.socket, **options: Any) -> Asyn
     try:
         yield f"{'https' if config.ssl else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
     finally:
+        app.state.closing.set()
         server.should_exit = True
         await ticking
         await server.shutdown([listener])

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
 from context_engine.errors import AnnieError, SettingError
+from context_engine.mcp import agenda  # noqa: F401  (it adds its tools)
 from context_engine.mcp.tools import TOOLS, Access, McpTool
 from context_engine.memory.graph import editing
 from context_engine.memory.shapes import Deleted
@@ -104,7 +105,7 @@ async def _call(reach: Access, name: str, arguments: dict[str, Any]) -> types.Ca
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
         raise SettingError(f"Nothing was done. {'; '.join(problems)}.") from None
-    if tool.effect == "reads":
+    if not tool.edits:
         result = await tool.run(reach, asked)
         data = result.model_dump(mode="json")
         return types.CallToolResult(content=_blocks([_json(data)]), structured_content=data)

@@ -54,21 +54,22 @@ class Access:
 
 @dataclass(frozen=True)
 class McpTool:
-    """`run` takes an `Access` if it only reads, and otherwise an `Edit`."""
+    """`run` takes an `Edit` if it changes the graph, and otherwise an `Access`."""
 
     run: Callable[[Any, Any], Awaitable[BaseModel]]
     effect: Effect
     arguments: type[BaseModel]
     result: type[BaseModel]
+    edits: bool
 
 
 TOOLS: dict[str, McpTool] = {}
 
 
-def _tool(effect: Effect) -> Callable[[Function], Function]:
+def tool(effect: Effect) -> Callable[[Function], Function]:
     def register(run: Function) -> Function:
         hints = get_type_hints(run)
-        TOOLS[run.__name__] = McpTool(run, effect, hints["asked"], hints["return"])
+        TOOLS[run.__name__] = McpTool(run, effect, hints["asked"], hints["return"], "edit" in hints)
         return run
 
     return register
@@ -89,7 +90,7 @@ class Hits(Shape):
     hits: list[Hit]
 
 
-@_tool("reads")
+@tool("reads")
 async def search_sessions(access: Access, asked: Search) -> Hits:
     """Find what was said in the user's past conversations: dated messages, the best first."""
     asker = await access.asker()
@@ -100,13 +101,13 @@ async def search_sessions(access: Access, asked: Search) -> Hits:
     return Hits(hits=hits)
 
 
-@_tool("reads")
+@tool("reads")
 async def get_briefing(access: Access, asked: Nothing) -> Briefing:
     """Get an overview of the user: what is known, what is open, and recent conversations."""
     return await access.engine.briefing(await access.asker())
 
 
-@_tool("reads")
+@tool("reads")
 async def read_graph(access: Access, asked: Nothing) -> Graph:
     """Get all that is currently known, as entities and the relations between them."""
     return await access.graph(lambda _: True)
@@ -116,7 +117,7 @@ class Query(Shape):
     query: str = Field(max_length=MAX_NODE_QUERY_CHARS)
 
 
-@_tool("reads")
+@tool("reads")
 async def search_nodes(access: Access, asked: Query) -> Graph:
     """Find the entities whose name, type or observations contain a text, with their relations."""
     needle = plain(asked.query)
@@ -129,20 +130,20 @@ class Names(Shape):
     names: list[Name]
 
 
-@_tool("reads")
+@tool("reads")
 async def open_nodes(access: Access, asked: Names) -> Graph:
     """Get entities by their exact names, with their relations."""
     names = set(asked.names)
     return await access.graph(lambda entity: entity.name in names)
 
 
-@_tool("adds")
+@tool("adds")
 async def create_entities(edit: Edit, asked: Entities) -> Entities:
     """Add entities, and return those that are new. One that exists is left as it is."""
     return Entities(entities=[new for one in asked.entities if (new := await edit.create(one))])
 
 
-@_tool("adds")
+@tool("adds")
 async def create_relations(edit: Edit, asked: Relations) -> Relations:
     """Link entities that exist, and return the relations that are new."""
     edit.require(name for one in asked.relations for name in (one.source, one.to))
@@ -157,7 +158,7 @@ class Results(Shape):
     results: list[Added]
 
 
-@_tool("adds")
+@tool("adds")
 async def add_observations(edit: Edit, asked: Additions) -> Results:
     """Add facts to entities that exist, and return those that are new."""
     edit.require(one.entity_name for one in asked.observations)
@@ -172,7 +173,7 @@ class EntityNames(Shape):
     entity_names: list[Name]
 
 
-@_tool("deletes")
+@tool("deletes")
 async def delete_entities(edit: Edit, asked: EntityNames) -> Deleted:
     """Remove entities from the graph, with their observations and relations."""
     names = set(asked.entity_names)
@@ -185,14 +186,14 @@ class Deletions(Shape):
     deletions: list[Deletion]
 
 
-@_tool("deletes")
+@tool("deletes")
 async def delete_observations(edit: Edit, asked: Deletions) -> Deleted:
     """Remove facts from entities. Give each exactly as the graph has it."""
     chosen = {Fact(one.entity_name, text) for one in asked.deletions for text in one.observations}
     return _deleted(edit, "observations", len(await edit.end(chosen.__contains__)), len(chosen))
 
 
-@_tool("deletes")
+@tool("deletes")
 async def delete_relations(edit: Edit, asked: Relations) -> Deleted:
     """Remove relations from the graph."""
     chosen = set(map(Fact.of_relation, asked.relations))

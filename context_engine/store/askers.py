@@ -1,6 +1,7 @@
-"""Settles who is asking, and in which time zone."""
+"""Settles who is asking, and in which time zone and language."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from zoneinfo import ZoneInfo
@@ -24,11 +25,18 @@ async def find_asker(
     """The asker for a name or another asker, with `scope` and `zone` where they are given."""
     if isinstance(user, Asker):
         return replace(user, scope=scope or user.scope, zone=zone or user.zone)
-    if zone:
-        return Asker(user, zone, scope or None, settings.language)
+    own: Mapping[str, str | None] = {}
     known = None
-    if not settings.timezone:
-        with suppress(MemoryUnavailableError, TimeoutError):
-            async with asyncio.timeout(LOOK_UP_SECONDS), database.connection(checked(user)) as link:
-                known = await sql.find_last_zone(link, user_id=user)
-    return Asker(user, settings.zone(known), scope or None, settings.language, zone_assumed=True)
+    with suppress(MemoryUnavailableError, TimeoutError):
+        async with asyncio.timeout(LOOK_UP_SECONDS), database.connection(checked(user)) as link:
+            own = await sql.find_preferences(link, user_id=user) or {}
+            if not (zone or settings.timezone):
+                known = own.get("timezone") or await sql.find_last_zone(link, user_id=user)
+    return Asker(
+        user,
+        zone or settings.zone(known),
+        scope or None,
+        own.get("language") or settings.language,
+        zone_assumed=not zone,
+        voice=own.get("voice"),
+    )

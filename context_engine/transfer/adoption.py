@@ -77,6 +77,7 @@ async def _check(engine: Engine, user: str) -> None:
 
 
 async def _move_rows(connection: Connection, user: str) -> None:
+    await sql.adopt_preferences(connection, old=DEFAULT, new=user)
     await sql.clear_for_adoption(connection, old=DEFAULT, new=user)
     # One statement, since foreign keys are checked at its end.
     updates = [
