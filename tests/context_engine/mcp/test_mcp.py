@@ -19,8 +19,12 @@ from tests.fixtures.engine import ANNIE
 from tests.fixtures.forgetting import whereabouts
 from tests.waiting import until
 
-READING = {"search_sessions", "get_briefing", "read_graph", "search_nodes", "open_nodes"}
+READING = {
+    *("search_sessions", "get_briefing", "get_agenda", "get_lists"),
+    *("read_graph", "search_nodes", "open_nodes"),
+}
 WRITING = {
+    *("add_reminder", "add_to_list", "move_item", "mark_item"),
     *("create_entities", "create_relations", "add_observations"),
     *("delete_entities", "delete_relations", "delete_observations"),
 }

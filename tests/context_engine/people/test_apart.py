@@ -19,6 +19,10 @@ NOTE = "/memories/dog.md"
 RELATION = {"from": "user", "to": "dog", "relationType": "owns"}
 ARGUMENTS = {
     "query": "dog",
+    "name": "dog",
+    "text": "Changed",
+    "at": "tomorrow at 9 am",
+    "state": "done",
     "names": ["user", "dog"],
     "entityNames": ["user", "dog"],
     "entities": [{"name": "vet", "entityType": "person", "observations": ["Is kind"]}],
@@ -32,7 +36,7 @@ def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
 
-async def call_tool(client, token, name, **arguments):
+async def call_tool(client, token, name, /, **arguments):
     message = {"name": name, "arguments": arguments}
     response = await client.post(
         "/mcp?user=tomas",
@@ -62,11 +66,14 @@ async def tomas(engine, client, journal):
     ]
     await call_tool(client, token, "create_entities", entities=entities)
     await call_tool(client, token, "create_relations", relations=[RELATION])
+    walk = {"text": f"Walk {SECRET}", "at": "tomorrow at 8 am"}
+    for route, body in (("agenda", walk), ("lists", {"name": "dog", "text": f"{SECRET}'s lead"})):
+        (await client.post(f"/api/{route}", json=body, headers=bearer(token))).raise_for_status()
     ids = await query(
         engine,
         f"SELECT id FROM memories WHERE text LIKE '%{SECRET}%' UNION SELECT id FROM notes",
     )
-    assert len(ids) == 2
+    assert len(ids) == 4
     return token, ["walk", "walk/m1", "walk/m2", *(id for (id,) in ids)]
 
 
@@ -74,7 +81,7 @@ def requests(client, ids):
     """For each operation, a request with each id in every place that takes one."""
     document = client.app.openapi()
     for (path, operations), id in itertools.product(document["paths"].items(), ids):
-        values = {"id": id, "q": "dog", "question": "dog", "text": "Changed", "path": NOTE}
+        values = {"id": id, "q": "dog", "question": "dog", "path": NOTE} | ARGUMENTS
         for method, operation in operations.items() if path not in PUBLIC | {"/mcp"} else ():
             names = {one["name"] for one in operation.get("parameters", ()) if one["required"]}
             asked = {"user": "tomas"} | {name: values[name] for name in names}
@@ -87,8 +94,8 @@ def requests(client, ids):
                 kinds = ("message", "memory", "note")
                 bodies = [[{"kind": kind, "id": id, "how": "recall"} for kind in kinds]]
             elif shape:
-                fields = document["components"]["schemas"][shape.rpartition("/")[2]]["required"]
-                bodies = [{name: values[name] for name in fields}]
+                model = document["components"]["schemas"][shape.rpartition("/")[2]]
+                bodies = [{name: values[name] for name in model.get("required", ["at"])}]
             else:
                 bodies = [None]
             for body in bodies:
@@ -115,12 +122,13 @@ async def walk(client, token, ids):
     return answers
 
 
-async def use_tools(client, token):
+async def use_tools(client, token, ids):
     results = {}
-    for name, tool in TOOLS.items():
+    for (name, tool), id in itertools.product(TOOLS.items(), ids):
         required = tool.arguments.model_json_schema().get("required", ())
-        arguments = {field: ARGUMENTS[field] for field in required}
-        results[name] = await call_tool(client, token, name, **arguments)
+        arguments = {field: (ARGUMENTS | {"id": id})[field] for field in required}
+        if (key := (name, arguments.get("id"))) not in results:
+            results[key] = await call_tool(client, token, name, **arguments)
     return results
 
 
@@ -136,7 +144,7 @@ async def test_another_user_reads_nothing_and_changes_nothing(engine, client, to
     answers = await walk(client, token, tomas[1])
     assert [a for a in answers if SECRET in a[3] or a[2] >= 500] == []
     assert {status for _, path, status, _ in answers if "{id}" in path} == {404}
-    assert SECRET not in str(await use_tools(client, token))
+    assert SECRET not in str(await use_tools(client, token, tomas[1]))
     everything = {"everything": True, "confirm": True}
     (await client.post("/api/forget", json=everything, headers=bearer(token))).raise_for_status()
     assert await all_of_tomas(engine) == before
@@ -148,10 +156,12 @@ async def test_a_read_only_token_reads_it_all_and_changes_nothing(engine, client
     for method, path, status, _ in answers:
         assert (status == 403) == (method != "get" and path not in READING_POSTS), (method, path)
     # The same requests that show another user nothing do find the secret for its owner.
-    assert len({path for _, path, _, text in answers if SECRET in text}) >= 12
-    results = await use_tools(client, token)
-    assert all(results[name]["isError"] == (TOOLS[name].effect != "reads") for name in TOOLS)
-    assert sum(SECRET in str(result) for result in results.values()) >= 4
+    assert len({path for _, path, _, text in answers if SECRET in text}) >= 14
+    results = await use_tools(client, token, tomas[1])
+    assert all(
+        one["isError"] == (TOOLS[name].effect != "reads") for (name, _), one in results.items()
+    )
+    assert sum(SECRET in str(result) for result in results.values()) >= 6
     assert await all_of_tomas(engine) == before
 
 
