@@ -1,8 +1,6 @@
 """The data of each language: a TOML file for each subject, with its requests and its sentences."""
 
 import tomllib
-from collections.abc import Sequence
-from datetime import date, datetime, time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -35,29 +33,8 @@ def say(language: str, key: str, /, **values: object) -> str:
     return str(form).format(**values)
 
 
-def listed(language: str, items: Sequence[str], joint: str = "and") -> str:
-    """ "a, b and c". The joint may also be "or"."""
-    if len(items) < 2:
-        return "".join(items)
-    return say(language, f"common.{joint}", first=", ".join(items[:-1]), last=items[-1])
-
-
-def say_day(language: str, day: date, *, weekday: bool = True, year: bool = False) -> str:
-    """ "Monday 3 May", with or without its weekday and year."""
-    month = say(language, "common.months").split()[day.month - 1]
-    text = say(language, "common.day", day=day.day, month=month)
-    if weekday:
-        name = say(language, "common.weekdays").split()[day.weekday()]
-        text = say(language, "common.with_weekday", weekday=name, day=text)
-    return say(language, "common.with_year", day=text, year=day.year) if year else text
-
-
-def say_time(language: str, at: datetime | time) -> str:
-    """ "3:05 pm", or the same on the language's own clock."""
-    return say(
-        language,
-        "common.time" if at.minute else "common.full_hour",
-        hour=at.hour % 12 or 12 if say(language, "common.hours") == "12" else at.hour,
-        minute=f"{at.minute:02}",
-        half="am" if at.hour < 12 else "pm",
-    )
+def translated(language: str, subject: str, english: str) -> str:
+    """One of a file's sentences, given in English. Any other text stays as it is."""
+    known = data("en", subject)["sentences"]
+    key = next((key for key in known if known[key] == english), None)
+    return say(language, f"{subject}.{key}") if key else english

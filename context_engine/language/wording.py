@@ -22,6 +22,7 @@ _TOKEN = re.compile(
     r"""|[^\w\s.,;:!?¿¡'’"“”„«»…—–-]"""
 )
 _PAUSE = re.compile(r"[,;!?…—–]|[.:-]\s")
+_SENTENCE_END = re.compile(r"[.!?;]\s")
 _APOSTROPHES = ("'", "’")
 
 
@@ -112,9 +113,9 @@ def expand(template: str, language: str) -> set[str]:
 
 
 @cache
-def phrases(language: str, kind: str) -> frozenset[str]:
-    """One of the lists in the language's `[words]`."""
-    templates = data(language, "common").get("words", {}).get(kind, ())
+def phrases(language: str, kind: str, subject: str = "common") -> frozenset[str]:
+    """One of the lists in a file's `[words]`."""
+    templates = data(language, subject).get("words", {}).get(kind, ())
     return frozenset(one for template in templates for one in expand(template, language) if one)
 
 
@@ -130,6 +131,15 @@ def wordings(text: str, language: str, name: str = "") -> tuple[Wording, ...]:
     for words in versions[:1]:
         found += reader.parts(words)
     return tuple(dict.fromkeys(found))[:MAX_WORDINGS]
+
+
+def halves(text: str, language: str) -> Iterator[tuple[str, str, bool]]:
+    """Each place where a second request might begin, and whether a sentence ends there."""
+    words = split(text, language) if len(text) <= MAX_CHARS else ()
+    for at in range(2, len(words) - 1):
+        ended = bool(_SENTENCE_END.search(words[at].gap))
+        if ended or words[at].key in phrases(language, "joints"):
+            yield spelled(words[:at]), spelled(words[at:]), ended
 
 
 def _is_accent(char: str) -> bool:

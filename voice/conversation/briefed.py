@@ -21,7 +21,7 @@ INSTEAD = "(This replaces any earlier standing instructions.) "
 
 
 class BriefedModel:
-    """`chat` and `memory_status` are there once it is open, and change with each erasure."""
+    """`chat`, `briefing` and `memory_status` come when it opens, and change with an erasure."""
 
     def __init__(
         self,
@@ -30,13 +30,14 @@ class BriefedModel:
         recall: Recall,
         tasks: Tasks,
         tools: Sequence[Tool],
+        abilities: str,
         sessions: Sequence[str],
         report: Report,
     ) -> None:
         """The context was made in these `sessions`."""
         self._shared, self._context, self._recall, self._tasks = shared, context, recall, tasks
         self._tools, self._sessions, self._report = tools, sessions, report
-        self._memory = recall.memory
+        self._memory, self._abilities = recall.memory, abilities
         self._ledger = Ledger(shared.settings.transcripts, self._memory.asker.user)
         self._read: set[str] = set()  # the ids of all that the model has been given
         self._restated: Entry = None
@@ -88,9 +89,10 @@ class BriefedModel:
             ),
             self._memory.open(),
         )
-        self.memory_status = briefing.status
+        self.briefing, self.memory_status = briefing.text, briefing.status
         self._recall.briefed(briefing)
-        self._rules = standing = self._memory.rules
+        self._rules = self._memory.rules
+        standing = f"{self._abilities}\n\n{self._rules}".strip()
         if any(tool.name == NOTES for tool in self._tools):
             standing = f"{standing}\n\n{NOTES_PROMPT}".strip()
         system = prompt.system_prompt(shared.settings, standing, briefing, asker.now())

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from context_engine.engine import Engine
 from context_engine.errors import MemoryUnavailableError
+from context_engine.language.catalogue import say
 from voice.settings import Settings
 
 WARN_AT = 0.8
-WARNING = "By the way, we've used most of today's budget."
-SPENT = "Today's budget is spent, so I have to stop here until tomorrow."
+WARNING, SPENT = (say("en", f"notices.budget_{key}") for key in ("warning", "spent"))
 
 
 class Budget:

@@ -12,18 +12,20 @@ from pipecat.processors.aggregators.llm_context import LLMContext
 
 from context_engine.activity import open_turn
 from context_engine.asker import Asker
+from context_engine.language.catalogue import say, translated
+from context_engine.models.client import ModelError, RefusalError
 from context_engine.store.usage import cost_usd
 from voice import prompt
 from voice.context import note, role_of
-from voice.conversation import budget
 from voice.conversation.briefed import BriefedModel
 from voice.conversation.events import Flush, Hold, News, Notice, Part, Recorded, Traced, Words
+from voice.conversation.honesty import NOTHING_RAN, Honesty, Screen, abilities
 from voice.conversation.resume import Earlier
 from voice.conversation.shared import Shared
 from voice.conversation.speculation import Speculation
 from voice.conversation.tasks import Tasks
 from voice.conversation.tool_use import NOTES, ToolUse
-from voice.llm.chat import Delay, ModelError, RefusalError, ToolCalls
+from voice.llm.chat import Delay, ToolCalls
 from voice.recall import Recall
 from voice.recorder import Recorder
 from voice.skills.skill import Result, Scene
@@ -34,10 +36,8 @@ from voice.turn import Turn
 log = logging.getLogger(__name__)
 
 MAX_TOOL_ROUNDS = 8
-
-NOT_RECORDING = "I'm not recording just now, because I can't write to the disk. I'll keep trying."
-RECORDING_AGAIN = "I'm recording again, and nothing was lost."
-BLANK = "Sorry, I drew a blank. Could you ask again?"
+NOT_RECORDING = say("en", "notices.not_recording")
+RECORDING_AGAIN = say("en", "notices.recording_again")
 
 
 class Conversation:
@@ -45,7 +45,7 @@ class Conversation:
 
     def __init__(self, shared: Shared, asker: Asker, earlier: Earlier, incognito: bool) -> None:
         settings, engine = shared.settings, shared.engine
-        self.shared, self.incognito = shared, incognito
+        self.shared, self.incognito, self._language = shared, incognito, asker.language
         self.news: asyncio.Queue[News] = asyncio.Queue()
         self.end_reason = "hangup"
         self.turn: Turn | None = None
@@ -75,22 +75,25 @@ class Conversation:
         recorder.seal = lambda tool, value: memory.seal(value) if tool == NOTES else value
         recorder.on_message = lambda message: self.news.put_nowait(Recorded(message))
         recorder.on_trouble = lambda error: self.news.put_nowait(
-            Notice(NOT_RECORDING if error else RECORDING_AGAIN)
+            self._notice("not_recording" if error else "recording_again")
         )
 
         self._tasks = Tasks()
-        scene = Scene(settings, engine, memory, self._context, recorder.flush)
-        self.skills = Skills(scene)
+        scene = Scene(settings, engine, memory, self._context, recorder.flush, shared.backend.weak)
+        self.skills, self._honesty = Skills(scene), Honesty(scene)
         parts = shared, self._context, self._recall, self._tasks
-        self._tools = ToolUse(*parts, self.skills.tools(), earlier.tools)
-        sessions = [*earlier.sessions, self.id]
-        self.model = BriefedModel(*parts, self._tools.offered, sessions, self.trace)
+        self._tools = ToolUse(*parts, self.skills.tools(), earlier.tools, self._honesty.did)
+        offered, sessions = self._tools.offered, [*earlier.sessions, self.id]
+        scene.outside_tools = [tool for tool in offered if tool.outside]
+        able = self.skills.abilities("en") if settings.skills else []
+        scene.told = abilities(able, by_tools=bool(offered), outside=bool(scene.outside_tools))
+        self.model = BriefedModel(*parts, offered, scene.told, sessions, self.trace)
         self.speculation = Speculation(
             *parts, self.model, self._is_idle, self.skills.may_take, self.trace
         )
 
         self._reply: str | None = None
-        self._broke_off = self._warned = False
+        self._broke_off = self._warned = self._silent = False
         self._resting: asyncio.Task[None] | None = None
 
     @classmethod
@@ -121,6 +124,7 @@ class Conversation:
     def heard(self, text: str) -> None:
         """The user has said or typed this."""
         self._context.add(entry := {"role": "user", "content": text})
+        self._silent = False
         self._recorder.snapshot()
         for address in self._context.addresses([entry]):
             self.skills.add(address, text.strip())
@@ -145,7 +149,7 @@ class Conversation:
     @property
     def owes_answer(self) -> bool:
         """Whether a question is open, and no answer to it is under way."""
-        last = self._context.entries[-1:]
+        last = [] if self._silent else self._context.entries[-1:]
         return not self.turn and any(role_of(entry) in ("user", "tool") for entry in last)
 
     async def answer(self, spoken_at: float | None = None) -> AsyncGenerator[Part]:
@@ -156,6 +160,7 @@ class Conversation:
         """
         turn = self._begin(spoken_at)
         try:
+            await self.model.drop_forgotten()  # so that no skill repeats it
             results = await self.skills.run()
             await self.model.drop_forgotten()
             notes = [note(result.note) for result in results if result.note]
@@ -164,34 +169,14 @@ class Conversation:
                 yield part
 
             if results and (results[-1].say or results[-1].silent):
+                self._silent = results[-1].silent
                 self.speculation.guess(None)
             else:
                 turn.recall = await self._recall.annotate(self._recorder.context)
                 turn.mark("recalled")
-                for _ in range(MAX_TOOL_ROUNDS):
-                    wanted = None
-                    async with aclosing(self._ask_model(turn)) as response:
-                        async for part in response:
-                            if isinstance(part, ToolCalls):
-                                wanted = part
-                            else:
-                                yield part
-                    if not wanted:
-                        break
-                    with self._tools.running(turn, wanted) as done:
-                        yield Flush()  # words before the call take their place in the context first
-                        await done
-                    ran, self.skills.by_tools = self.skills.by_tools, []
-                    fixed = [one for one in ran if one.changed or one.final or one.then]
-                    for part in self._say(turn, fixed):
-                        yield part
-                    if len(fixed) == len(wanted.calls) or any(one.then for one in fixed):
-                        break
-                    yield Flush()
-                else:
-                    raise ModelError(
-                        f"The model asked for tools {MAX_TOOL_ROUNDS} times without answering"
-                    )
+                async with aclosing(self._model_and_tools(turn)) as parts:
+                    async for spoken in parts:
+                        yield spoken
         except Exception as error:  # whatever went wrong, the user must not be left in silence
             failure = error if isinstance(error, ModelError) else ModelError(repr(error))
             log.error("No reply in %s: %s", self.id, failure, exc_info=failure is not error)
@@ -200,7 +185,7 @@ class Conversation:
             yield Flush()
             if isinstance(failure, RefusalError):
                 self._context.drop_last_turn()
-            yield Notice(failure.notice)
+            yield Notice(translated(self._language, "notices", failure.notice))
         yield Flush()
         self._finish("done")
         self._resting = self._tasks.start(self._rest())
@@ -226,21 +211,62 @@ class Conversation:
     def check_budget(self) -> None:
         if self.shared.budget.spent_out:
             log.warning("ANNIE_DAILY_BUDGET is spent; ending %s.", self.id)
-            self.news.put_nowait(Notice(budget.SPENT, ends="budget"))
+            self.news.put_nowait(self._notice("budget_spent", ends="budget"))
         elif self.shared.budget.nearly_spent and not self._warned:
             self._warned = True
-            self.news.put_nowait(Notice(budget.WARNING))
+            self.news.put_nowait(self._notice("budget_warning"))
+
+    def _notice(self, key: str, ends: str | None = None) -> Notice:
+        return Notice(say(self._language, f"notices.{key}"), ends)
 
     def _say(self, turn: Turn, results: Sequence[Result]) -> Iterator[Words]:
         for result in results:
+            if result.changed:
+                self._honesty.did(f"{result.say} {result.note}")
             if result.say:
                 turn.mark("first_token")
                 yield Words(f"{result.say} ")
 
-    async def _ask_model(self, turn: Turn) -> AsyncGenerator[Words | Hold | Notice | ToolCalls]:
+    async def _model_and_tools(self, turn: Turn) -> AsyncGenerator[Part]:
+        may_try_again = bool(self._tools.offered)
+        for _ in range(MAX_TOOL_ROUNDS):
+            wanted, screen = None, self._honesty.screen(self.model.briefing)
+            async with aclosing(self._ask_model(turn, screen)) as response:
+                async for part in response:
+                    if isinstance(part, ToolCalls):
+                        wanted = part
+                    else:
+                        yield part
+            if wanted:
+                with self._tools.running(turn, wanted) as done:
+                    yield Flush()  # words before the call take their place in the context first
+                    await done
+                ran, self.skills.by_tools = self.skills.by_tools, []
+                fixed = [one for one in ran if one.changed or one.final or one.then]
+                for words in self._say(turn, fixed):
+                    yield words
+                if len(fixed) == len(wanted.calls) or any(one.then for one in fixed):
+                    return
+                if fixed:
+                    yield Flush()
+            elif screen.claimed:
+                turn.errors.append("A claim of something that was not done was left unspoken")
+                if not may_try_again:
+                    yield Words(f" {self._honesty.admission()}")
+                    return
+                may_try_again = False
+                yield Flush()
+                self._context.add(note(NOTHING_RAN))
+            else:
+                return
+        raise ModelError(f"The model asked for tools {MAX_TOOL_ROUNDS} times without answering")
+
+    async def _ask_model(
+        self, turn: Turn, screen: Screen
+    ) -> AsyncGenerator[Words | Hold | Notice | ToolCalls]:
         """One response, as far as it may be spoken. A failure before any words is tried again."""
         await self.model.warmed()
-        spoke = calls = False
+        began = spoke = calls = False
         for again in (True, False):
             speakable, allowed = SpeakableText(), self.memory.word_filter()
             try:
@@ -248,32 +274,39 @@ class Conversation:
                     async with aclosing(self.speculation.response(turn)) as response:
                         async for item in response:
                             if isinstance(item, Delay):
-                                yield Notice(item.notice) if item.notice else Hold()
+                                notice = translated(self._language, "notices", item.notice or "")
+                                yield Notice(notice) if notice else Hold()
                             elif isinstance(item, ToolCalls):
                                 calls = True
                                 yield item
                             else:
                                 turn.mark("first_token")
                                 text = allowed.feed(speakable.feed(item))
+                                began, text = began or bool(text.strip()), screen.feed(text)
                                 if spoke := spoke or bool(text.strip()):
                                     yield Words(text)
+                                if screen.claimed and not self._tools.offered:
+                                    return
                 break
             except ModelError as error:
-                if spoke or not (again and error.retry):
+                if began or not (again and error.retry):
                     raise
                 log.warning("Trying again in %s: %s", self.id, error)
                 turn.errors.append(f"{error} (tried again)")
                 await asyncio.sleep(error.wait)
-        rest = allowed.feed(speakable.feed("", last=True)) + allowed.flush()
+        rest = screen.feed(allowed.feed(speakable.feed("", last=True)) + allowed.flush(), last=True)
         if spoke or rest.strip():
             yield Words(rest)
-        elif not calls:
-            raise ModelError("The reply was empty", BLANK)
+        elif screen.echoed and not (calls or screen.claimed):
+            yield Words(say(self._language, "claims.no_answer"))
+        elif not (calls or screen.claimed):
+            raise ModelError("The reply was empty", say("en", "notices.blank"))
 
     def _begin(self, spoken_at: float | None) -> Turn:
         self._wake()
         self.speculation.stop_reading()
         self.skills.by_tools.clear()
+        self._honesty.acted = False
         self.turn, self._reply = Turn(began=spoken_at or time.monotonic()), None
         if spoken_at:
             self.turn.mark("heard")

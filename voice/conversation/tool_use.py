@@ -1,7 +1,7 @@
 """A conversation's tools: which the model is offered, and running those that it calls."""
 
 import asyncio
-from collections.abc import Awaitable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from context_engine.memory.commands import NOTES_DESCRIPTION, NOTES_SCHEMA
@@ -26,7 +26,10 @@ class ToolUse:
         tasks: Tasks,
         of_skills: Sequence[Tool],
         called_before: Collection[str],
+        did: Callable[[str], None],
     ) -> None:
+        """`did` is told of each call that may have changed something, other than a skill's."""
+        self._did = did
         self._context, self._memory, self._tasks = context, recall.memory, tasks
         notes = Tool(NOTES, NOTES_DESCRIPTION, NOTES_SCHEMA, self._memory.notes)
         own = [recall.tool(), notes, *of_skills]
@@ -58,4 +61,7 @@ class ToolUse:
         if name in self._outside and outcome.decision == "allowed":
             self._memory.tainted = True
             self._tasks.start(self._memory.tool_ran(name, arguments, not outcome.error))
+        reads_notes = isinstance(arguments, dict) and arguments.get("command") == "view"
+        if not outcome.error and (name in self._outside or (name == NOTES and not reads_notes)):
+            self._did(f"{name.replace('_', ' ')} {arguments}")
         return outcome

@@ -13,6 +13,7 @@ from context_engine.memory.call import Call
 from transcripts.records import Address
 from voice.context import Context
 from voice.settings import Settings
+from voice.tools import Tool
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,6 @@ class Result:
     """Whatever the skill needs in order to know what "that" means next."""
     silent: bool = False
     """Whether the right reply is none."""
-    ends: bool = False
-    """Whether these are the conversation's last words."""
     action: str = ""
     """`skill.action`, which is filled in for the skill."""
 
@@ -80,10 +79,12 @@ class Scene:
     flush: Callable[[], Awaitable[None]]
     """Waits until the journal holds all that was said."""
     weak_model: bool = False
-    outside_tools: Sequence[str] = ()
-    """The name and description of each one that the model is offered."""
+    outside_tools: Sequence[Tool] = ()
+    """Those that the model is offered."""
     abilities: list[str] = field(default_factory=list)
     """What the skills of this conversation can do, in the user's language."""
+    told: str = ""
+    """What the model is told of that."""
 
 
 class Skill:
@@ -100,6 +101,10 @@ class Skill:
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
+
+    @classmethod
+    def is_on(cls, scene: Scene) -> bool:
+        return scene.settings.skills or not cls.everyday
 
     @property
     def asker(self) -> Asker:

@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 from context_engine.errors import AnnieError, MemoryUnavailableError
-from context_engine.language import catalogue, templates
-from context_engine.language.wording import MAX_CHARS, Slot, phrases
+from context_engine.language import catalogue, claims, templates
+from context_engine.language.wording import MAX_CHARS, Slot, halves, phrases
 from context_engine.retry import describe
 from transcripts.records import Address
 from voice import skills
@@ -20,6 +21,8 @@ from voice.skills.skill import Offer, Result, Said, Scene, Skill
 from voice.tools import Tool
 
 log = logging.getLogger(__name__)
+
+MAX_HALVES = 4  # places at which a message is tried as two requests
 
 
 @cache
@@ -37,10 +40,7 @@ def installed() -> list[type[Skill]]:
 class Skills:
     def __init__(self, scene: Scene, kinds: Sequence[type[Skill]] | None = None) -> None:
         self._scene, self._language = scene, scene.memory.asker.language
-        kinds = [
-            kind for kind in kinds or installed() if scene.settings.skills or not kind.everyday
-        ]
-        self.by_name = {kind.name: kind(scene) for kind in kinds}
+        self.by_name = {one.name: one(scene) for one in kinds or installed() if one.is_on(scene)}
         self._readers = {name: skill.readers() for name, skill in self.by_name.items()}
         scene.abilities = self.abilities(self._language)
         self.last: Result | None = None
@@ -98,9 +98,10 @@ class Skills:
                 templates.vocabulary(self._language, name, kind)
         for kind in catalogue.data(self._language, "common").get("words", ()):
             phrases(self._language, kind)
+        claims.load(self._language)
 
-    def _matches(self, text: str) -> Iterator[templates.Match]:
-        after, name = self.last.action if self.last else "", self._scene.settings.name
+    def _matches(self, text: str, after: str = "") -> Iterator[templates.Match]:
+        after, name = after or (self.last.action if self.last else ""), self._scene.settings.name
         return templates.matches(text, self._language, self._readers, name=name, after=after)
 
     async def _next(self) -> None:
@@ -118,6 +119,31 @@ class Skills:
         last = said.last
         if last and last.then and said.after_reply and (result := await last.then(said)):
             return _named(result, last.action)
+        if result := await self._requests(said):
+            return result
+        for name, skill in self.by_name.items():
+            if result := await skill.hear(said):
+                return _named(result, name)
+        return None
+
+    async def _requests(self, said: Said) -> Result | None:
+        """Carry out the request that a message makes, or each of several in turn."""
+        for first, rest, ended in islice(halves(said.text, self._language), MAX_HALVES):
+            match = next(self._matches(first), None)
+            # "And" after free words goes on with them: "remind me to go home and set the alarm".
+            if not match or (
+                not ended and any(first.endswith(str(v)) for v in match.slots.values())
+            ):
+                continue
+            if any(self._matches(rest, f"{match.subject}.{match.action}")):
+                if not (one := await self._request(replace(said, text=first))):
+                    break
+                self.last = one
+                two = await self._safely(self._requests(replace(said, text=rest, last=one)))
+                return _together(one, two) if two else one
+        return await self._request(said)
+
+    async def _request(self, said: Said) -> Result | None:
         tried = []
         for match in self._matches(said.text):
             if match not in tried:
@@ -125,9 +151,6 @@ class Skills:
                 act = getattr(self.by_name[match.subject], match.action)
                 if result := await act(replace(said, lead=match.lead), **match.slots):
                     return _named(result, f"{match.subject}.{match.action}")
-        for name, skill in self.by_name.items():
-            if result := await skill.hear(said):
-                return _named(result, name)
         return None
 
     async def _call(self, skill: Skill, offer: Offer, arguments: dict[str, Any]) -> str:
@@ -179,6 +202,16 @@ def _sentences(subject: str) -> dict[str, Any]:
 
 def _named(result: Result, action: str) -> Result:
     return replace(result, action=result.action or action)
+
+
+def _together(one: Result, two: Result) -> Result:
+    return replace(
+        two,
+        say=f"{one.say} {two.say}".strip(),
+        note=f"{one.note} {two.note}".strip(),
+        changed=one.changed or two.changed,
+        undo=two.undo or one.undo,
+    )
 
 
 def _schema(offer: Offer) -> dict[str, Any]:

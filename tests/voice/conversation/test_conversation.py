@@ -3,10 +3,11 @@
 import asyncio
 from contextlib import aclosing
 
+from context_engine.models.client import ModelError
 from tests.fixtures.annie import read_journal
 from tests.fixtures.skills import ZONE, turn
 from voice.conversation.events import Hold, Notice, Traced
-from voice.llm.chat import Delay, ModelError, ToolCalls
+from voice.llm.chat import Delay, ToolCalls
 from voice.skills import forget, remember
 from voice.tools import Tool
 
