@@ -88,16 +88,20 @@ class Claims(_Filter):
             return True
         words = key_of(sentence, self._language).split()
         heads = any(self._has(kind, words) for kind in ("did", "promises", "stands"))
+        clauses = [key_of(one, self._language).split() for one in _CLAUSES.split(sentence)]
+        heads = heads or any(0 in self._find("terse", one) for one in clauses)
         if ended or (not heads and _ENDS_CLAUSE.search(sentence)):
             self.stopped = self._claims(sentence)
             return self.stopped
-        clause = key_of(_CLAUSES.split(sentence)[-1], self._language).split()
+        clause = clauses[-1]
         if heads or self._asked or self._has("named", clause):
             return True
         # The last word may be unfinished, and then the words before it are what can be judged.
         whole = clause if sentence[-1].isspace() else clause[:-1]
         tails = [" ".join(one[-n:]) for one in (clause, whole) for n in range(1, 7) if one]
         kinds = ("did", "promises", "named")
+        if {" ".join(clause), " ".join(whole)} & _beginnings(self._language, "terse"):
+            return True
         return any(tail in _beginnings(self._language, kind) for kind in kinds for tail in tails)
 
     def _claims(self, sentence: str) -> bool:

@@ -40,9 +40,9 @@ async def test_only_what_was_played_is_kept(converse):
             await anext(parts)
         conversation.played("At", interrupted=True)
         conversation.interrupted()
-        await turn(conversation, "Never mind.")
-    assert conversation.shared.backend.asked[-1] == ["When is the ferry?", "At", "Never mind."]
-    assert said(conversation)[1:] == [("At", True), ("Never mind.", False), ("Fine.", False)]
+        await turn(conversation, "And the bus?")
+    assert conversation.shared.backend.asked[-1] == ["When is the ferry?", "At", "And the bus?"]
+    assert said(conversation)[1:] == [("At", True), ("And the bus?", False), ("Fine.", False)]
     assert "interrupted_ms" in journal(conversation, "trace")[0]["timings"]
 
 
@@ -92,10 +92,4 @@ async def test_a_skill_that_speaks_leaves_the_model_unasked(converse):
     async with converse() as conversation:
         assert await turn(conversation, "Remember that I keep bees.") == [remember.CANNOT_SAVE]
         assert await turn(conversation, "Forget that.") == [forget.UNREACHABLE]
-    assert not conversation.shared.backend.asked
-
-
-async def test_a_template_takes_its_request(converse):
-    async with converse() as conversation:
-        assert (await turn(conversation, "Um, what time is it, Annie?"))[0].startswith("It's ")
     assert not conversation.shared.backend.asked

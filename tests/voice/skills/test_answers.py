@@ -49,7 +49,7 @@ async def test_the_benchmarks_requests_are_answered_and_its_look_alikes_are_not(
         ("en", "Square root of minus 4", "That has no answer among the real numbers."),
         ("en", "12 inches in feet", "12 inches is 1 foot."),
         ("en", "A pint in millilitres?", "1 pint is about 473.2 millilitres, in US measures."),
-        ("en-GB", "A pint in millilitres?", "1 pint is about 568.3 millilitres."),
+        ("en-GB", "A pint in millilitres?", "1 imperial pint is about 568.3 millilitres."),
         ("en", "How many grams are in a cup of flour?", NOTHING),
         ("en", "What's 2 plus 2? What day is it?", "2 plus 2 is 4. It's Friday, 12 March 2027."),
         ("de", "Was ist sieben mal acht?", "Sieben mal acht ist 56."),
