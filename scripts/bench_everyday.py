@@ -85,7 +85,7 @@ async def is_right(engine: Engine, user: str, case: Case, replies: list[str]) ->
     asker = Asker(user, ZONE)
     items, lists = await engine.agenda.items(asker), await engine.agenda.lists(asker)
     if case.get("to_model"):
-        saved = items or lists or await engine.memory.list(user)
+        saved = items or lists or await engine.memory.memories(user)
         return replies[-1] == NOTHING and not saved
     due = sorted(one.due_at for one in items if one.kind in ("timer", "reminder") and one.due_at)
     checks = [replies[-1] != NOTHING, holds(replies[-1], case.get("reply_has", []))]

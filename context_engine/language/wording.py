@@ -76,6 +76,7 @@ class Wording:
 
 def digits(text: str, language: str) -> str:
     """The text with its number words as digits."""
+    text = text.encode(errors="replace").decode()  # a client can type a lone surrogate
     return str(alpha2digit(text, base(language), 0)) if base(language) in LANGUAGES else text
 
 
