@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from zoneinfo import ZoneInfo
 
 from context_engine.activity import Pace
+from context_engine.agenda import notify
 from context_engine.agenda.store import Agenda
 from context_engine.asker import Asker, checked, name_of
 from context_engine.briefing import answer
@@ -20,7 +21,7 @@ from context_engine.check import Check
 from context_engine.distill.summariser import extract_batch
 from context_engine.embedded import postgres
 from context_engine.embedded.folders import make_folder
-from context_engine.errors import MemoryUnavailableError
+from context_engine.errors import MemoryUnavailableError, SettingError
 from context_engine.forget.forgetting import Forgetting
 from context_engine.ingest.health import examine
 from context_engine.ingest.ingester import Ingester
@@ -317,8 +318,14 @@ class Engine:
             return await usage.spent_today(connection, self.settings.zone())
 
     async def checks(self) -> list[Check]:
-        """The state of the database, the journals and the summaries."""
-        return await examine(self.ingester, self.database)
+        """The state of the database, the journals, the summaries and ANNIE_NOTIFY_URL."""
+        checks = await examine(self.ingester, self.database)
+        try:
+            await notify.check_setting(self.settings)
+        except SettingError as error:
+            remedy = "Correct or unset it."
+            checks.append(Check(name="notifications", ok=False, detail=str(error), remedy=remedy))
+        return checks
 
     async def _caught_up(
         self, user: str | Asker, scope: str | None = None, zone: ZoneInfo | None = None

@@ -40,7 +40,7 @@ from tests.fakes.receiver import Receiver
 
 VICTIMS = ("server", "engine", "database")
 USERS = ("call", "stream", "address")
-LEAD_SECONDS, SETTLE_SECONDS = 8, 90
+LEAD_SECONDS, SETTLE_SECONDS = 4, 90
 #: A reminder that falls due this soon after a kill, or just before one, is counted apart.
 RECOVERY_SECONDS = 8
 UNDER_WAY = (

@@ -210,8 +210,10 @@ class Changes:
         """Whether a stored item makes the plan needless."""
         same, drawn = row["gist"] == gist, self.origin.by == "extraction"
         # Reading a talk adds nothing to what a request in it did, and undoes no later decision.
-        if drawn and row["same_source"] and (same or (row["origin"] != "extraction" and not old)):
-            return True
+        if drawn and row["same_source"]:
+            released = not row["due_at"] and plain(row["text"]) == plain(plan.text)
+            if same or (not old and (released or row["origin"] != "extraction")):
+                return True
         if not same or row["valid_to"] or (row["status"] != "active" and not drawn):
             return False
         if row["status"] == "active" and row["delivery"] and not row["repeat"]:

@@ -57,6 +57,15 @@ def services(settings: EngineSettings, addresses: str) -> list[Any]:
     return list(found)
 
 
+async def check_setting(settings: EngineSettings) -> None:
+    """Raise `SettingError` if ANNIE_NOTIFY_URL is set and cannot be used."""
+    if settings.notify_url:
+        try:
+            await asyncio.to_thread(services, settings, settings.notify_url.get_secret_value())
+        except SettingError as error:
+            raise SettingError(f"ANNIE_NOTIFY_URL: {error}") from None
+
+
 def _stays_here(service: Any) -> bool:
     kind = type(service).__name__
     direct = kind in _SELF_HOSTED or (kind == "NotifyNtfy" and service.mode == "private")

@@ -11,6 +11,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI
 
+from context_engine.agenda import notify
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, SettingError
 from context_engine.http.guard import is_loopback
@@ -76,6 +77,7 @@ async def serving(app: FastAPI, listener: socket.socket, **options: Any) -> Asyn
     """Serve the engine's app until the block ends, and yield the address."""
     engine: Engine = app.state.engine
     await check_exposure(engine, listener)
+    await notify.check_setting(engine.settings)
     following = asyncio.create_task(engine.people.follow())
     try:
         async with on_port(app, listener, **tls_options(engine.settings), **options) as url:

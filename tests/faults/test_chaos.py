@@ -17,3 +17,11 @@ def test_an_engine_that_commits_its_offset_apart_is_caught():
     done = subprocess.run([*CHAOS, "--broken", "offset-first"], capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
     assert "out of step" in done.stdout
+
+
+def test_no_reminder_is_lost_to_kills_of_the_server_the_engine_and_the_database():
+    script = CHAOS[1].with_name("chaos_ringing.py")
+    small = ["--reminders", "30", "--seconds", "3", "--kills", "3"]
+    done = subprocess.run([sys.executable, script, *small], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Reminders: 30. Kills: 3" in done.stdout

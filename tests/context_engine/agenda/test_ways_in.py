@@ -214,3 +214,12 @@ async def test_mcp_tools_read_and_change_both(client):
     assert (await call("get_lists"))["lists"][0]["items"] == [{"id": jam["id"], "text": "jam"}]
     assert (await call("mark_item", id=jam["id"], state="done"))["state"] == "done"
     assert "no time that I can read" in await call("add_reminder", text="Tea", at="whenever")
+
+
+async def test_a_setting_that_cannot_be_used_is_named_at_the_start(open_engine):
+    async with open_engine(ANNIE_NOTIFY_URL="nowhere://s3cret") as engine:
+        with listen("127.0.0.1", 0) as listener, pytest.raises(SettingError, match="NOTIFY_URL"):
+            async with serving(create_app(engine), listener):
+                pass
+        (failed,) = (check for check in await engine.checks() if "NOTIFY_URL" in check.detail)
+    assert not failed.ok and "s3cret" not in failed.detail
