@@ -49,6 +49,7 @@ log = logging.getLogger(__name__)
 #: A read waits this long for unread journals, and then answers from what is stored.
 CATCH_UP_SECONDS = 2.0
 BRIEFING_SECONDS = 3.0
+DRAWING_SECONDS = 10.0
 EMBEDDINGS_A_STEP = 32
 
 
@@ -304,7 +305,11 @@ class Engine:
 
     async def digest(self, user: str | Asker, span: Span = "day", on: str | None = None) -> Digest:
         """The sessions of the day `on`, by default today, or of its week, and the open promises."""
-        return await gather(self.database, await self._caught_up(user), span, on)
+        asker = await self._caught_up(user)
+        with suppress(TimeoutError):  # a talk's promises reach the agenda once it has been read
+            async with asyncio.timeout(DRAWING_SECONDS):
+                await self.extract(asker.user)
+        return await gather(self.database, asker, span, on)
 
     async def usage(self, user: str | Asker, *, days: int | None = None) -> list[usage.Day]:
         """Tokens, speech minutes and estimated cost by day, newest first, jobs included."""

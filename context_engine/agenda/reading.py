@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
 from context_engine.agenda.records import Item, ListItem, NamedList
-from context_engine.agenda.schedule import item_of, midnight
+from context_engine.agenda.schedule import has_lapsed, item_of, midnight
 from context_engine.asker import Asker
 from context_engine.store.queries import Connection, rows, sql
 
@@ -44,6 +44,7 @@ async def agenda(
     items = [
         item_of(row, asker.zone, since or (None if row["ring_at"] else today))
         for row in await rows(found)
+        if all or since or not has_lapsed(row, today.date())
     ]
     return sorted(filter(is_shown, items), key=_order)
 

@@ -1,10 +1,11 @@
 """Reading a stored item against the clock."""
 
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from context_engine.agenda.records import Item, Kind, State
 from context_engine.language.dating import speakers_zone
 from context_engine.language.when import following
+from context_engine.memory.extractive import DATED_LOOP_LIFE, lapsed
 from context_engine.store.queries import Row
 
 #: A reminder for a day, with no time, rings at this time of that day.
@@ -51,6 +52,15 @@ def next_ring(row: Row, after: datetime) -> tuple[datetime, datetime | None]:
         while ring_time(due_at, row["all_day"]) <= after:
             due_at = occurrence_after(row, due_at)
     return due_at, ring_time(due_at, row["all_day"])
+
+
+def has_lapsed(row: Row, today: date) -> bool:
+    """Whether a promise made in passing has aged out. What the user asked for never does."""
+    if (kind_of(row), row["origin"], row["repeat"]) != ("loop", "extraction", None):
+        return False
+    if row["due_at"]:
+        return bool(row["due_at"].astimezone(zone_of(row)).date() + DATED_LOOP_LIFE < today)
+    return lapsed(row["text"], row["said_at"].astimezone(zone_of(row)), today)
 
 
 def state_of(row: Row) -> State:

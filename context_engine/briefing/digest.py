@@ -1,4 +1,4 @@
-"""Putting a digest together from summaries and loops. It calls no model."""
+"""Putting a digest together from summaries and the agenda. It calls no model."""
 
 import asyncio
 from datetime import date, datetime, time, timedelta
@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
+from context_engine.agenda.schedule import has_lapsed
 from context_engine.asker import Asker
 from context_engine.errors import SettingError
 from context_engine.language.period import period
-from context_engine.memory.extractive import Loop, extract, lapsed
+from context_engine.memory.extractive import extract
 from context_engine.store.database import Database
 from context_engine.store.history import SessionInfo, transcript
 from context_engine.store.queries import Connection, Row, rows, sql
@@ -61,47 +62,27 @@ async def gather(database: Database, asker: Asker, span: Span, on: str | None) -
         )
         briefs = [await _brief(connection, user, row, zone) for row in found]
         loops = sql.list_open_loops(connection, user_id=user, until=until, limit=MAX_LOOPS)
-        promises = [
-            Promise(**row)
-            async for row in loops
-            if row["origin"] != "extraction"
-            or not lapsed(row["text"], row["said_at"].astimezone(zone), first)
-        ]
-        # Once a promise is a loop in memory, memory knows whether it is still open.
-        ids = [row["session_id"] for row in found]
-        sources = sql.list_loop_sources(connection, user_id=user, sessions=ids)
-        tracked = {tuple(row) async for row in sources}
-    promises += [
-        Promise(session=session.id, **loop.model_dump(exclude={"kind"}))
-        for session, said in briefs
-        for loop in said
-        if loop.kind == "promise" and (session.id, loop.id) not in tracked
-    ]
+        promises = [Promise(**row) async for row in loops if not has_lapsed(row, first)]
     for promise in promises:
         promise.at = promise.at.astimezone(zone)
     return Digest(
         first=first,
         last=after - timedelta(1),
-        sessions=[session for session, _ in briefs],
+        sessions=briefs,
         promises=sorted(promises, key=lambda promise: promise.at, reverse=True),
     )
 
 
-async def _brief(
-    connection: Connection, user: str, row: Row, zone: ZoneInfo
-) -> tuple[SessionInfo, list[Loop]]:
-    if row["loops"] is None:
+async def _brief(connection: Connection, user: str, row: Row, zone: ZoneInfo) -> SessionInfo:
+    title, summary = row["summary_title"], row["summary"]
+    if summary is None:
         said = await transcript(connection, user, row["session_id"], zone)
         quoted = await asyncio.to_thread(extract, said.messages)
-        title, summary, loops = quoted.title, quoted.text, quoted.loops
-    else:
-        title, summary = row["summary_title"], row["summary"]
-        loops = [Loop(**loop) for loop in row["loops"]]
-    session = SessionInfo(
+        title, summary = quoted.title, quoted.text
+    return SessionInfo(
         id=row["session_id"],
         started_at=row["started_at"].astimezone(zone),
         title=row["title"] or title,
         summary=summary,
         messages=row["messages"],
     )
-    return session, loops

@@ -104,7 +104,9 @@ async def test_new_words_keep_the_time(engine, agenda):
     assert (item.text, item.kind, item.when) == ("the blue pills", "reminder", added.item.when)
 
 
-async def test_time_takes_events_away_and_never_a_reminder(agenda, agenda_clock):
+async def test_time_takes_events_and_passing_promises_away_and_never_a_reminder(
+    agenda, agenda_clock
+):
     plans = [
         Plan("Dentist", "event", on(9)),
         Plan("Ada's birthday", "event", on(5, repeat="FREQ=YEARLY")),
@@ -112,6 +114,9 @@ async def test_time_takes_events_away_and_never_a_reminder(agenda, agenda_clock)
         Plan("pay the rent", "loop", on(6)),
     ]
     await agenda.add_all(ME, plans, CLI)
+    passing = [Plan("mend the fence", "loop"), Plan("post the card", "loop", on(4))]
+    await agenda.add_all(ME, passing, DRAWN)
+    assert len(await agenda.items(ME)) == 6
     week = {"since": on(6).at + timedelta(hours=12), "until": on(10).at}
     assert await shown(agenda, **week) == [("pay the rent", "open"), ("Dentist", "open")]
     agenda_clock.advance(days=400)
