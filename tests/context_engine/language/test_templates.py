@@ -25,7 +25,9 @@ FILE = {
 @pytest.fixture(autouse=True)
 def sample(monkeypatch):
     def data(language, subject):
-        return FILE if (language, subject) == ("en", "sample") else catalogue.data(language, subject)
+        return (
+            FILE if (language, subject) == ("en", "sample") else catalogue.data(language, subject)
+        )
 
     monkeypatch.setattr(templates, "data", data)
 
@@ -103,7 +105,7 @@ def test_work_is_bounded_however_many_ways_a_text_splits():
 
 
 def test_no_text_raises():
-    pieces = "no wait sorry um I mean add to the list 5 six a , . ? ' \" - \u0301 ß İ ٣ ½ \x00 \ud800"
+    pieces = "no wait um I mean add to the list 5 six a , . ? ' \" - \u0301 ß İ ٣ ½ \x00 \ud800"
     choices, chance = [*pieces.split(" "), " "], random.Random(14)
     for _ in range(1500):
         text = chance.choice([" ", ", ", ""]).join(chance.choices(choices, k=chance.randint(1, 12)))

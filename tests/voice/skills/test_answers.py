@@ -55,7 +55,11 @@ async def test_the_benchmarks_requests_are_answered_and_its_look_alikes_are_not(
         ("de", "Was ist sieben mal acht?", "Sieben mal acht ist 56."),
         ("de", "Wie spät ist es bitte?", "Es ist 17:05 Uhr."),
         ("de", "What time is it?", NOTHING),
-        ("es", "¿Cuánto son 5 millas en kilómetros?", "5 millas son aproximadamente 8,05 kilómetros."),
+        (
+            "es",
+            "¿Cuánto son 5 millas en kilómetros?",
+            "5 millas son aproximadamente 8,05 kilómetros.",
+        ),
         ("fr", "Combien font douze fois trois ?", "Douze fois trois, ça fait 36."),
         ("ja", "What time is it?", NOTHING),
     ],
