@@ -1,0 +1,83 @@
+"""Play recordings of people to Annie, beside plain faster-whisper and stock Pipecat.
+
+FOLDER holds the recordings and a `manifest.json`: a list of objects with `file`, `text`,
+`language`, `kind` and perhaps `speaker`. The kinds `command`, `read`, `spontaneous` and
+`incomplete` count for word errors; `noise` and `nonspeech` have no text, and must make no turn.
+A `noise` file with "talk" in its name is left out. Each clip is a call of its own,
+over a hiss at -66 dBFS, in each condition:
+
+  clean   as recorded
+  noise   with a `noise` clip 10 dB lower
+  quiet   20 dB lower
+  reverb  in a room that rings for 0.5 s
+  phone   300 to 3,400 Hz
+  talk    with another speaker 15 dB lower, from a second before it until four after
+
+Calls run on a simulated clock, so a busy machine changes no figure. With --ws, Annie's go to a
+running `annie serve` in real time. ANNIE_STT_MODEL and ANNIE_LANGUAGE apply to every arm.
+"""
+
+import argparse
+import json
+import re
+import sys
+from pathlib import Path
+
+from hearing_bench import clips, figures
+
+ARMS = ("annie", "plain", "stock")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("folder", type=Path, metavar="FOLDER")
+    add("--arms", nargs="+", choices=ARMS, default=ARMS)
+    add("--conditions", nargs="+", choices=clips.CONDITIONS, default=clips.CONDITIONS)
+    add("--half", type=int, choices=(1, 2), help="by speaker: tune on one, and judge by the other")
+    add("--only", type=re.compile, default="", metavar="PATTERN", help="of the files' names")
+    add("--ws", metavar="URL", help="such as http://127.0.0.1:7860")
+    add("-v", "--verbose", action="store_true", help="show what was heard in each clip")
+    add("--json", action="store_true")
+    options = parser.parse_args()
+    if not (options.folder / "manifest.json").is_file():
+        parser.error(f"{options.folder} has no manifest.json")
+    return options
+
+
+def main() -> None:
+    options = parse()
+    from hearing_bench import arms
+    from loguru import logger
+
+    from voice.settings import Settings
+
+    logger.remove()
+    settings = Settings.load().model_copy(update={"stt": "local", "tts": "off"})
+    every = clips.load(options.folder)
+    chosen = [c for c in every if options.half in (None, c.half) and options.only.search(c.file)]
+    rows = []
+    for arm in options.arms:
+        served = options.ws and arm == "annie"
+        hear = arms.served(options.ws) if served else getattr(arms, arm)(settings)
+        for condition in options.conditions:
+            results = []
+            for clip in chosen:
+                scored = clip.kind in figures.SPEECH and clip.language == settings.base_language
+                if scored or (condition == "clean" and arm != "plain" and clip.kind != "talk"):
+                    results.append((clip, turns := hear(clips.play(clip, condition, every))))
+                    if options.verbose:
+                        heard = " | ".join(text for text, _ in turns)
+                        print(f"{arm} {condition} {clip.file}: {heard}", file=sys.stderr)
+            row = figures.summary(results, settings.base_language)
+            rows.append({"arm": arm, "condition": condition} | row)
+            if not options.json:
+                print(*(f"{key}={value}" for key, value in rows[-1].items()), flush=True)
+    if options.json:
+        print(json.dumps(rows, indent=2))
+
+
+if __name__ == "__main__":
+    main()
