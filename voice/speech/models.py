@@ -60,7 +60,8 @@ def voice_name(settings: Settings, voices: Mapping[str, str]) -> str:
     if name := settings.voice or voices.get(settings.base_language):
         return name
     raise SettingError(
-        f"There is no default voice for ANNIE_LANGUAGE={settings.language}. "
+        f"There is no default voice for the language {settings.language} (ANNIE_LANGUAGE, "
+        "or the user's own). "
         f"Set ANNIE_VOICE to one, named like {voices['en']}, or set ANNIE_TTS=off."
     )
 
@@ -68,7 +69,17 @@ def voice_name(settings: Settings, voices: Mapping[str, str]) -> str:
 def pending(settings: Settings, *, hearing: bool = True) -> list[tuple[str, int]]:
     """The name and megabytes of each model that a start would still download."""
     heard = settings.provider(STT).downloads() if hearing else []
-    return [*heard, *settings.provider(TTS).downloads()]
+    try:
+        return [*heard, *settings.provider(TTS).downloads()]
+    except SettingError:
+        if may_go_unspoken(settings):
+            return heard
+        raise
+
+
+def may_go_unspoken(settings: Settings) -> bool:
+    """Whether the language alone chose the voice, so that text will do if there is none."""
+    return not settings.voice and settings.base_language != "en"
 
 
 def missing(source: Model | Path, settings: Settings) -> list[tuple[str, int]]:

@@ -1,6 +1,7 @@
 """The speech models of one process, and the processors that each call makes from them."""
 
 import copy
+import logging
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,12 +13,15 @@ from pipecat.processors.aggregators.llm_response_universal import LLMUserAggrega
 from pipecat.turns.user_start.vad_user_turn_start_strategy import VADUserTurnStartStrategy
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
+from context_engine.errors import AnnieError, SettingError
 from voice.settings import STT, TTS, Settings
 from voice.speech import models
 from voice.speech.hearing import Hearing, SharedSilero
 from voice.speech.providers.base import Recogniser, Voice
-from voice.speech.speaking import Speaking
+from voice.speech.speaking import Speaking, Unspoken
 from voice.speech.turns import TurnEnd
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Speech:
     _voice: Voice | None = None
     _silero: SileroVADAnalyzer | None = None
     _smart_turn: LocalSmartTurnAnalyzerV3 | None = None
+    _no_voice: AnnieError | None = None
 
     pending = staticmethod(models.pending)
 
@@ -40,7 +45,8 @@ class Speech:
         speech = cls(settings, recogniser, voice)
         # Downloads go one at a time, since each shows its progress.
         with ThreadPoolExecutor(1 if models.pending(settings, hearing=hearing) else 2) as pool:
-            loading = [pool.submit(one.load) for one in (voice, recogniser) if one]
+            loading = [pool.submit(speech._load_voice, voice)]
+            loading += [pool.submit(recogniser.load)] if recogniser else []
             if hearing:
                 # Each runs on its caller's thread alone, so neither has a pool that could spin.
                 speech._silero = SileroVADAnalyzer()
@@ -52,33 +58,61 @@ class Speech:
             recogniser.warm(voice)
         return speech
 
+    def _load_voice(self, voice: Voice) -> None:
+        try:
+            voice.load()
+        except AnnieError as error:
+            if not models.may_go_unspoken(self.settings):
+                raise
+            self._no_voice = error
+
     def describe(self) -> list[str]:
         """Start-up lines: what runs where, and what leaves the machine."""
-        return [f"{one.role}: {one.describe()}" for one in (self._recogniser, self._voice) if one]
+        providers = (self._recogniser, None if self._no_voice else self._voice)
+        lines = [f"{one.role}: {one.describe()}" for one in providers if one]
+        return [*lines, f"Voice: text only. {self._no_voice}"] if self._no_voice else lines
 
-    def stt(self, keyterms: Iterable[str] = ()) -> Hearing | None:
+    def stt(self, keyterms: Iterable[str] = (), language: str | None = None) -> Hearing | None:
         """A call's recogniser, or None without hearing. It favours the `keyterms`."""
         if not (self._recogniser and self._silero):
             return None
-        hearing = self._recogniser.hearing(SharedSilero(self._silero), keyterms)
+        recogniser = self._recogniser.with_settings(language=language or self.settings.language)
+        try:
+            hearing = recogniser.hearing(SharedSilero(self._silero), keyterms)
+        except SettingError as error:
+            if recogniser.settings.language == self.settings.language:
+                raise
+            log.warning("A user's own language cannot be heard. %s", error)
+            return None
         hearing.loudspeaker = self.settings.loudspeaker
         return hearing
 
-    def tts(self) -> Speaking | None:
-        """A call's voice, or None if speech is off."""
-        if not self._voice or not (speaking := self._voice.speaking()):
+    def tts(self, voice: str | None = None, language: str | None = None) -> Speaking | None:
+        """A call's voice, or None if speech is off. One that is missing leaves text."""
+        if not self._voice:
             return None
-        speaking.billed = self._voice.billed
+        language = language or self.settings.language
+        usual = language.partition("-")[0] == self.settings.base_language
+        if self._no_voice and usual and not voice:
+            return Unspoken(self._no_voice)
+        if usual or self._voice.multilingual:
+            voice = voice or self.settings.voice
+        try:
+            speaking = self._voice.with_settings(voice=voice, language=language).speaking()
+        except SettingError as error:
+            return Unspoken(error)
+        if speaking:
+            speaking.billed, speaking.language = self._voice.billed, language
         return speaking
 
     def turns(
-        self, ready: Callable[[], Awaitable[object]] | None = None
+        self, ready: Callable[[], Awaitable[object]] | None = None, language: str | None = None
     ) -> LLMUserAggregatorParams:
         """A call's turn-taking. It follows the voice detector inside `stt()`."""
         # A shallow copy shares the network, and clearing gives it an audio buffer of its own.
         if analyzer := copy.copy(self._smart_turn):
             analyzer.clear()
-        english = self.settings.base_language == "en"
+        english = (language or self.settings.language).partition("-")[0] == "en"
         return LLMUserAggregatorParams(
             user_turn_strategies=UserTurnStrategies(
                 start=[VADUserTurnStartStrategy()],

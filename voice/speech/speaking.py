@@ -26,9 +26,11 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.utils.text.base_text_aggregator import TextType
 
+from context_engine.errors import AnnieError, SettingError
 from voice.speech.clauses import MAX_CHARS, has_sound, hurried_cut, next_cut, words
 from voice.speech.faults import report
 from voice.speech.models import OUTPUT_RATE
+from voice.speech.spoken import spoken
 
 _BYTES_A_SECOND = 2 * OUTPUT_RATE
 # Audio made further ahead than this would most likely be thrown away by an interruption.
@@ -59,6 +61,10 @@ class Speaking(FrameProcessor, ABC):
         self.seconds = 0.0
         self.chars = 0
         self.billed = False
+        self.language = "en"
+        self.prepare: Callable[[], Awaitable[object]] | None = None
+        """Run before the first word. If it raises `AnnieError`, the call goes on in text."""
+        self._text_only = False
         self._reset()
 
     def _reset(self) -> None:
@@ -82,7 +88,17 @@ class Speaking(FrameProcessor, ABC):
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
-        if isinstance(frame, LLMTextFrame) and not frame.skip_tts:
+        if self.prepare and isinstance(frame, LLMTextFrame | TTSSpeakFrame):
+            try:
+                await self.prepare()
+            except AnnieError as error:
+                self._text_only = True
+                await report(self, SettingError(f"Replies are in text only. {error}"))
+            self.prepare = None
+        if self._text_only:
+            if not isinstance(frame, TTSSpeakFrame):
+                await self.push_frame(frame, direction)
+        elif isinstance(frame, LLMTextFrame) and not frame.skip_tts:
             await self._add(frame.text)
         elif isinstance(frame, TTSSpeakFrame):
             spaced = frame.append_to_context or self._text[-1:].isspace()
@@ -113,8 +129,8 @@ class Speaking(FrameProcessor, ABC):
         waited = time.monotonic() - self._waits_since
         long = not self._started and waited > _BRISK_SECONDS
         if waited > _PATIENCE_SECONDS and self.lead_seconds < _LOW_LEAD_SECONDS:
-            return hurried_cut(self._text, long=long)
-        return next_cut(self._text, first=not self._started, long=long)
+            return hurried_cut(self._text, long=long, language=self.language)
+        return next_cut(self._text, first=not self._started, long=long, language=self.language)
 
     async def _speak_unless_gathering(self, record: bool) -> None:
         if len(self._ready) >= MAX_CHARS or (self._ready and not self.gathers()):
@@ -142,11 +158,11 @@ class Speaking(FrameProcessor, ABC):
                 await self._keep(text.rstrip())
             return
         await asyncio.sleep(max(0.0, self.lead_seconds - _MAX_LEAD_SECONDS))
-        piece = _Piece(text, record)
-        self.chars += len(piece.text)
-        guess = len(piece.text) * _BYTES_A_SECOND // _SLOW_CHARS_A_SECOND
+        piece = _Piece(text, record, self.language)
+        self.chars += len(piece.spoken)
+        guess = len(piece.spoken) * _BYTES_A_SECOND // _SLOW_CHARS_A_SECOND
         try:
-            async with aclosing(self.synthesize(piece.text)) as chunks:
+            async with aclosing(self.synthesize(piece.spoken)) as chunks:
                 async for chunk in chunks:
                     piece.audio += chunk
                     room = int((_GUESSED_SECONDS - self.lead_seconds) * _BYTES_A_SECOND)
@@ -194,15 +210,27 @@ class BatchSpeaking(Speaking):
             await self._close()
 
 
+class Unspoken(Speaking):
+    """Stands in for a voice that is missing, and says why."""
+
+    def __init__(self, error: AnnieError) -> None:
+        super().__init__()
+        self._error, self.prepare = error, lambda: anext(self.synthesize(""))
+
+    def synthesize(self, text: str) -> AsyncGenerator[bytes]:
+        raise self._error
+
+
 class _Piece:
     """A clause or some sentences, and how much of their audio and words has been passed on."""
 
-    def __init__(self, text: str, record: bool) -> None:
+    def __init__(self, text: str, record: bool, language: str) -> None:
         self.text = text.strip()
+        self.spoken = spoken(self.text, language)
         self.record = record
         self.audio = bytearray()
         self.sent = 0
-        self._words = deque(words(text))
+        self._words = deque(words(text, language))
         self._said = ""
         self._caption = AggregatedTextFrame(self.text, TextType.SENTENCE)
         self._caption.will_be_spoken, self._caption.append_to_context = True, False

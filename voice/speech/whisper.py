@@ -1,10 +1,11 @@
 """Whisper on CTranslate2, decoded greedily in a window that fits the speech."""
 
+import copy
 import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from faster_whisper import WhisperModel
@@ -49,17 +50,25 @@ class Whisper:
                 f"The Whisper model in {folder} does not load ({error}). "
                 "Replace that folder, or change ANNIE_STT_MODEL."
             ) from error
+        self._tokenizer = self._tokenizer_for(language)
+        # The tiny model repeats itself in any short window, and is fast enough without one.
+        tiny = (folder / "model.bin").stat().st_size < 60e6
+        self._min_window = FULL_WINDOW_SECONDS if tiny else SHORT_WINDOW_SECONDS
+
+    def for_language(self, language: str) -> Self:
+        """The same model, listening for another language."""
+        other = copy.copy(self)
+        other._tokenizer = self._tokenizer_for(language)
+        return other
+
+    def _tokenizer_for(self, language: str) -> Tokenizer:
         if language not in self._whisper.supported_languages:
             raise SettingError(
                 f"ANNIE_LANGUAGE is {language}, which this Whisper model does not know. "
                 "Change it, or ANNIE_STT_MODEL."
             )
-        self._tokenizer = Tokenizer(
-            self._whisper.hf_tokenizer, self._whisper.model.is_multilingual, "transcribe", language
-        )
-        # The tiny model repeats itself in any short window, and is fast enough without one.
-        tiny = (folder / "model.bin").stat().st_size < 60e6
-        self._min_window = FULL_WINDOW_SECONDS if tiny else SHORT_WINDOW_SECONDS
+        multilingual = self._whisper.model.is_multilingual
+        return Tokenizer(self._whisper.hf_tokenizer, multilingual, "transcribe", language)
 
     @staticmethod
     def cut(audio: bytearray) -> int:

@@ -76,8 +76,8 @@ class Speaker(BaseOutputTransport):
 
 
 class Call:
-    def __init__(self, speech, keyterms):
-        self.stt, self.tts = speech.stt(keyterms), speech.tts()
+    def __init__(self, speech, keyterms, voice, language):
+        self.stt, self.tts = speech.stt(keyterms, language), speech.tts(voice, language)
         self.model, self.speaker, self.context = Model(), Speaker(), LLMContext()
         self.errors, self.replies, self.turns = [], [], []
         pair = LLMContextAggregatorPair(self.context, user_params=speech.turns())
@@ -119,7 +119,7 @@ class Call:
 
 @pytest.fixture(scope="session")
 def local(say):  # needing `say` keeps its tests out of the quick run
-    return Speech.load(Settings.model_construct())
+    return Speech.load(Settings.model_construct(stt_model="base"))
 
 
 @pytest.fixture
@@ -127,8 +127,8 @@ async def dial():
     """`await dial(speech)` starts a call. Every task of it must be gone when the test ends."""
     calls, before = [], asyncio.all_tasks()
 
-    async def dial(speech, keyterms=()):
-        call, started = Call(speech, keyterms), asyncio.Event()
+    async def dial(speech, keyterms=(), voice=None, language=None):
+        call, started = Call(speech, keyterms, voice, language), asyncio.Event()
         call.worker.add_event_handler("on_pipeline_started", lambda *_: started.set())
         runner = WorkerRunner(handle_sigint=False)
         await runner.add_workers(call.worker)

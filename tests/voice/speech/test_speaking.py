@@ -67,7 +67,7 @@ async def test_the_voice_gets_no_reasoning_markup_link_or_emoji(call):
         "<th", "ink>hm</thi", "nk>*", "*Two*", "* ideas: [so", "up]", "(li", "nk) 🍲 at -", "5 °C"
     )
     await until(lambda: call.replies)
-    assert " ".join(text for text, _ in call.pieces) == "Two ideas: soup at -5 °C"
+    assert " ".join(text for text, _ in call.pieces) == "Two ideas: soup at minus 5 degrees Celsius"
     assert call.history == [("assistant", "Two ideas: soup at -5 °C")]
 
 

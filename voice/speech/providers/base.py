@@ -1,9 +1,10 @@
 """What a provider of hearing, or of a voice, must offer. Needs no Pipecat."""
 
 import asyncio
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from context_engine.check import Check
 from context_engine.errors import AnnieError
@@ -38,6 +39,12 @@ class SpeechProvider(Provider[Settings], ABC):
     @property
     def billed(self) -> bool:
         return self.price > 0
+
+    def with_settings(self, **changes: object) -> Self:
+        """The same provider and all that it has loaded, for a person with settings of their own."""
+        other = copy.copy(self)
+        other.settings = self.settings.model_copy(update=changes)
+        return other
 
     def notes(self) -> list[str]:
         unknown = self.list_price is None and self._set_price is None and self.remote()
@@ -89,6 +96,8 @@ class Voice(SpeechProvider):
     role, price_variable = "Voice", "ANNIE_PRICE_TTS"
     sample = b""
     """A word at `INPUT_RATE`, if loading made one."""
+    multilingual: ClassVar[bool] = False
+    """Whether each of its voices speaks every language."""
 
     def cost_usd(self, usage: Mapping[str, float]) -> float:
         return usage.get("tts_chars", 0) / 1000 * self.price

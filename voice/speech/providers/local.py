@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from voice.settings import Settings
 from voice.speech import models
 from voice.speech.providers.base import Recogniser, Voice
 
 if TYPE_CHECKING:
     from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.piper import Piper
     from voice.speech.speaking import Speaking
 
 
@@ -33,11 +35,17 @@ class LocalRecogniser(Recogniser):
     def hearing(self, detector: "SharedSilero", keyterms: Iterable[str]) -> "Hearing":
         from voice.speech.local import WhisperHearing
 
-        return WhisperHearing(self.whisper, detector, keyterms)
+        return WhisperHearing(
+            self.whisper.for_language(self.settings.base_language), detector, keyterms
+        )
 
 
 class LocalVoice(Voice):
     price = 0.0
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._loaded: dict[str, Piper] = {}  # shared with each person's copy
 
     def describe(self) -> str:
         return f"Piper {models.piper_name(self.settings)}, on this machine"
@@ -46,13 +54,20 @@ class LocalVoice(Voice):
         return models.missing(models.piper_source(self.settings), self.settings)
 
     def load(self) -> None:
-        file = models.piper_file(self.settings)
-        from voice.speech.piper import Piper
+        self.sample = self._piper().synthesize("Hello.", models.INPUT_RATE)
 
-        self.piper = Piper(file)
-        self.sample = self.piper.synthesize("Hello.", models.INPUT_RATE)
+    def _piper(self) -> "Piper":
+        if (name := models.piper_name(self.settings)) not in self._loaded:
+            file = models.piper_file(self.settings)
+            from voice.speech.piper import Piper
+
+            self._loaded[name] = Piper(file)
+        return self._loaded[name]
 
     def speaking(self) -> "Speaking":
         from voice.speech.speaking import BatchSpeaking
 
-        return BatchSpeaking(lambda text: asyncio.to_thread(self.piper.synthesize, text))
+        speaking = BatchSpeaking(lambda text: asyncio.to_thread(self._piper().synthesize, text))
+        if models.piper_name(self.settings) not in self._loaded:
+            speaking.prepare = lambda: asyncio.to_thread(self._piper)
+        return speaking

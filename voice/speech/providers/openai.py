@@ -155,6 +155,7 @@ class OpenAIRecogniser(_Server, Recogniser):
 
 class OpenAIVoice(_Server, Voice):
     url_variable, choices = "ANNIE_TTS_URL", "ANNIE_TTS_MODEL, ANNIE_VOICE"
+    multilingual = True
 
     @property
     def _own_url(self) -> str | None:
