@@ -41,6 +41,7 @@ class Session(BaseModel):
     user: str
     started_at: AwareDatetime
     timezone: str | None = None
+    language: str | None = None
     timezone_assumed: bool = False
     source: str | None = None
     title: str | None = None

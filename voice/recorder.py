@@ -87,10 +87,10 @@ class Recorder:
         self.failing = False
         self.write_seconds = 0.0
         """How long the latest write took, with its sync."""
-        assumed = not zone
+        assumed, language = not zone, None
         if isinstance(user, Asker):
             zone, scope, assumed = user.zone, user.scope, user.zone_assumed
-            user = user.user
+            user, language = user.user, user.language
         zone = ZoneInfo(zone) if isinstance(zone, str) else zone
         if not (folder or incognito):
             place = _Place.load()
@@ -105,6 +105,7 @@ class Recorder:
             started_at=now,
             timezone=getattr(zone, "key", None),
             timezone_assumed=assumed,
+            language=language,
             source="voice",
             scope=scope,
             continues=continues,

@@ -7,11 +7,16 @@ from unittest.mock import AsyncMock
 import pytest
 
 from context_engine.errors import AnnieError
+from context_engine.language.catalogue import say
 from tests.fakes.serving import Reply
 from tests.waiting import until
 from transcripts.writer import JournalWriter
 from voice.call import pipeline
-from voice.conversation import budget, conversation
+
+
+def notice(key):
+    return say("en", f"notices.{key}")
+
 
 FAILURES = [
     ("claude", [Reply(status=429, retry_after=600)], "rate_limit_error"),
@@ -112,10 +117,10 @@ async def test_annie_says_when_she_is_not_recording(serve, claude, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(JournalWriter, "_create", full)
         async with annie.call() as call:
-            await until(lambda: call.exchange.notices == [conversation.NOT_RECORDING])
+            await until(lambda: call.exchange.notices == [notice("not_recording")])
             await call.type("Hold on to this.")
             patch.undo()
-            await until(lambda: call.exchange.notices == [conversation.RECORDING_AGAIN])
+            await until(lambda: call.exchange.notices == [notice("recording_again")])
     assert (await annie.journal(call, "message"))[0]["text"] == "Hold on to this."
 
 
@@ -132,7 +137,7 @@ async def test_a_refusal_for_budget_costs_nothing(serve, claude, deepgram):
     annie = await serve(ANNIE_DAILY_BUDGET="0", ANNIE_TTS="deepgram")
     async with annie.call() as call:
         await until(lambda: call.ended)
-    assert (call.ended, call.exchange.notices) == ("budget", [budget.SPENT])
+    assert (call.ended, call.exchange.notices) == ("budget", [notice("budget_spent")])
     assert not any(call.exchange.audio) and not await annie.journal(call, "trace")
 
 
@@ -144,7 +149,7 @@ async def test_the_budget_warns_and_then_stops_spending(serve, claude):
     async with annie.call() as call:
         while not call.ended:
             notices += (await call.type("More, please.")).notices
-    assert (notices, call.ended) == ([budget.WARNING, budget.SPENT], "budget")
+    assert (notices, call.ended) == ([notice("budget_warning"), notice("budget_spent")], "budget")
     async with annie.call() as call:
         await call.type("And now?")
     assert (call.ended, len(claude.streamed)) == ("budget", 10)

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from context_engine.models.client import TOKEN_KINDS
-from context_engine.models.client import ModelError as ModelError
-from context_engine.models.client import RefusalError as RefusalError
 from voice.context import Context, Entry
 from voice.tools import Tool
 from voice.turn import Turn
