@@ -45,7 +45,10 @@ def amount(words: Sequence[str], language: str) -> Fraction | None:
         if value == "+" and whole is not None and part is None:
             continue
         if value is None:
-            if numeral or (factor := _numeral(word, language)) is None:
+            # "1.5 million" comes as two numerals.
+            if (numeral and not re.fullmatch("100+", word)) or (
+                factor := _numeral(word, language)
+            ) is None:
                 return None
             numeral = True
         elif value == "+":

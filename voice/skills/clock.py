@@ -36,8 +36,10 @@ def _cities() -> dict[str, str]:
 
 def read_place(slot: Slot) -> Place | None:
     known = (vocabulary(slot.language, "clock", "place"), vocabulary("en", "clock", "place"))
-    zone = next((one[slot.key] for one in (*known, _cities()) if slot.key in one), None)
-    return Place(slot.text, ZoneInfo(zone)) if zone else None
+    # "Paris, France" is a place if both parts are in one zone, which "Paris, Texas" is not.
+    keys = [key_of(part, slot.language) for part in slot.text.split(",")]
+    zones = {next((one[key] for one in (*known, _cities()) if key in one), "") for key in keys}
+    return Place(slot.text, ZoneInfo(*zones)) if len(zones) == 1 and all(zones) else None
 
 
 def next_holiday(rule: str, today: date) -> date:

@@ -83,9 +83,11 @@ def read_terms(slot: Slot) -> tuple[Term, ...] | None:
     if len(words) > MAX_TERMS or not any(map(str.isdigit, "".join(words))):
         return None
     scanned = scan(words, vocabulary(slot.language, "sums", "operator") | _SIGNS)
-    for is_number, group in groupby(scanned, lambda one: one[0] is None):
+    for is_number, group in groupby(
+        (one for one in scanned if one[0] != "unit"), lambda one: one[0] is None
+    ):
         if not is_number:
-            found += [name for name, _ in group if name and name != "unit"]
+            found += [name for name, _ in group if name]
         elif (value := amount([word for _, word in group], slot.language)) is None:
             return None
         else:
@@ -151,6 +153,12 @@ class Sums(Skill):
 
     async def apply(self, said: Said, verb: str, a: Fraction, b: Fraction) -> Result:
         return self._answer(a, verb, b)
+
+    async def change(self, said: Said, verb: str, a: Fraction, b: Fraction) -> Result:
+        return self._answer(a, verb, b, "percent")
+
+    async def of_one(self, said: Said, verb: str, number: Fraction) -> Result:
+        return self._answer(number, verb) if verb in AFTER else self._answer(verb, number)
 
     async def total(self, said: Said, numbers: tuple[Fraction, ...]) -> Result:
         return self._answer(sum(numbers, Fraction()))

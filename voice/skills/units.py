@@ -21,6 +21,12 @@ ALSO = {
     "mile": ["mph"],
     "kilometer": ["kph"],
 }
+PARTS = {
+    "foot": ("inch", 12),
+    "stone": ("pound", 14),
+    "pound": ("ounce", 16),
+    "hour": ("minute", 60),
+}
 
 
 @cache
@@ -62,10 +68,21 @@ class Units(Skill):
         return {"amount": read_amount, "to": lambda slot: read("units", "unit", slot, {})}
 
     async def convert(
-        self, said: Said, unit: str, to: str, amount: Fraction = Fraction(1)
+        self,
+        said: Said,
+        unit: str,
+        to: str,
+        amount: Fraction = Fraction(1),
+        part: Fraction | None = None,
+        smaller: str = "",
     ) -> Result | None:
-        language = self.asker.language
-        british = language.lower() == "en-gb"
+        """`part` is the two of "six foot two"."""
+        british = self.asker.language.lower() == "en-gb"
+        if part is not None:
+            name, each = PARTS.get(unit, ("", 0))
+            if not name or smaller not in ("", name):
+                return None
+            amount, unit = amount * each + part, name
         if not (found := await asyncio.to_thread(convert, amount, unit, to, british)):
             # Cups of flour in grams is a question of knowledge, which a good model has.
             return Result(self.say("unlike")) if self.scene.weak_model or said.by_tool else None
