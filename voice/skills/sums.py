@@ -27,7 +27,7 @@ BETWEEN: dict[str, tuple[int, Callable[[Fraction, Fraction], Fraction]]] = {
     "minus": (1, operator.sub),
     "times": (2, operator.mul),
     "over": (2, operator.truediv),
-    "slash": (2, operator.truediv),
+    "slash": (3, operator.truediv),
     "percent_of": (2, lambda share, whole: whole * share / 100),
     "percent_off": (2, lambda share, whole: whole * (100 - share) / 100),
     "of": (3, operator.mul),

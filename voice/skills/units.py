@@ -78,7 +78,9 @@ class Units(Skill):
     ) -> Result | None:
         """`part` is the two of "six foot two"."""
         british = self.asker.language.lower() == "en-gb"
-        if part is not None:
+        if part is not None and part < 1 and not smaller:  # "a cup and a half"
+            amount += part
+        elif part is not None:
             name, each = PARTS.get(unit, ("", 0))
             if not name or smaller not in ("", name):
                 return None

@@ -53,6 +53,8 @@ async def test_the_benchmarks_requests_are_answered_and_its_look_alikes_are_not(
         ("en", "What's a 15% tip on a $60 bill?", "A 15% tip on a $60 bill is 9."),
         ("en", "Six foot two in centimetres.", "74 inches is about 188 centimetres."),
         ("en", "What time is it in Paris, Texas?", NOTHING),
+        ("en", "What's 2/3 of 90?", "2/3 of 90 is 60."),
+        ("en", "How many inches is a foot and a half?", "1.5 feet is 18 inches."),
         ("en", "12 inches in feet", "12 inches is 1 foot."),
         ("en", "A pint in millilitres?", "1 pint is about 473.2 millilitres, in US measures."),
         ("en-GB", "A pint in millilitres?", "1 imperial pint is about 568.3 millilitres."),
