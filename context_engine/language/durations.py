@@ -61,4 +61,4 @@ def _amount(text: str, language: str) -> float:
         return fraction
     if _DECIMAL.fullmatch(whole):
         return float(whole.replace(",", ".")) + fraction
-    return float(text2num(whole, language)) + fraction
+    return float(text2num(whole, time_words(language)["code"])) + fraction

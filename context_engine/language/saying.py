@@ -1,24 +1,20 @@
 """Saying a time, a length of time or a repeat back, in each language that has a times.toml."""
 
-import tomllib
 from collections.abc import Sequence
 from datetime import date, datetime, time
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from num2words import num2words
 
+from context_engine.language.catalogue import data
 from context_engine.language.when import DAY_CODES, ELAPSED, When, rule_parts
 
 _SIZES = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
 
-@cache
 def time_words(language: str) -> dict[str, Any]:
     """A language's words for time. One that has none gets the English ones."""
-    files = {path.parent.name: path for path in Path(__file__).parent.glob("*/times.toml")}
-    return tomllib.loads(files.get(language, files["en"]).read_text("utf-8"))
+    return data(language, "times") or data("en", "times")
 
 
 def _say(key: str, language: str, **values: object) -> str:
@@ -31,12 +27,13 @@ def say_list(items: Sequence[str], language: str = "en") -> str:
     return f"{', '.join(items[:-1])} {_say('and', language)} {items[-1]}"
 
 
-def say_duration(secs: float, language: str = "en") -> str:
-    left, parts = max(1, round(secs)), []
+def say_duration(secs: float, language: str = "en", *, before_noun: bool = False) -> str:
+    words, left, parts = time_words(language), max(1, round(secs)), []
+    forms = (before_noun and words.get("lengths_before_noun")) or words["lengths"]
     for unit, size in _SIZES.items():
         count, left = divmod(left, size)
         if count:
-            parts.append(time_words(language)["lengths"][unit][count > 1].format(n=count))
+            parts.append(forms[unit][count > 1].format(n=count))
     return say_list(parts, language)
 
 

@@ -33,19 +33,21 @@ from pipecat.transports.base_transport import BaseTransport
 from pipecat.workers.runner import WorkerRunner
 
 from context_engine.activity import open_turn
+from context_engine.language import catalogue
 from voice.call.protocol import ClientMessages
 from voice.call.relay import Relay
-from voice.call.responder import Played, Responder, Say
+from voice.call.responder import Announce, Played, Responder, Say
 from voice.conversation.conversation import Conversation
 from voice.conversation.events import Notice, Recorded, Traced, Words
+from voice.conversation.ringing import Ringing
 from voice.speech.hearing import CaughtUpFrame, HearingFrame, LullFrame
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.speech.services import Speech
 from voice.turn import Turn
 
-DEAF = "Sorry, I can't hear you just now. You can still type."
-IDLE = "It's been quiet for a while, so I'll hang up. Talk to you later."
-SLEPT = "This computer was asleep, so I've ended the call."
+#: Something that is due waits for this much silence, or for longer if she has asked a question.
+PAUSE_SECONDS, ANSWER_SECONDS = 0.5, 6.0
+IDLE = catalogue.say("en", "call.idle")
 SLEEP_SECONDS = 120  # a jump of the wall clock beyond which the machine must have slept
 LAST_WORDS_SECONDS = 5
 SYNC_SECONDS = 900
@@ -89,6 +91,9 @@ class Call:
             idle_timeout_secs=None,
             enable_turn_tracking=False,
         )
+        self._ringing = Ringing(conversation, self._next_pause, self._ring)
+        self._ready = asyncio.Event()
+        self._announcing: Played | None = None
         self._active_at = time.monotonic()
         self._counted: dict[str, float] = {}
         self._floor_is_free = asyncio.Event()
@@ -113,6 +118,7 @@ class Call:
         async with self._tasks:
             self._chore(self._pass_news_on())
             self._chore(self._end_when_idle())
+            self._chore(self._ring_when_ready())
             try:
                 await runner.run()
             finally:
@@ -163,9 +169,9 @@ class Call:
             context=conversation.model.chat.thresholds,
         )
         spent = conversation.shared.budget.spent_out
-        if spent and settings.speaking == "deepgram":
+        if spent and self._tts and self._tts.billed:
             self._responder.voiceless = True  # or each refusal would cost more
-        greeting = settings.greeting or f"Hi, it's {settings.name}."
+        greeting = settings.greeting or self._say("greeting", name=settings.name)
         greet, self.greet = self.greet and not spent, False
         if greet and greeting.lower() == "auto":
             conversation.invite_greeting()
@@ -173,6 +179,34 @@ class Call:
         elif greet and greeting.lower() != "off":
             await self._responder.queue_frame(Say(Words(greeting)))
         conversation.check_budget()
+        self._ready.set()
+
+    def _say(self, key: str, **values: object) -> str:
+        return catalogue.say(self._conversation.memory.asker.language, f"call.{key}", **values)
+
+    async def _ring_when_ready(self) -> None:
+        await self._ready.wait()
+        await self._ringing.run()
+
+    async def _next_pause(self) -> None:
+        conversation = self._conversation
+        while True:
+            asked = conversation.skills.last and conversation.skills.last.then
+            quiet = time.monotonic() - self._active_at >= (
+                ANSWER_SECONDS if asked else PAUSE_SECONDS
+            )
+            busy = conversation.turn or not self._floor_is_free.is_set() or self.leaving
+            if quiet and not busy and not conversation.shared.budget.spent_out:
+                return
+            await asyncio.sleep(0.05)
+
+    async def _ring(self, event: dict[str, Any], words: str) -> bool:
+        self._announcing = played = Played()
+        await self._responder.queue_frame(Announce(event, words, chimes=bool(self._tts)))
+        await self._responder.queue_frame(played)
+        await played.arrived.wait()
+        whole, self._announcing = self._announcing is played, None
+        return whole and not self.leaving
 
     async def _client_asks(self, _: object, message: ClientMessage) -> None:
         if message.type == "sync" and not self.leaving:
@@ -184,6 +218,8 @@ class Call:
     async def _sync(self, id: str) -> None:
         """Respond once everything that the client sent before has been answered in full."""
         await self._conversation.model.warmed()
+        if self._ready.is_set() and not self._conversation.shared.budget.spent_out:
+            await self._ringing.opened.wait()
         await self._audio_caught_up()
         await self._floor_is_free.wait()
         await self._worker.flush_pipeline(SYNC_SECONDS)
@@ -237,6 +273,9 @@ class Call:
             turn.usage.update(self._speech_used())
         if cut_short:
             conversation.interrupted()
+        if cut_short and (played := self._announcing) and not played.arrived.is_set():
+            self._announcing = None
+            played.arrived.set()
         if isinstance(frame, VADUserStartedSpeakingFrame):
             self._speculation.guess(None)
         elif isinstance(frame, InterruptionFrame) and not self.leaving:
@@ -261,10 +300,10 @@ class Call:
         else:
             conversation.trace(Turn(errors=[frame.error]))
         if self._stt and frame.processor is self._stt:
-            conversation.news.put_nowait(Notice(DEAF))
+            conversation.news.put_nowait(Notice(self._say("deaf")))
         elif self._tts and frame.processor is self._tts:
             self._responder.voiceless = not self._tts.is_usable
-            await self._tell("notice", text=f"My voice failed. {frame.error}")
+            await self._tell("notice", text=self._say("voice_failed", error=frame.error))
 
     async def _pass_news_on(self) -> None:
         await self._started.wait()
@@ -288,9 +327,13 @@ class Call:
             before = time.time()
             await asyncio.sleep(min(1, limit))
             if time.time() - before > SLEEP_SECONDS:
-                return conversation.news.put_nowait(Notice(SLEPT, ends="sleep"))
+                return conversation.news.put_nowait(Notice(self._say("slept"), ends="sleep"))
             if time.monotonic() - self._active_at > limit and not conversation.turn:
-                return conversation.news.put_nowait(Notice(IDLE, ends="idle"))
+                since = self._active_at
+                if await self._ringing.has_timer():
+                    self._active_at = time.monotonic()
+                elif since == self._active_at:
+                    return conversation.news.put_nowait(Notice(self._say("idle"), ends="idle"))
 
 
 class _NoAudio(FrameProcessor):

@@ -18,16 +18,20 @@ from pipecat.frames.frames import (
     LLMFullResponseStartFrame,
     LLMTextFrame,
     OutputTransportMessageFrame,
+    TTSAudioRawFrame,
     TTSSpeakFrame,
     VADUserStoppedSpeakingFrame,
 )
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.processors.frameworks.rtvi.models import ServerMessage
 
+from context_engine.language import catalogue
+from voice.call.chime import chime
 from voice.conversation.conversation import Conversation
 from voice.conversation.events import Flush, Hold, Notice, Words
+from voice.speech.models import OUTPUT_RATE
 
-HOLDING_PHRASE = "One moment."
+HOLDING_PHRASE = catalogue.say("en", "call.hold")
 HOLD_AFTER_SECONDS = 3
 MAX_WAIT_FOR_WORDS = 30  # seconds; an older end of speech belongs to some other turn
 
@@ -38,6 +42,15 @@ class Say(DataFrame):
 
     event: Notice | Words
     interruptible: bool = field(default=False, init=False)
+
+
+@dataclass
+class Announce(DataFrame):
+    """Something that has fallen due. Unlike `Say`, it gives way to a user who begins to speak."""
+
+    event: dict[str, Any]
+    words: str
+    chimes: bool
 
 
 @dataclass
@@ -74,6 +87,11 @@ class Responder(FrameProcessor):
         elif isinstance(frame, Say):
             await self._play(frame.event)
             await self._end_response()
+        elif isinstance(frame, Announce):
+            await self.push_frame(client_message(**frame.event))
+            if frame.chimes and not (self._skip_tts or self.voiceless):
+                await self.push_frame(TTSAudioRawFrame(chime(), OUTPUT_RATE, 1))
+            await self._aside("notice", frame.words)
         else:
             if isinstance(frame, InterruptionFrame):
                 self._in_response = False
@@ -115,7 +133,9 @@ class Responder(FrameProcessor):
                 await self.push_frame(marker := Played())
                 await marker.arrived.wait()
             case Hold() if not (self._held or self._in_response):
-                await self._aside("hold", HOLDING_PHRASE)
+                await self._aside(
+                    "hold", catalogue.say(self._conversation.memory.asker.language, "call.hold")
+                )
             case Notice(text, ends):
                 await self._aside("notice", text)
                 if ends:

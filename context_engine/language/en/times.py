@@ -81,36 +81,42 @@ def _read(
         return _first(exact, rule, now)
     part = found[1] if (found := PART_OF_DAY.search(phrase)) else None
     day, rest = _split_day(phrase, now, said)
-    rest = " ".join(_JOINING.sub(" ", PART_OF_DAY.sub(" ", rest)).split())
-    clock = None
-    if rest not in ("", "same time"):
-        clock, end = clock_at(rest) or (None, 0)
-        if end < len(rest):
-            raise ValueError(rest)
-    elif part:
+    clock = _clock(rest)
+    if not clock and part:
         clock = Clock(60 * PARTS_OF_DAY[part], sure=True, plain=True)
-    elif not day and not rule:
-        raise ValueError(rest)
-    elif rule and (step := ELAPSED.get(rule_parts(rule)["FREQ"])) and not day:
-        return When(later(now, step * int(rule_parts(rule)["INTERVAL"])), repeat=rule)
-    elif like and not like.all_day:
+    if not (clock or day):
+        if not rule:
+            raise ValueError(rest)
+        if step := ELAPSED.get(rule_parts(rule)["FREQ"]):
+            return When(later(now, step * int(rule_parts(rule)["INTERVAL"])), repeat=rule)
+    if not clock and like and not like.all_day:
         clock = Clock(60 * like.at.hour + like.at.minute, sure=True, plain=True)
     if like and not day:
         rule = rule or like.repeat
 
     days = [day] if day else [now.date(), now.date() + timedelta(1)]
-    if like and not day and not rule:
+    if like and not day and (not rule or re.search("YEARLY|INTERVAL", rule)):
         days = [like.at.date(), *days]
     if day == now.date() and _BARE_WEEKDAY.search(phrase):  # "Friday", said on a Friday
         days = [day, day + timedelta(7)] if clock else [day + timedelta(7)]
     if not clock:
         return _first(When(datetime.combine(days[0], time(), now.tzinfo), all_day=True), rule, now)
 
-    readings = _likeliest(clock.readings(part), now, like, waking, settled=bool(rule))
+    settled = bool(rule) or days[0] != now.date()
+    readings = _likeliest(clock.readings(part), now, like, waking, settled)
     options = [When(_on(each, minutes, now)) for each in days for minutes in readings]
     if rule:
         return _first(options[0], rule, now)
     return next((option for option in options if _is_ahead(option, now)), options[0])
+
+
+def _clock(rest: str) -> Clock | None:
+    """The time of day in what is left of a phrase, which must hold nothing else."""
+    rest = " ".join(_JOINING.sub(" ", PART_OF_DAY.sub(" ", rest)).split())
+    clock, end = clock_at(rest) or (None, 0)
+    if rest[end:] not in ("", "same time"):
+        raise ValueError(rest)
+    return clock
 
 
 def _exact(phrase: str, now: datetime) -> When | None:
@@ -120,6 +126,8 @@ def _exact(phrase: str, now: datetime) -> When | None:
             at = datetime.fromisoformat(phrase.upper())
             at = at.astimezone(now.tzinfo) if at.tzinfo else at.replace(tzinfo=now.tzinfo)
             return When(at, all_day=len(phrase) == len("2027-03-04"))
+    if re.fullmatch(rf"in (?:\d\d?|{BELOW_100})", phrase):
+        phrase += " minutes"
     length = _AFTER_A_WHILE.fullmatch(phrase)
     if length and not _DAYS_AHEAD.fullmatch(phrase) and (secs := read_duration(length["length"])):
         return When(later(now, timedelta(seconds=secs)))
@@ -138,10 +146,11 @@ def _split_day(phrase: str, now: datetime, said: str) -> tuple[date | None, str]
     found = find_dates(phrase, now, ahead=True)
     if not found:
         return None, phrase
-    if len({mention[2:] for mention in found}) > 1 or found[0].first != found[0].last:
-        raise UnclearTime(said, "vague")
     for mention in reversed(found):
         phrase = f"{phrase[: mention.start]} {phrase[mention.end :]}"
+    if len({mention[2:] for mention in found}) > 1 or found[0].first != found[0].last:
+        _clock(re.sub(r"\b(?:or|some ?time)\b", "", phrase))  # it may be no time at all
+        raise UnclearTime(said, "vague")
     return found[0].first, phrase
 
 

@@ -29,6 +29,8 @@ class Exchange:
     heard: list[str] = field(default_factory=list)
     replies: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    rang: list[str] = field(default_factory=list)
+    """The notices that told of a timer or a reminder."""
     errors: list[str] = field(default_factory=list)
     traces: list[dict[str, Any]] = field(default_factory=list)
     audio: bytearray = field(default_factory=bytearray)
@@ -56,7 +58,8 @@ class Client:
         self.ended: str | None = None
         self.exchange = Exchange()
         self.on_message: Callable[[dict[str, Any]], None] = lambda message: None
-        self._answer_is_next = False
+        self.on_ring: Callable[[str], None] = lambda words: None
+        self._answer_is_next = self._ring_is_next = False
         self._synced = asyncio.Event()
         self._closed = False
         self._sent = 0
@@ -184,6 +187,13 @@ class Client:
                 exchange.traces.append(data)
             case {"type": "ended", "reason": reason}:
                 self.ended = reason
+            case {"type": "due"}:
+                self._ring_is_next = True
+            case {"type": "notice", "text": text} if self._ring_is_next:
+                self._ring_is_next = False
+                exchange.notices.append(text)
+                exchange.rang.append(text)
+                self.on_ring(text)
             case {"type": "reply" | "notice" | "hold" as kind}:
                 exchange.notices += [data["text"]] if kind == "notice" else []
                 self._answer_is_next = kind != "hold"

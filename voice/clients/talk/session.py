@@ -68,12 +68,31 @@ async def talk(
             session, name = client.info["id"], client.info["name"]
             refusal = client.exchange.reply if client.ended else ""
             early = _problems(client.exchange)  # such as a key that Deepgram rejects
+            rang: list[str] = []
+
+            def show(words: str) -> None:
+                """Print what rings between turns. With --json, it also opens the next reply."""
+                rang.append(words)
+                at_prompt = not inputs and sys.stdin.isatty() and client.on_ring is show
+                if at_prompt:
+                    print("\a", file=sys.stderr)
+                echo(f"{name}: {words}", err=as_json)
+                if at_prompt:
+                    print("You: ", end="", file=sys.stderr, flush=True)
+
+            for words in client.exchange.rang:
+                show(words)
+            client.on_ring = show
             async for item in _each(ready):
+                client.on_ring = lambda words: None  # it is part of the turn's reply
                 if client.ended:
                     raise _cut_off(client.ended, refusal)
                 turn = await (client.type(item) if isinstance(item, str) else client.speak(item))
                 heard = " ".join(turn.heard)
-                turns.append({"heard": heard, "reply": turn.reply, "latency_ms": turn.latency_ms})
+                reply = " ".join([*rang, turn.reply]).strip()
+                turns.append({"heard": heard, "reply": reply, "latency_ms": turn.latency_ms})
+                rang.clear()
+                client.on_ring = show
                 if recording:
                     recording.writeframes(turn.audio)
                 problems, early = list(dict.fromkeys(early + _problems(turn))), []
