@@ -38,7 +38,9 @@ def read_amount(slot: Slot) -> Fraction | None:
 def amount(words: Sequence[str], language: str) -> Fraction | None:
     """The amount that all of these terms make."""
     text = re.sub(r"\b(\d{1,3}) / ([1-9]\d{0,2})\b", r"\1/\2", " ".join(words))
-    whole, part, numeral = None, None, False
+    whole: Fraction | None = None
+    part: Fraction | None = None
+    numeral = False
     for value, word in scan(text.split(), vocabulary(language, "common", "factor")):
         if (value == "+" or (numeral and "/" in word)) and whole is None and part is not None:
             whole, part, numeral = part, None, False

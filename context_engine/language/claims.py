@@ -5,7 +5,7 @@ claim are in each language's `claims.toml`.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from context_engine.language.catalogue import data
@@ -69,13 +69,17 @@ class _Filter:
 class Claims(_Filter):
     """Stops a reply, for good, at a clause which says that something was done or will be."""
 
-    def __init__(self, language: str, request: str, record: Callable[[], str]) -> None:
-        """`request` is the user's message. `record` tells of what really was done before."""
+    def __init__(self, language: str, request: str, deeds: str = "", memory: str = "") -> None:
+        """`request` is the user's message, `deeds` tells what was done earlier in this talk, and
+        `memory` is what the model has read of earlier ones.
+        """
         super().__init__()
         self.stopped = False
-        self._language, self._record, self._quoted = language, record, False
+        self._language, self._quoted = language, False
+        self._deeds, self._memory = deeds, memory
         words = key_of(request[-MAX_SENTENCE_CHARS:], language).split()
         self._asked = self._is_order(request[-MAX_SENTENCE_CHARS:])
+        self._inquires = self._has("inquiries", words)
         self._writing = self._has("writing", words) and not self._has("things", words)
 
     def flush(self) -> str:
@@ -140,7 +144,9 @@ class Claims(_Filter):
         plain = self._known("plain") | phrases(self._language, "small")
         for kind in ("did", "promises", "stands", "terse"):
             plain |= {word for phrase in self._known(kind) for word in phrase.split()}
-        said, record = (digits(one.lower(), self._language) for one in (sentence, self._record()))
+        said, record = (
+            digits(one.lower(), self._language) for one in (sentence, self._deeds + self._memory)
+        )
 
         def numbers(text: str) -> set[int]:
             found = {int(one) for one in re.findall(r"\d{1,9}", text)} - {0, 1}
@@ -150,9 +156,13 @@ class Claims(_Filter):
             keys = key_of(text, self._language).split()
             return {key.rstrip("s")[:6] for key in keys if key.isalpha() and key not in plain}
 
-        particulars, known = stems(said), stems(record)
-        most = len(particulars & known) * 2 > len(particulars) or not particulars
-        return bool(record.strip()) and most and numbers(said) <= numbers(record)
+        named = stems(said)
+        particulars = named - stems(" ".join(self._known("things")))
+        if not (particulars or numbers(said)):
+            # "I've set a timer" tells of an earlier one only if the user asks about that.
+            return self._inquires and bool(self._deeds) and named <= stems(self._deeds)
+        most = not named or len(named & stems(record)) * 2 > len(named)
+        return most and numbers(said) <= numbers(record)
 
     def _in_quotation(self, text: str) -> bool:
         return self._quoted != bool(sum(map(text.count, '"“”„«»')) % 2)

@@ -206,7 +206,7 @@ class _Walk:
             for at, spans in states:
                 if (first := word_at.get(at)) is not None and len(reached) < MAX_STEPS:
                     for end in range(first + 1, len(offsets)):
-                        reached.append((offsets[end], (*spans, (*parts, first, end))))
+                        reached.append((offsets[end], (*spans, (parts[0], parts[1], first, end))))
             return reached
         space_before, words, space_after = parts
         for at, spans in states:

@@ -6,11 +6,9 @@ from datetime import datetime
 
 from context_engine.engine import Engine
 from context_engine.errors import MemoryUnavailableError
-from context_engine.language.catalogue import say
 from voice.settings import Settings
 
 WARN_AT = 0.8
-WARNING, SPENT = (say("en", f"notices.budget_{key}") for key in ("warning", "spent"))
 
 
 class Budget:

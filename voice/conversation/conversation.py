@@ -36,8 +36,6 @@ from voice.turn import Turn
 log = logging.getLogger(__name__)
 
 MAX_TOOL_ROUNDS = 8
-NOT_RECORDING = say("en", "notices.not_recording")
-RECORDING_AGAIN = say("en", "notices.recording_again")
 
 
 class Conversation:

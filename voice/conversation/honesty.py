@@ -53,7 +53,11 @@ class Honesty:
         # "Yes, please" takes up what was asked or offered just before.
         if before and len(request.split()) <= 3 and "".join(said["assistant"][-1:]).endswith("?"):
             request = f"{before[0]}. {request}"
-        claims = None if self.acted else Claims(language, request, lambda: self._record(briefing))
+        claims = (
+            None
+            if self.acted
+            else Claims(language, request, "\n".join(self._deeds), self._read(briefing))
+        )
         echoes = None
         if scene.weak_model:
             last = [] if before == [request] else said["assistant"][-1:]
@@ -65,11 +69,11 @@ class Honesty:
         key = "try_plainly" if self._scene.settings.skills else "not_done"
         return say(self._scene.memory.asker.language, f"claims.{key}")
 
-    def _record(self, briefing: str) -> str:
+    def _read(self, briefing: str) -> str:
         entries = self._scene.context.entries
         read = [e for e in entries if role_of(e) in ("developer", "tool") and not e.get("is_error")]
         notes = [text for text in map(text_of, read) if text != NOTHING_RAN]
-        return "\n".join([*self._deeds, briefing, *notes[-KEPT_DEEDS:]])
+        return "\n".join(["", briefing, *notes[-KEPT_DEEDS:]])
 
 
 class Screen:

@@ -154,7 +154,7 @@ class Skills:
         return None
 
     async def _call(self, skill: Skill, offer: Offer, arguments: dict[str, Any]) -> str:
-        action = arguments.get("action") if len(offer.actions) > 1 else offer.actions[0]
+        action = str(arguments.get("action")) if len(offer.actions) > 1 else offer.actions[0]
         if action not in offer.actions:
             raise AnnieError(f"Nothing was done. `action` is one of {', '.join(offer.actions)}.")
         if not self._said:

@@ -35,7 +35,7 @@ def spoken(make, reply):
     ],
 )
 def test_a_claim_is_stopped_before_its_clause(request_, reply, left):
-    assert spoken(lambda: Claims("en", request_, lambda: ""), reply) == left
+    assert spoken(lambda: Claims("en", request_), reply) == left
 
 
 @pytest.mark.parametrize(
@@ -55,18 +55,21 @@ def test_a_claim_is_stopped_before_its_clause(request_, reply, left):
     ],
 )
 def test_other_replies_pass(request_, reply):
-    assert spoken(lambda: Claims("en", request_, lambda: ""), reply) == reply
+    assert spoken(lambda: Claims("en", request_), reply) == reply
 
 
 def test_an_account_of_an_earlier_turn_passes_only_if_it_is_true():
     def screen(request):
-        return lambda: Claims("en", request, lambda: "Pasta timer set for 10 minutes.")
+        return lambda: Claims("en", request, "Pasta timer set for 10 minutes.")
 
     true = "I set your pasta timer for ten minutes."
     assert spoken(screen("Did you set it?"), true) == true
     assert not spoken(screen("Did you set it?"), "I set your pasta timer for 20 minutes.")
     assert not spoken(screen("Did you?"), "I've added milk to your shopping list.")
     assert not spoken(screen("Set another one."), true)
+    assert spoken(screen("Did you set it?"), "I've set the timer.")
+    assert not spoken(screen("The rice is on too."), "I've set a timer.")
+    assert not spoken(lambda: Claims("en", "Did you?", "", "It is noon."), "I've saved that.")
 
 
 @pytest.mark.parametrize(
@@ -79,11 +82,11 @@ def test_an_account_of_an_earlier_turn_passes_only_if_it_is_true():
 )
 def test_claims_in_other_languages(language, request_, claim, denial):
     for reply, left in {claim: "", denial: denial}.items():
-        assert spoken(lambda: Claims(language, request_, lambda: ""), reply) == left
+        assert spoken(lambda: Claims(language, request_), reply) == left
 
 
 def test_no_clause_of_an_ordinary_reply_waits_for_the_next():
-    claims, out, given = Claims("en", "Why is the sky blue?", lambda: ""), "", ""
+    claims, out, given = Claims("en", "Why is the sky blue?"), "", ""
     for token in re.findall(r" ?\w+|.", "Well, I think the air scatters blue light, and a lot."):
         out, given = out + claims.feed(token), given + token
         assert out == given or token.strip() in ("I", "the", "a", "air", "think", "lot")
