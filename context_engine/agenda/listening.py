@@ -141,7 +141,12 @@ class CallListener(Listener):
 
     def __init__(self, listeners: "Listeners", asker: Asker) -> None:
         super().__init__(listeners, asker)
-        self.lock = {"user_id": asker.user, "scope": asker.scope, "holder": secrets.randbits(31)}
+        self.lock = {
+            "user_id": asker.user,
+            "scope": asker.scope,
+            "session": asker.session,
+            "holder": secrets.randbits(31),
+        }
 
     async def _read(self, connection: Connection) -> list[Row]:
         return await rows(sql.claim_rings(connection, **self.lock))

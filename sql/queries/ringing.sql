@@ -49,12 +49,17 @@ UPDATE memories SET delivery = 'rang', delivery_at = :now, holder = NULL,
     valid_to = coalesce(valid_to, CASE WHEN kind = 'timer' THEN greatest(:now, said_at) END)
 WHERE user_id = :user_id AND id = :id AND rang_at = :rang_at;
 
--- name: claim_rings(user_id, scope, holder)
+-- name: claim_rings(user_id, scope, session, holder)
+-- A call that set it, and is still live, has the first right.
 -- The claims that this call has already come back too, in case their answer was lost.
-UPDATE memories SET holder = :holder
+UPDATE memories AS m SET holder = :holder
 WHERE user_id = :user_id AND delivery IN ('due', 'missed') AND valid_to IS NULL
     AND (scope IS NULL OR scope = :scope)
     AND (holder IS NULL OR holder = :holder OR NOT call_is_live(user_id, scope, holder))
+    AND (delivery = 'missed' OR coalesce((
+        SELECT bool_or(session_id IS NOT DISTINCT FROM :session) FROM memory_sources
+        WHERE user_id = :user_id AND memory_id = m.id
+            AND call_is_live(user_id, chr(10) || session_id, NULL)), true))
 RETURNING *;
 
 -- name: list_rings_to_show(user_id, scope, ids, lately)
@@ -72,13 +77,14 @@ WHERE user_id = :user_id AND (scope IS NULL OR scope = coalesce(:scope, scope)) 
 -- Wakes the user's listeners on every host at the commit. An id is of a ring that goes outside.
 SELECT pg_notify('annie_rings', :user_id::text || '/' || :id::text);
 
--- name: join_calls(user_id, scope, holder)!
+-- name: join_calls(user_id, scope, session, holder)!
+-- The session is locked as a scope that nobody can name, since a scope has no newline.
 SELECT pg_advisory_lock_shared(call_key(:user_id, heard), :holder::integer)
-FROM unnest(ARRAY[NULL, :scope::text]) AS heard;
+FROM unnest(ARRAY[NULL, :scope::text, chr(10) || :session::text]) AS heard;
 
--- name: leave_calls(user_id, scope, holder)!
+-- name: leave_calls(user_id, scope, session, holder)!
 SELECT pg_advisory_unlock_shared(call_key(:user_id, heard), :holder::integer)
-FROM unnest(ARRAY[NULL, :scope::text]) AS heard;
+FROM unnest(ARRAY[NULL, :scope::text, chr(10) || :session::text]) AS heard;
 
 -- name: anyone_has_addresses()$
 SELECT EXISTS (SELECT FROM preferences WHERE notify IS NOT NULL);

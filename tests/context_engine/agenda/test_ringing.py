@@ -75,6 +75,21 @@ async def test_one_call_on_any_host_gets_it_once(engine, agenda, agenda_clock, o
     assert (await states(agenda), await agenda.items(ME)) == (["rang"], [])
 
 
+async def test_it_rings_where_it_was_set_while_that_call_lasts(engine, agenda, agenda_clock):
+    timers = [Plan("eggs", "timer", seconds=60), Plan("rice", "timer", seconds=120)]
+    await agenda.add_all(ME, timers, Origin("user", "kitchen", message="m1"))
+    async with agenda.listen(await engine.asker(ME, session="phone")) as phone:
+        async with agenda.listen(await engine.asker(ME, session="kitchen")) as kitchen:
+            await kitchen.joined.wait()
+            agenda_clock.advance(seconds=60)
+            await work_once(agenda)
+            assert await phone.waiting() == []
+            await (await first(kitchen)).ack()
+        agenda_clock.advance(seconds=60)
+        await work_once(agenda)
+        assert (await first(phone)).text == "rice"
+
+
 async def test_what_nobody_got_comes_first_in_the_next_call(engine, agenda, agenda_clock):
     await overdue(agenda)
     await work_once(agenda)
