@@ -1,7 +1,7 @@
 """The one policy by which background work gives way to the calls in a home.
 
-Work runs in the pauses between turns, and rests between its steps. Only a request to a model that
-the calls share waits until none is live, since it would take their place in its cache.
+Work runs in the pauses between turns, and rests between its steps. A request to a model that the
+calls share would take their place in its cache, so it waits until they have ended or gone quiet.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,19 +20,35 @@ NICENESS = 5  # any lower, and a busy machine would starve ingest
 REST_RATIO, REST_SECONDS = 9, (0.2, 3)
 #: It then waits this long at most for a moment when nobody is speaking or awaiting an answer.
 TURN_SECONDS, POLL_SECONDS = 10, 0.05
+#: A call in which no turn has been taken for this long is idle, and holds up nothing.
+QUIET_SECONDS = 30
 
 T = TypeVar("T")
 # One thread, so that a mark is always made before it is taken away.
 _marking = ThreadPoolExecutor(1, "turns")
 
 
-def live_call(home: Path) -> AbstractContextManager[object]:
-    """Mark a call as live. The mark is a lock, so it goes with a process that is killed."""
-    return locks.shared(home / "calls.lock")
+@contextmanager
+def live_call(home: Path) -> Iterator[None]:
+    """Mark a call as open. The mark is a lock, so it goes with a process that is killed."""
+    with ExitStack() as held:
+        with suppress(OSError):  # a full disk is the recorder's to report
+            held.enter_context(locks.shared(home / "calls.lock"))
+        _stir(home)
+        yield
 
 
 def call_is_live(home: Path) -> bool:
-    return locks.is_held(home / "calls.lock")
+    """Whether a turn is open, or a call is open and something was said lately."""
+    if locks.is_held(home / "turns.lock"):
+        return True
+    calls = home / "calls.lock"
+    return locks.is_held(calls) and abs(time.time() - calls.stat().st_mtime) < QUIET_SECONDS
+
+
+def _stir(home: Path) -> None:
+    with suppress(OSError):
+        os.utime(home / "calls.lock")
 
 
 @contextmanager
@@ -43,6 +59,7 @@ def open_turn(home: Path) -> Iterator[None]:
     def mark() -> None:
         with suppress(OSError):  # a full disk is the recorder's to report
             held.enter_context(locks.shared(home / "turns.lock"))
+        held.callback(_stir, home)
 
     _off_the_loop(mark)
     try:

@@ -12,7 +12,7 @@ from voice.handover import revealed
 from voice.settings import Settings
 
 COMMAND = [sys.executable, "-P", "-m", "voice", "--settings-on-stdin", "engine", "--worker"]
-STOP_SECONDS = 10
+STOP_SECONDS = 3
 STEADY_SECONDS = 60  # after this long, a stop is a new failure and not the last one again
 
 

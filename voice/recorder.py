@@ -95,6 +95,7 @@ class Recorder:
         if not (folder or incognito):
             place = _Place.load()
             zone, folder = zone or place.zone(), make_folder(place.home) / "transcripts"
+        self._user = user
         self._zone = zone = zone or _Place(timezone=os.getenv("ANNIE_TIMEZONE")).zone()
         self._snapshot_seconds = snapshot_seconds
         now = datetime.now(zone)
@@ -113,6 +114,7 @@ class Recorder:
         self._writer = None if incognito or not folder else JournalWriter(Path(folder), header)
         self._seen = {id(entry): _Seen(entry) for entry in context.messages}
         self._settled: list[Any] = []  # the head of the context that is known to be recorded
+        self._superseded: list[Message] = []
         self._counts = Counter[str]()
         self._unwritten: list[Record] = []
         self._wake = asyncio.Event()
@@ -122,6 +124,8 @@ class Recorder:
     async def __aenter__(self) -> Self:
         self._wake.set()
         self._task = asyncio.create_task(self._keep_writing())
+        _recording.add(self)
+        self._task.add_done_callback(lambda _: _recording.discard(self))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -199,6 +203,11 @@ class Recorder:
         for entry in entries:
             self._seen.pop(id(entry), None)
 
+    def _supersede(self, entries: Iterable[Any]) -> None:
+        """Record the next messages as revisions of these, for as long as their roles agree."""
+        found = (self._seen.get(id(entry)) for entry in entries)
+        self._superseded = [seen.record for seen in found if seen and seen.record]
+
     def addresses(self, entries: Iterable[Any]) -> list[Address]:
         """Where these entries of the context are recorded, for those that are messages."""
         entries = list(entries)
@@ -245,8 +254,15 @@ class Recorder:
             self.summarised([], text.removeprefix(PIPECAT_SUMMARY), "pipecat")
         elif text and role in ("user", "assistant"):
             interrupted = self.cutting_off and role == "assistant"
-            record = Message(**self._stamp("m"), role=role, text=text, interrupted=interrupted)
-            self._queue(record)
+            if self._superseded and self._superseded[0].role == role:
+                old = self._superseded.pop(0)
+                record = old.model_copy(update={"text": text, "interrupted": interrupted})
+                if record != old:
+                    self._queue(record := record.model_copy(update={"rev": old.rev + 1}))
+            else:
+                self._superseded.clear()
+                record = Message(**self._stamp("m"), role=role, text=text, interrupted=interrupted)
+                self._queue(record)
             return _Seen(entry, Address(self.session_id, record.id), record)
         return _Seen(entry)
 
@@ -343,4 +359,11 @@ class Recorder:
         return None
 
 
+async def flush_journals(user: str) -> None:
+    """Wait until all that this process has heard from a user is in their journals."""
+    for recorder in [one for one in _recording if one._user == user]:
+        await recorder.flush()
+
+
+_recording: set[Recorder] = set()
 _retries: set[asyncio.Task[None]] = set()  # the event loop itself holds tasks only weakly

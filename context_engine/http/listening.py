@@ -14,10 +14,11 @@ from fastapi import FastAPI
 from context_engine.agenda import notify
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, SettingError
+from context_engine.http import links
 from context_engine.http.guard import is_loopback
 from context_engine.settings import EngineSettings
 
-STOP_SECONDS = 3
+STOP_SECONDS = 2
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,6 +38,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise SettingError(f"Cannot listen on --host {host} --port {port}: {error}.") from None
     # Connections inherit this. Without it, small audio frames wait for each other.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    links.limit_waits(listener)
     return listener
 
 
@@ -96,7 +98,7 @@ async def on_port(app: FastAPI, listener: socket.socket, **options: Any) -> Asyn
         access_log=False,  # a search's address holds the user's words
         lifespan="off",
         timeout_graceful_shutdown=STOP_SECONDS,
-        **options,
+        **links.uvicorn_options() | options,
     )
     # Not `Server.serve`, which takes the signals away from the caller.
     server = uvicorn.Server(config)
@@ -111,4 +113,9 @@ async def on_port(app: FastAPI, listener: socket.socket, **options: Any) -> Asyn
         app.state.closing.set()
         server.should_exit = True
         await ticking
-        await server.shutdown([listener])
+        stopping = asyncio.create_task(server.shutdown([listener]))
+        await asyncio.wait([stopping], timeout=STOP_SECONDS / 2)
+        for connection in list(server.server_state.connections):
+            if connection.transport.is_closing():  # and so waiting for its peer alone
+                connection.transport.abort()
+        await stopping

@@ -1,5 +1,6 @@
 """Background work gives way to calls."""
 
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -33,6 +34,17 @@ def test_bulk_work_rests_only_beside_a_call_and_never_for_long(home, monkeypatch
             rests = pace.rests()
             assert [round(next(rests), 2) for _ in range(3)] == [0.9, 0.05, 0.05]
         assert list(rests) == []
+
+
+def test_an_idle_call_holds_up_nothing_until_its_next_turn(home):
+    with activity.live_call(home):
+        assert not activity.model_is_free(home, shared=True)
+        os.utime(home / "calls.lock", (0, 0))
+        assert activity.model_is_free(home, shared=True)
+        with activity.open_turn(home):
+            assert activity.call_is_live(home)
+        assert activity.call_is_live(home)
+    assert not activity.call_is_live(home)
 
 
 @pytest.mark.heavy

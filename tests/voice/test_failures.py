@@ -138,7 +138,7 @@ async def test_a_refusal_for_budget_costs_nothing(serve, claude, deepgram):
     async with annie.call() as call:
         await until(lambda: call.ended)
     assert (call.ended, call.exchange.notices) == ("budget", [notice("budget_spent")])
-    assert not any(call.exchange.audio) and not await annie.journal(call, "trace")
+    assert not any(call.exchange.audio) and not list(annie.settings.transcripts.glob("*/*"))
 
 
 async def test_the_budget_warns_and_then_stops_spending(serve, claude):

@@ -133,6 +133,44 @@ async def test_twenty_drops_make_one_session(serve, claude):
     assert len({request.system for request in claude.streamed}) == 1
 
 
+async def test_a_new_call_is_briefed_on_a_waiting_session_and_leaves_it_waiting(serve, claude):
+    annie = await serve()
+    async with annie.call() as phone:
+        await phone.type("My dog is called Biscuit.")
+        drop(phone)
+    async with annie.call() as laptop:
+        await laptop.type("Hello")
+        assert "Biscuit" in claude.streamed[-1].system
+        async with annie.call(resume=phone.info["id"]) as back:
+            assert back.info["id"] == phone.info["id"]
+
+
+async def test_waiting_sessions_neither_pile_up_nor_pass_the_limit_on_calls(serve, claude):
+    annie, dropped = await serve(ANNIE_CALLS_PER_USER=1), []
+    for _ in range(2):
+        async with annie.call() as call:
+            dropped.append(call)
+            drop(call)
+    async with annie.call():
+        assert (await annie.journal(dropped[0], "end"))[0]["reason"] == "dropped"
+        with pytest.raises(AnnieError, match="ANNIE_CALLS_PER_USER"):
+            await annie.call(resume=dropped[1].info["id"]).__aenter__()
+
+
+async def test_going_incognito_ends_the_recorded_call_and_a_continuation_is_taken_over(
+    serve, claude
+):
+    annie = await serve()
+    async with annie.call() as recorded:
+        await recorded.type("My dog is called Biscuit.")
+        again = {"resume": recorded.info["id"], "incognito": True}
+        async with annie.call(**again) as first, annie.call(**again) as second:
+            await until(lambda: recorded.ended and first.ended)
+            assert (recorded.ended, first.ended) == ("replaced", "replaced")
+            assert second.info["incognito"] and second.info["id"] == first.info["id"]
+    assert (await annie.journal(recorded, "end"))[0]["reason"] == "replaced"
+
+
 async def test_a_reconnect_replaces_a_half_open_connection(serve, claude):
     annie = await serve()
     async with annie.call() as old, annie.call(resume=old.info["id"]) as new:

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -13,16 +13,18 @@ from pydantic import BaseModel, Field
 from context_engine.activity import live_call
 from context_engine.errors import AnnieError, LimitError
 from transcripts.records import USER_NAME
-from voice.call.pipeline import Call
+from voice.call.pipeline import LAST_WORDS_SECONDS, Call
 from voice.conversation.conversation import Conversation
 from voice.conversation.resume import read_back
 from voice.conversation.shared import Shared
+from voice.recorder import flush_journals
 from voice.speech.services import Speech
 
 log = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 300
 MAX_SESSIONS = 100
+FLUSH_SECONDS = 1
 
 
 class CallOptions(BaseModel):
@@ -42,6 +44,7 @@ class _Line:
     stack: AsyncExitStack
     user: str
     greet: bool
+    continues: str | None
     call: Call | None = None
     free: asyncio.Lock = field(default_factory=asyncio.Lock)
     claims: int = 0  # connections that hold the line or wait for it
@@ -54,7 +57,7 @@ class Switchboard:
     def __init__(self, shared: Shared, speech: Speech) -> None:
         self._shared, self._speech = shared, speech
         self._lines: dict[str, _Line] = {}
-        self._opening: list[str] = []  # the user of each session that has no line yet
+        self._seated: list[str] = []  # the user of each call that has no line, or none yet
         self._draining = self._closing = False
         self._call_ended = asyncio.Event()
         self._endings: set[asyncio.Task[None]] = set()
@@ -68,8 +71,19 @@ class Switchboard:
     def check_room(self, user: str) -> None:
         """Refuse a call that would be one too many for the user."""
         calls = sum(bool(line.call and not line.call.leaving) for line in self._of(user))
-        if calls + self._opening.count(user) >= (most := self._shared.settings.calls_per_user):
+        if calls + self._seated.count(user) >= (most := self._shared.settings.calls_per_user):
             raise LimitError(f"ANNIE_CALLS_PER_USER allows {most} at once. End a call first.")
+
+    @contextmanager
+    def seat(self, user: str) -> Iterator[None]:
+        """Count the block as one of the user's calls, or refuse it. For those with no pipeline."""
+        shared = self._shared
+        with (
+            self._admitted(user),
+            live_call(shared.settings.home),
+            shared.metrics.calls.track_inprogress(),
+        ):
+            yield
 
     async def connect(
         self, transport: BaseTransport, options: CallOptions, dropped: Callable[[], bool]
@@ -101,7 +115,7 @@ class Switchboard:
         self._draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while calls := sum(bool(line.claims) for line in self._lines.values()):
+                while calls := self._in_progress():
                     log.info("Stopping. Calls still in progress: %d. Ctrl-C ends them now.", calls)
                     self._call_ended.clear()
                     await self._call_ended.wait()
@@ -112,34 +126,71 @@ class Switchboard:
         await asyncio.gather(*(self._shut(line) for line in list(self._lines.values())))
         await asyncio.gather(*self._endings)
 
+    def _in_progress(self) -> int:
+        return len(self._seated) + sum(bool(line.claims) for line in self._lines.values())
+
+    @contextmanager
+    def _admitted(self, user: str) -> Iterator[None]:
+        if self._draining:
+            raise AnnieError("Annie is stopping. Call again in a moment.")
+        if self._in_progress() >= MAX_SESSIONS:
+            raise AnnieError(f"Annie has {MAX_SESSIONS} calls already.")
+        self.check_room(user)
+        self._seated.append(user)
+        try:
+            yield
+        finally:
+            self._seated.remove(user)
+            self._call_ended.set()
+
     def _of(self, user: str) -> list[_Line]:
         return [line for line in self._lines.values() if line.user == user]
 
     async def _line(self, options: CallOptions) -> _Line:
         for line in self._of(options.user):
-            same_terms = line.conversation.incognito or not options.incognito
-            if line.conversation.id == options.resume and same_terms:
-                return line
-        # Calls that have just ended belong in this one's briefing.
-        for line in self._of(options.user):
-            if not line.call or line.call.leaving:
-                async with line.free:
+            if options.resume and options.resume in (line.conversation.id, line.continues):
+                if options.incognito and not line.conversation.incognito:
+                    await self._shut(line, "replaced")  # or it would go on recording
+                    continue
+                if line.conversation.id == options.resume or (
+                    options.incognito == line.conversation.incognito
+                ):
                     if not line.claims:
-                        await self._end(line)
-        if self._draining:
-            raise AnnieError("Annie is stopping. Call again in a moment.")
-        if len(self._lines) >= MAX_SESSIONS:
-            raise AnnieError(f"Annie has {MAX_SESSIONS} calls already.")
+                        self.check_room(options.user)
+                    return line
+        await self._settle(options.user)
+        await self._make_room(options.user)
         stack = AsyncExitStack()
-        self.check_room(options.user)
-        self._opening.append(options.user)
-        try:
+        with self._admitted(options.user):
             conversation = await self._open(options, stack)
-        finally:
-            self._opening.remove(options.user)
-        line = _Line(conversation, stack, options.user, options.greet and not options.resume)
+        greet = options.greet and not options.resume
+        line = _Line(conversation, stack, options.user, greet, options.resume)
         self._lines[conversation.id] = line
         return line
+
+    async def _settle(self, user: str) -> None:
+        """What has just been said on the user's other lines belongs in a new one's briefing."""
+        for line in self._of(user):
+            if line.call and line.call.leaving:
+                with suppress(TimeoutError):  # a resuming client may take the line first
+                    async with asyncio.timeout(LAST_WORDS_SECONDS), line.free:
+                        pass
+        if self._endings:
+            await asyncio.wait(self._endings, timeout=FLUSH_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(flush_journals(user), FLUSH_SECONDS)
+
+    async def _make_room(self, user: str) -> None:
+        """End the oldest waiting sessions if there are too many. Their journals can be resumed."""
+        most = self._shared.settings.calls_per_user
+        while True:
+            waiting = [line for line in self._lines.values() if not line.claims]
+            if len(own := [line for line in waiting if line.user == user]) > most:
+                await self._end(own[0])
+            elif waiting and len(self._lines) >= MAX_SESSIONS:
+                await self._end(waiting[0])
+            else:
+                return
 
     async def _open(self, options: CallOptions, stack: AsyncExitStack) -> Conversation:
         shared, earlier = self._shared, None
@@ -149,7 +200,10 @@ class Switchboard:
         if options.resume:
             folder = shared.settings.transcripts
             earlier = await asyncio.to_thread(read_back, folder, options.user, options.resume)
-        opening = Conversation.open(shared, asker, earlier, incognito=options.incognito)
+        await shared.budget.refresh()
+        # A call that opens only to hear that the budget is spent leaves no session.
+        incognito = options.incognito or shared.budget.spent_out
+        opening = Conversation.open(shared, asker, earlier, incognito=incognito)
         return await stack.enter_async_context(opening)
 
     async def _run(self, line: _Line, transport: BaseTransport, gone: asyncio.Event) -> None:
@@ -175,8 +229,8 @@ class Switchboard:
             line.conversation.end_reason = reason
             await line.call.hang_up(reason)
 
-    async def _shut(self, line: _Line) -> None:
-        await self._hang_up(line, "shutdown")
+    async def _shut(self, line: _Line, reason: str = "shutdown") -> None:
+        await self._hang_up(line, reason)
         async with line.free:
             await self._end(line)
 

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from starlette.types import Message
 
 from context_engine.errors import AnnieError, SettingError
+from context_engine.http import links
 from context_engine.http.dependencies import AppEngine, Caller
 from voice.call.protocol import Serializer
 from voice.call.switchboard import CallOptions, Switchboard
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 HANG_UP_CODES = (1000, 1001, 1005)  # any other close is a link that dropped
 AUDIO: dict[str, Any] = {"audio_in_enabled": True, "audio_out_enabled": True}
+#: WebRTC asks its peer about every 5 seconds, and gives up after this many silences in a row.
+CONSENT_FAILURES = 4
 Json = Annotated[dict[str, Any], Body()]
 
 
@@ -77,6 +80,7 @@ class CallRoutes:
         self, request: Request, engine: AppEngine, user: Caller, body: Json
     ) -> dict[str, str]:
         """Start a call over WebRTC: send `sdp` and `type`, with any options in `requestData`."""
+        from aioice import ice
         from pipecat.transports.smallwebrtc.connection import SmallWebRTCConnection
         from pipecat.transports.smallwebrtc.request_handler import (
             SmallWebRTCRequest,
@@ -84,6 +88,7 @@ class CallRoutes:
         )
         from pipecat.transports.smallwebrtc.transport import SmallWebRTCTransport
 
+        ice.CONSENT_FAILURES = CONSENT_FAILURES
         asked = body.get("requestData") or body.get("request_data") or {}
         sdp = body.get("sdp")
         if not (isinstance(asked, dict) and isinstance(sdp, str) and "m=audio" in sdp):
@@ -98,6 +103,7 @@ class CallRoutes:
             failed: list[bool] = []
             peer.add_event_handler("failed", lambda _: failed.append(True))
             transport = SmallWebRTCTransport(peer, TransportParams(**AUDIO))
+            unanswered = asyncio.create_task(give_up(peer))
             try:
                 # The call outlives the request, and with it the guard's watch.
                 async with engine.people.watching(request.state.grant, peer.disconnect):
@@ -105,6 +111,12 @@ class CallRoutes:
             except AnnieError as error:
                 log.warning("A WebRTC call was refused: %s", error)
             finally:
+                unanswered.cancel()
+                await peer.disconnect()
+
+        async def give_up(peer: SmallWebRTCConnection) -> None:
+            await asyncio.sleep(links.DEAD_SECONDS)
+            if peer.pc.connectionState in ("new", "connecting"):
                 await peer.disconnect()
 
         async def start(peer: SmallWebRTCConnection) -> None:
