@@ -24,14 +24,13 @@ from context_engine.distill import summary
 from context_engine.engine import Engine
 from context_engine.memory import gate
 from context_engine.memory.call import Call
+from context_engine.memory.records import Draft, Origin
 from context_engine.memory.selection import OUTDATED
 from context_engine.models.asking import BadAnswerError, language_model, tokens
 from context_engine.settings import EngineSettings
 from context_engine.store.queries import sql
 from transcripts.records import Address, End, Message, Session, encode
 from transcripts.writer import journal_path
-from voice.skills.remember import Remember
-from voice.skills.skill import Said
 
 NOW = datetime.now(UTC)
 MESSAGES_A_SESSION = 20
@@ -70,14 +69,13 @@ class History:
         self.sessions += 1
         id, at = f"s{self.sessions}", NOW - timedelta(days_ago)
         call = self.engine.memory.for_call(self.user, id, scope)
-        skill = Remember(call, "Annie")
         journal = encode(Session(id=id, user=self.user, started_at=at, scope=scope))
         for n, text in enumerate(said):
             role: Any = "assistant" if n % 2 else "user"
             journal += encode(Message(id=f"m{n}", at=at + timedelta(0, n), role=role, text=text))
             self.lines.append(f"{role}: {text}")
             if role == "user":
-                await skill.hear(Said(Address(id, f"m{n}"), text))
+                call.heard(Address(id, f"m{n}"), text)
         path = journal_path(self.engine.settings.transcripts, self.user, id)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(journal + encode(End(at=at + timedelta(0, len(said)), reason="hangup")))
@@ -110,8 +108,12 @@ async def preference(past: History) -> None:
 
 
 async def superseded(past: History) -> None:
-    await past.talk("I have moved to Porto.", "How exciting.", days_ago=20)
-    await past.talk("I live in Ghent.", "A fine city.", days_ago=120)  # read last
+    for days_ago, said in (20, "I have moved to Porto."), (120, "I live in Ghent."):  # out of order
+        await past.talk(said, "How nice.", days_ago=days_ago)
+        source = Address(f"s{past.sessions}", "m0")
+        # Code ends nothing by itself, so the caller gives the key.
+        draft = Draft(said, key="home", at=NOW - timedelta(days_ago), sources=[source])
+        await past.engine.memory.add(past.user, draft, Origin("api"))
 
 
 async def procedure(past: History) -> None:

@@ -121,11 +121,20 @@ def config(ctx: typer.Context, user: User = "default", as_json: Json = False) ->
 
 
 @app.command()
-def doctor(ctx: typer.Context, user: User = "default", as_json: Json = False) -> None:
+def doctor(
+    ctx: typer.Context,
+    qualify: Annotated[
+        bool, typer.Option("--qualify", help="First test whether the model may end facts.")
+    ] = False,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
     """Check each part, and say how to mend what is wrong."""
-    from voice.doctor import examine
+    from voice import doctor
 
-    checks = asyncio.run(examine(ctx.obj))
+    if qualify:
+        asyncio.run(doctor.qualify(ctx.obj, user, note))
+    checks = asyncio.run(doctor.examine(ctx.obj))
     if as_json:
         print_json(checks)
     for check in () if as_json else checks:

@@ -1,12 +1,14 @@
 """`annie doctor`: each part checked, without downloading anything."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from context_engine import embedded
 from context_engine.check import Check
+from context_engine.distill import trust
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError
+from context_engine.models.asking import language_model
 from context_engine.reach import find
 from voice import llm, tools
 from voice.settings import Settings
@@ -25,8 +27,18 @@ async def examine(settings: Settings) -> list[Check]:
     return [
         *(Check(name="Settings", ok=True, detail=line) for line in settings.notes()),
         *(check for part in parts for check in part),
+        trust.check(settings),
         Check(name="Server", ok=True, detail=f"running at {reach.url}" if reach else "not running"),
     ]
+
+
+async def qualify(settings: Settings, user: str, tell: Callable[[str], object]) -> None:
+    """Test whether the model may end facts. This does fetch the model, if need be."""
+    async with Engine.open(settings) as engine, language_model(settings, engine.database) as model:
+        async with engine.memory.writing(user):  # who has to exist, since the cost is recorded
+            pass
+        verdict = await trust.qualify(settings, model, user, tell)
+    tell(f"{model.name} {verdict.describe()}.")
 
 
 async def _attempt(name: str, checks: Awaitable[list[Check]]) -> list[Check]:

@@ -1,5 +1,7 @@
 """`annie memory` and `annie audit`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
@@ -20,10 +22,11 @@ from context_engine.cli.terminal import (
     with_engine,
 )
 from context_engine.errors import AnnieError
+from context_engine.language.text import clip
 from context_engine.limits import (
     MAX_OFFSET,
 )
-from context_engine.memory.records import Draft, Kind, Memory, Origin
+from context_engine.memory.records import Draft, Kind, Memory, Note, Origin
 
 if TYPE_CHECKING:
     from context_engine.engine import Engine
@@ -37,6 +40,7 @@ app.add_typer(memory, name="memory")
 CLI = Origin("cli")
 Id = Annotated[str, typer.Argument(metavar="ID")]
 IDS_SHOWN = 3
+NOTE_CHARS = 200
 
 
 def _state(one: Memory, zone: ZoneInfo) -> str:
@@ -61,27 +65,44 @@ def list_memories(
     async def run(engine: "Engine", asker: Asker) -> tuple[list[Memory], ZoneInfo]:
         return await engine.memory.memories(asker, all=all, scope=scope, kind=kind), asker.zone
 
-    found, zone = as_user(ctx.obj, user, run)
+    hint = "No memories yet. Say “remember that…” in a call, or run `annie memory add`."
+    _print(*as_user(ctx.obj, user, run), hint, as_json)
+
+
+@memory.command()
+def search(
+    ctx: typer.Context,
+    query: str,
+    limit: Annotated[int, typer.Option(min=1, max=100)] = 20,
+    scope: Scope = None,
+    user: User = "default",
+    as_json: Json = False,
+) -> None:
+    """Find memories and notes, best first, with those that have ended or are held."""
+
+    async def run(engine: "Engine", asker: Asker) -> tuple[list[Memory | Note], ZoneInfo]:
+        ids = await engine.searcher.saved(replace(asker, scope=scope), query, limit=limit)
+        return await engine.memory.by_ids(asker, ids), asker.zone
+
+    _print(*as_user(ctx.obj, user, run), "No memory or note is like that.", as_json)
+
+
+def _print(found: Sequence[Memory | Note], zone: ZoneInfo, if_none: str, as_json: bool) -> None:
     if as_json:
-        print_json(found)
+        print_json(list(found))
     elif found:
-        print_table(
-            ["ID", "Kind", "Since", "State", "Scope", "Subject", "Text"],
-            [
-                (
-                    m.id,
-                    m.kind,
-                    m.valid_from.astimezone(zone).date(),
-                    _state(m, zone),
-                    m.scope,
-                    m.subject,
-                    m.text,
-                )
-                for m in found
-            ],
-        )
+        headings = ["ID", "Kind", "Since", "State", "Scope", "Subject", "Text"]
+        print_table(headings, [_row(one, zone) for one in found])
     else:
-        note("No memories yet. Say “remember that…” in a call, or run `annie memory add`.")
+        note(if_none)
+
+
+def _row(one: Memory | Note, zone: ZoneInfo) -> tuple[object, ...]:
+    if isinstance(one, Note):
+        since, text = one.at.astimezone(zone).date(), clip(one.text or "", NOTE_CHARS)
+        return one.id, "note", since, "current", one.scope, one.path, text
+    since = one.valid_from.astimezone(zone).date()
+    return one.id, one.kind, since, _state(one, zone), one.scope, one.subject, one.text
 
 
 @memory.command()
@@ -114,6 +135,21 @@ def close(ctx: typer.Context, id: Id, user: User = "default") -> None:
 
 
 @memory.command()
+def reopen(ctx: typer.Context, id: Id, user: User = "default", as_json: Json = False) -> None:
+    """Undo the ending of a memory. `annie memory search` finds those that have ended."""
+    from context_engine.agenda import reopening
+
+    async def run(engine: "Engine", asker: Asker) -> Memory:
+        return await reopening.reopen(engine.memory, engine.agenda, asker, id, CLI)
+
+    found = as_user(ctx.obj, user, run, ingest=False)
+    if as_json:
+        print_json([found])
+    else:
+        echo(f"{id} holds again: {found.text}")
+
+
+@memory.command()
 def notes(
     ctx: typer.Context, scope: Scope = None, user: User = "default", as_json: Json = False
 ) -> None:
@@ -143,8 +179,8 @@ def pending(ctx: typer.Context, user: User = "default", as_json: Json = False) -
         print_json(found)
     elif found:
         print_table(
-            ["ID", "Kind", "Scope", "Text", "Held because"],
-            [(one.id, one.kind, one.scope, one.text, one.why) for one in found],
+            ["ID", "Kind", "Scope", "Text", "Would end", "Held because"],
+            [(one.id, one.kind, one.scope, one.text, one.ends, one.why) for one in found],
         )
     else:
         note("Nothing waits for approval.")

@@ -1,145 +1,183 @@
-"""Drawing memories from an ended session. Each is a sentence that the user really said.
+"""Quoting from an ended session: requests, what the user says of themselves, dates and promises.
 
-Code finds the plain cases. A model may point at more sentences, but never words a memory.
+All of it is in the user's own words, and it ends no fact.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import replace
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-from context_engine.language.dating import speakers_zone
+from context_engine.agenda.changes import Changes
+from context_engine.agenda.reading import agenda
+from context_engine.agenda.records import Item, Plan
+from context_engine.distill.talk import YEARS, Talk
+from context_engine.language.correcting import corrected
 from context_engine.language.en import statements
-from context_engine.language.en.requests import requests
+from context_engine.language.en.events import _OCCASIONS, find_events, moved
 from context_engine.language.en.topics import is_promise, topics
+from context_engine.language.en.words import words
+from context_engine.language.requests import MemoryRequest, capitalised, requests
 from context_engine.memory import facts
 from context_engine.memory.extractive import SessionSummary, is_quote_of
-from context_engine.memory.records import Draft, Kind, Origin
+from context_engine.memory.records import Draft, Origin
 from context_engine.memory.rules import is_about
 from context_engine.settings import EngineSettings
 from context_engine.store.history import Said
-from context_engine.store.queries import Connection, Row, rows, sql
-from transcripts.records import Address
+from context_engine.store.queries import Connection, rows, sql
 
-#: Families of models that pick too many wrong sentences for their choice to go unseen.
-WEAK_MODELS = ("smollm",)
-#: A memory that turns up late is checked against this much of what was said after it.
-LATER_SESSIONS, LATER_MESSAGES = 300, 200
+QUOTE_CHARS = facts.MAX_RULE_CHARS
+# Without one of these a sentence gives no day or time, and the agenda need not be read for it.
+_TIMELY = statements.pattern(
+    r"\d|day|week|month|night|morrow|noon|clock|half|quarter|\b(?:at|the \w+(?:th|st|nd|rd)|jan|feb"
+    r"|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|twent|thirt|christmas|new year|easter|this)"
+)
+_ORDERS = ("asked", "reminder", "rule")
+_ASKED = {"fact": "asked", "loop": "reminder"}
 
 
-class Reading:
-    """What one session says, in order. `zone` is the user's, for a session that names none."""
+class Quote(NamedTuple):
+    """Words of a message, and what they are taken for."""
 
+    #: A fact that was `asked` for may tell of a date too, and `news` only of that.
+    kind: str  # fact, asked, news, loop, reminder, rule or lift
+    text: str
+    message: Said
+    doubt: str | None = None
+
+
+def by_code(talk: Talk, name: str) -> list[Quote]:
+    """What needs no model, in order. `name` is the assistant's."""
+    quotes: list[Quote] = []
+    language, just_saved = talk.asker.language, False
+    for n, message in enumerate(talk.messages):
+        if not (own := talk.own.get(message.id)):
+            continue
+        if just_saved and (better := corrected(quotes[-1].text, message.text, language, name)):
+            quotes[-1] = quotes[-1]._replace(text=better.text or quotes[-1].text)
+            continue
+        asked = list[MemoryRequest]()
+        if talk.to_annie or "remember" in message.text.lower():
+            asked, own = requests(message.text, language, name)
+        # If she asked something back, the call has seen to the reminder.
+        settled = any(reply.text.endswith("?") for reply in talk.messages[n + 1 : n + 2])
+        for sentence in own if talk.english else ():
+            if task := statements.errand(sentence):
+                quotes += [] if settled else [Quote("reminder", capitalised(task), message)]
+            elif is_promise(sentence) and statements.is_claim(sentence):
+                quotes.append(Quote("loop", sentence, message))
+            else:
+                if statements.is_about_self(sentence) and statements.is_claim(sentence):
+                    quotes.append(Quote("fact", sentence, message))
+                if _TIMELY.search(sentence):
+                    quotes.append(Quote("news", sentence, message))
+        asked = [one for one in asked if one.text and one.kind != "change"]
+        quotes += [Quote(_ASKED.get(one.kind, one.kind), one.text, message) for one in asked]
+        just_saved = any(one.message is message and one.kind in _ORDERS for one in quotes[-1:])
+    return [quote for quote in quotes if talk.to_annie or quote.kind in ("fact", "asked", "news")]
+
+
+def by_model(
+    talk: Talk, summary: SessionSummary, *, weak: bool, without: Collection[str] = ()
+) -> list[Quote]:
+    """The user's own sentences that a model has pointed at, apart from some messages'."""
+    promised = {loop.text for loop in summary.loops if loop.kind == "promise"}
+    quotes = []
+    for message in talk.from_user():
+        for sentence in () if message.id in without else talk.own[message.id]:
+            if sentence.endswith(("?", "？")) or not topics(sentence):
+                continue
+            sure = not talk.english or statements.is_claim(sentence)
+            if talk.english and (is_promise(sentence) or _has_event(talk, sentence, message)):
+                continue  # which code has read
+            if any(is_quote_of(quote, sentence) for quote in summary.facts):
+                if not requests(sentence, talk.asker.language, "")[0]:
+                    doubt = "weak" if weak else None if sure else "unsure"
+                    quotes.append(Quote("fact", sentence, message, doubt))
+            elif sentence in promised and sure and talk.to_annie and not weak:
+                quotes.append(Quote("loop", sentence, message))
+    return quotes
+
+
+def _has_event(talk: Talk, sentence: str, message: Said) -> bool:
+    return message.at.year in YEARS and bool(find_events(sentence, talk.time_of(message)))
+
+
+async def save(
+    connection: Connection, settings: EngineSettings, talk: Talk, quotes: list[Quote]
+) -> None:
+    """Put quotations through the gate. The caller has locked the user."""
+    for quote in quotes if settings.memory in ("on", "review") else ():
+        if len(quote.text) <= QUOTE_CHARS and quote.message.at.year in YEARS:
+            await _Saving(connection, settings, talk, quote).run()
+
+
+class _Saving:
     def __init__(
-        self, settings: EngineSettings, session: Row, messages: Sequence[Said], zone: ZoneInfo
+        self, connection: Connection, settings: EngineSettings, talk: Talk, quote: Quote
     ) -> None:
-        self._settings, self._id, self._scope = settings, session["session_id"], session["scope"]
-        self._zone = speakers_zone(session["timezone"], zone)
-        # Orders and errands in an import were meant for somebody else, at some other time.
-        self._to_annie = session["source"] in (None, "voice")
-        writable = settings.memory in ("on", "review")
-        self._said = [message for message in messages if writable and message.role == "user"]
-        self._origin = Origin("extraction", self._id)
-        # What to do with each draft: save it, end what it reports, or save it if it corrects.
-        self._steps: list[tuple[str, Draft]] = []
+        self._connection, self._settings, self._talk = connection, settings, talk
+        self._kind, self._text, self._at = quote.kind, quote.text, talk.time_of(quote.message)
+        self._origin = Origin("extraction", talk.id, doubt=quote.doubt)
+        self._changes = Changes(connection, settings, talk.asker, self._origin, self._at)
+        sources = [talk.address(quote.message)]
+        self._draft = Draft(quote.text, scope=talk.asker.scope, at=self._at, sources=sources)
+        self._plan = Plan(quote.text, "event", at=self._at, sources=sources)
 
-    def by_code(self) -> "Reading":
-        """Find requests, facts that one has only one of, promises, and reports of a change."""
-        for message in self._said:
-            for kind, text in requests(message.text, self._settings.name):
-                if kind == "lift":
-                    self._step("end", message, text, "rule")
-                elif text:
-                    self._step("save", message, text, kind)
-            for claim in self._claims(message):
-                if is_promise(claim):
-                    self._step("save", message, claim, "loop")
-                    continue
-                if statements.reports_done(claim):
-                    self._step("end", message, claim, "loop")
-                for part in statements.clauses(claim):
-                    if statements.keyed(part):
-                        self._step("save", message, part, "fact")
-                    elif statements.signals_change(part):
-                        self._step("correct", message, part, "fact")
-        return self
+    async def run(self) -> None:
+        connection, settings, user = self._connection, self._settings, self._talk.asker.user
+        match self._kind:
+            case "fact" | "asked" | "rule":
+                for fact in await self._keep():
+                    if self._kind == "asked" and self._talk.english:
+                        await self._note_events(fact)
+            case "lift":
+                rules = sql.list_rules(connection, user_id=user, scope=self._draft.scope)
+                for id in [row["id"] async for row in rules if is_about(row["text"], self._text)]:
+                    await facts.close(connection, settings, user, id, self._draft, self._origin)
+            case "loop" | "reminder":
+                await self._note_task()
+            case "news":
+                await self._note_events(self._text)
 
-    def by_model(self, digest: SessionSummary, model: str) -> "Reading":
-        """Take the user's own claims that a model has quoted, whole and as they were said."""
-        weak = any(name in model.lower() for name in WEAK_MODELS)
-        self._origin = replace(self._origin, weak=weak)
-        promised = {loop.text for loop in digest.loops if loop.kind == "promise" and not weak}
-        for message in self._said:
-            for claim in self._claims(message):
-                if is_promise(claim):
-                    continue
-                if any(is_quote_of(quote, claim) for quote in digest.facts):
-                    for part in statements.clauses(claim):
-                        self._step("save", message, part, "fact")
-                elif claim in promised:
-                    self._step("save", message, claim, "loop")
-        return self
+    async def _keep(self) -> list[str]:
+        """Save the words, unless the call has seen to their message. Gives the facts that hold."""
+        connection, user = self._connection, self._talk.asker.user
+        session, message = self._draft.sources[0]
+        key = {"user_id": user, "session_id": session, "message_id": message}
+        if saved := await rows(sql.list_asked_for(connection, **key)):
+            return [row["text"] for row in saved if row["is_current_fact"]]
+        draft = replace(self._draft, kind="rule" if self._kind == "rule" else "fact")
+        written = await facts.save(connection, self._settings, user, draft, self._origin)
+        return [draft.text] if written.outcome == "saved" else []
 
-    async def save(self, connection: Connection, user: str) -> None:
-        """Put what was found through the gate. The caller has locked the user."""
-        settings, origin = self._settings, self._origin
-        for step, draft in self._steps:
-            if step == "end":
-                await facts.close_matching(connection, settings, user, draft, origin)
-            elif step == "save" or await _corrects(connection, user, draft):
-                written = await facts.save(connection, settings, user, draft, origin)
-                if written.outcome == "saved" and written.id:
-                    await self._end_if_overtaken(connection, user, written.id, draft)
+    async def _note_task(self) -> None:
+        events = find_events(self._text, self._at) if self._talk.english else []
+        when = events[0].when if len(events) == 1 else None
+        if self._kind == "loop":
+            await self._changes.add(replace(self._plan, kind="loop", when=when))
+        else:  # a time that has passed must not ring
+            ahead = when if when and when.at > datetime.now(UTC) else None
+            await self._changes.add(replace(self._plan, kind="reminder", when=ahead))
 
-    def _claims(self, message: Said) -> Iterator[str]:
-        for claim in statements.own_claims(message.text):
-            if topics(claim) and not any(requests(claim, self._settings.name)):
-                yield claim
-
-    def _step(self, step: str, message: Said, text: str, kind: Kind) -> None:
-        if (kind == "fact" or self._to_annie) and len(text) <= facts.MAX_RULE_CHARS:
-            draft = _draft(text, kind, self._scope, self._id, message, self._zone)
-            self._steps.append((step, draft))
-
-    async def _end_if_overtaken(
-        self, connection: Connection, user: str, id: str, draft: Draft
-    ) -> None:
-        """Sessions are read in any order, so what ends a memory may have been read before it."""
-        later = sql.list_later_mentions(
-            connection,
-            user_id=user,
-            session_id=self._id,
-            scope=self._scope,
-            at=draft.at,
-            patterns=[f"%{term[:4]}%" for term in topics(draft.text)],
-            sessions=LATER_SESSIONS,
-            limit=LATER_MESSAGES,
-        )
-        for row in await rows(later):
-            message = Said(**row)
-            for text in self._endings(draft, message.text):
-                end = _draft(text, draft.kind, self._scope, row["session_id"], message, self._zone)
-                if draft.kind == "fact":
-                    await facts.save(connection, self._settings, user, end, self._origin)
-                else:
-                    await facts.close(connection, self._settings, user, id, end, self._origin)
-                return
-
-    def _endings(self, memory: Draft, message: str) -> Iterable[str]:
-        if memory.kind == "rule":
-            asked = requests(message, self._settings.name)
-            return (text for kind, text in asked if kind == "lift" and is_about(memory.text, text))
-        ends = statements.completes if memory.kind == "loop" else statements.outdates
-        claims = (c for c in statements.own_claims(message) if len(c) <= facts.MAX_RULE_CHARS)
-        return (claim for claim in claims if ends(claim, memory.text))
+    async def _note_events(self, text: str) -> None:
+        at = self._at
+        moves = [
+            (item, when)
+            for item in await agenda(self._connection, self._talk.asker, at)
+            if item.kind == "event" and item.when and item.said_at and item.said_at < at
+            if (when := moved(item.text, item.when, text, at))
+        ]
+        if len(moves) == 1:
+            item, when = moves[0]
+            await self._changes.move(item.id, when, replace(self._plan, text=_titled(text, item)))
+        for event in find_events(text, at):
+            if not (len(moves) == 1 and event.moves):
+                await self._changes.add(replace(self._plan, text=event.text, when=event.when))
 
 
-def _draft(
-    text: str, kind: Kind, scope: str | None, session: str, message: Said, zone: ZoneInfo
-) -> Draft:
-    at = message.at.astimezone(zone)
-    return Draft(text, kind, scope=scope, at=at, sources=[Address(session, message.id)])
-
-
-async def _corrects(connection: Connection, user: str, draft: Draft) -> bool:
-    rivals = await facts.rivals(connection, user, draft.kind, draft.scope, topics(draft.text))
-    return any(statements.outdates(draft.text, rival["text"]) for rival in rivals)
+def _titled(news: str, item: Item) -> str:
+    """ "It's on Friday now" does not say what is, so the old words' occasion goes before it."""
+    lost = (topics(item.text) & _OCCASIONS) - topics(news)
+    found = (item.text[word.start : word.end] for word in words(item.text) if word.term in lost)
+    return f"{occasion.capitalize()}: {news}" if (occasion := next(found, "")) else news

@@ -58,13 +58,13 @@ async def summarise(
     name: str,
 ) -> SessionSummary:
     """Summarise in parts of at most `room` tokens, then the parts' summaries, until one is left."""
-    lines = list(_transcript(messages, zone, name))
+    lines = list(transcript(messages, zone, name))
     known = {word.term for line in lines for word in words(line)} | _NARRATION
-    notes = latest = [await ask(part) for part in _parts(lines, room)]
+    notes = latest = [await ask(part) for part in parts(lines, room)]
     while len(latest) > 1:
         # At least three fit in a part, so every round leaves fewer.
-        briefs = [next(_parts([_grounded(n.summary, known) or "…"], room // 4)) for n in latest]
-        latest = [await ask(part) for part in _parts(briefs, room)]
+        briefs = [next(parts([_grounded(n.summary, known) or "…"], room // 4)) for n in latest]
+        latest = [await ask(part) for part in parts(briefs, room)]
 
     fallback = extract(messages)
     text = clip(_grounded(latest[0].summary, known), SUMMARY_CHARS)
@@ -85,7 +85,7 @@ async def summarise(
     )
 
 
-def _transcript(messages: Sequence[Said], zone: ZoneInfo, name: str) -> Iterator[str]:
+def transcript(messages: Sequence[Said], zone: ZoneInfo, name: str) -> Iterator[str]:
     today = None
     for message in messages:
         at = message.at.astimezone(zone)
@@ -95,7 +95,7 @@ def _transcript(messages: Sequence[Said], zone: ZoneInfo, name: str) -> Iterator
         yield f"{speaker_of(message.role, message.speaker, name)}: {text}"
 
 
-def _parts(lines: Iterable[str], room: int) -> Iterator[str]:
+def parts(lines: Iterable[str], room: int) -> Iterator[str]:
     """The lines in order, in texts of at most `room` tokens. A longer line is split."""
     part: list[str] = []
     used = 0

@@ -11,7 +11,7 @@ from context_engine.forget.selection import Selection
 from context_engine.ingest.erasing import memory_print
 from context_engine.language.text import clip
 from transcripts.ledger import Erasure, message_print
-from transcripts.phrases import Phrase, plain, salted
+from transcripts.phrases import plain, salted
 
 PREVIEW_ITEMS, PREVIEW_CHARS = 50, 200
 #: A shorter message could be said by chance at the same time elsewhere, so it is known by id alone.
@@ -40,7 +40,7 @@ def account(chosen: Selection, user: str, salt: str, zone: ZoneInfo) -> Plan:
 def _clipped(item: Item, chosen: Selection) -> str:
     """A long text is cut to where the words are."""
     text = " ".join(item.text.split())
-    start = plain(text).find(chosen.needle) - PREVIEW_CHARS // 2
+    start = plain(text).find(chosen.needle.text) - PREVIEW_CHARS // 2
     return clip(f"…{text[start:]}" if start > 0 else text, PREVIEW_CHARS)
 
 
@@ -86,7 +86,7 @@ def _erasure(chosen: Selection, salt: str) -> Erasure:
     hashed += [memory_print(held.memories[id]) for id in chosen.memories]
 
     live = {id for id, row in held.sessions.items() if not row["ended_at"]} - chosen.sessions
-    phrases = [Phrase.of(chosen.needle, salt, whole=target.whole_words)] if chosen.needle else []
+    phrases = chosen.needle.phrases(salt)
     return Erasure(
         at=datetime.now(UTC),
         salt=salt,

@@ -8,12 +8,13 @@ from context_engine.asker import Asker, name_of
 from context_engine.errors import SettingError
 from context_engine.forget.account import account
 from context_engine.forget.holdings import Holdings
+from context_engine.forget.needle import Subject
 from context_engine.forget.plan import Plan, Target
 from context_engine.forget.selection import Selection
 from context_engine.ingest.ingester import Ingester
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.forgetting import ForgetRequest
-from context_engine.language.en.topics import topics
+from context_engine.language.en.given_names import is_also_a_word
 from context_engine.memory.store import MemoryStore
 from context_engine.store.queries import EVERYONE, rows, sql
 from transcripts.ledger import Erased
@@ -89,8 +90,11 @@ class Forgetting:
             target = Target(matching=request.about, whole_words=True)
         else:
             # Words that are about nothing, such as "the rest", would match far too much.
-            subject = request.about if topics(request.about) else None
+            subject = (
+                request.about if Subject(request.about) or is_also_a_word(request.about) else None
+            )
             target = Target(matching=subject, whole_words=True, about=subject)
+        target.asked = Address(*asking)
         return await self._plan(asker, target, spoken=request.about is not None)
 
     async def erase(self, plan: Plan) -> Plan:

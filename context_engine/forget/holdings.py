@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from context_engine.language.en.topics import topics
 from context_engine.store.database import Database
 from context_engine.store.queries import Row, rows, sql
 from context_engine.store.sealing import Seal
@@ -23,6 +24,12 @@ class Holdings:
     notes: list[dict[str, Any]]
     rejects: list[Row]
     seal: Seal
+
+    def terms(self, message: Row) -> set[str]:
+        """A message's English terms: the index's, if it has them."""
+        return (
+            topics(message["text"]) if message["terms"] is None else set(message["terms"].split())
+        )
 
     @classmethod
     async def read(cls, database: Database, user: str, seal: Seal) -> Self:

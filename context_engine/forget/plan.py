@@ -33,6 +33,8 @@ class Target(BaseModel):
     memory: str | None = None
     everything: bool = False
     expired: bool = False
+    #: The message that asks for it in a call. Annie's answer to that says what goes, and goes too.
+    asked: Address | None = None
 
 
 class Counts(BaseModel):

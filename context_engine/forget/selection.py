@@ -1,21 +1,29 @@
 """Choosing what goes: first what was asked for, then whatever has passed its words on."""
 
+import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from context_engine.errors import NotFoundError
 from context_engine.forget.holdings import Holdings
+from context_engine.forget.needle import Needle, Subject
 from context_engine.forget.plan import Target
 from context_engine.ingest.erasing import memory_wording
 from context_engine.language.en.forgetting import forget_request
-from context_engine.language.en.topics import topics
+from context_engine.language.en.topics import sentences, topics
 from context_engine.memory.influence_uses import uses_in
 from transcripts import reader
 from transcripts.erasing import HEADER_KEPT, Place, is_live, journals, walk
-from transcripts.phrases import contains, legible, plain, wording
+from transcripts.phrases import legible, wording
 from transcripts.records import Address, End, Forgotten, Session
+
+# A quick test, since reading every message as a request would be slow.
+_ERASING = re.compile(r"forget|erase|delete|wipe|remove|remember", re.IGNORECASE)
 
 
 class Selection:
@@ -23,7 +31,9 @@ class Selection:
 
     def __init__(self, held: Holdings, folder: Path, target: Target) -> None:
         self.held, self.target, self._folder = held, target, folder
-        self.needle = plain(target.matching or "")
+        self.needle = Needle(
+            target.matching or "", whole=target.whole_words, spoken=bool(target.asked)
+        )
         self.sessions: set[str] = set()
         self.records: set[Address] = set()
         self.titles: set[str] = set()
@@ -39,20 +49,28 @@ class Selection:
         if self.needle:
             self._take_matching()
         said = self._take_asked()
+        self._named = set(self.records)
         #: The words to follow, and those of them that the user has said nowhere else.
         self._words = set().union(*map(topics, said))
-        self._rare = self._words and self._words - {
-            term
-            for key, row in held.messages.items()
-            if row["role"] != "assistant" and key not in self.records
-            for term in row["terms"].split()
-        }
+        self._rare = self._words and self._words - self._kept_words
         size = -1
         while size < (size := len(self.records) + len(self.memories) + len(self.notes)):
             self._take_drawn()
             self._take_echoes()
         if self._rare:
             self._take_leftovers()
+        if target.asked and (self.records or self.memories or self.notes):
+            self._take_question(target.asked)
+
+    @cached_property
+    def _kept_words(self) -> set[str]:
+        """What people have said in the messages that stay."""
+        return {
+            term
+            for key, row in self.held.messages.items()
+            if row["role"] != "assistant" and key not in self.records
+            for term in self.held.terms(row)
+        }
 
     @property
     def touched(self) -> set[str]:
@@ -60,24 +78,40 @@ class Selection:
 
     def is_only_the_request(self) -> bool:
         """Whether the words were found nowhere but in asking to forget them, and in replies."""
-        rows = (self.held.messages.get(key) for key in self.records)
-        return not (self.memories or self.notes or self.titles or self.lines) and not any(
-            row and not forget_request(row["text"]) for row in rows
+        return not (self.memories or self.notes or self.titles or self.lines) and all(
+            map(self._asks, self._named & self.held.messages.keys())
         )
 
-    def _holds(self, text: str | None) -> bool:
-        return contains(plain(text or ""), self.needle, whole=self.target.whole_words)
+    def _asks(self, key: Address) -> bool:
+        text = self.held.messages[key]["text"]
+        return key == self.target.asked or bool(_ERASING.search(text) and forget_request(text))
+
+    def _take_question(self, asked: Address) -> None:
+        """Take what Annie said and did between the request and the yes, which quotes what goes."""
+        said = [key for key in self.held.messages if key[0] == asked[0]]
+        after = [*dropwhile(asked.__ne__, said)][1:]
+        self.records.update(
+            takewhile(lambda k: self.held.messages[k]["role"] == "assistant", after)
+        )
+        if after:
+            since = self.held.messages[asked]["at"]
+            self.records.update(
+                key
+                for key, row in self.held.records.items()
+                if key[0] == asked[0] and row["at"] >= since and row["body"].get("name") == "forget"
+            )
 
     def _repeats(self, text: str | None) -> bool:
         return bool(self._rare) and not self._rare.isdisjoint(topics(text or ""))
 
     def _take_matching(self) -> None:
-        held, holds = self.held, self._holds
+        held, holds = self.held, self.needle.is_in
         self.records |= {
             key for key, row in held.messages.items() if holds(row["text"]) or holds(row["speaker"])
         }
         self.records |= {key for key, row in held.records.items() if holds(wording(row["body"]))}
         self.memories |= {id for id, row in held.memories.items() if holds(memory_wording(row))}
+        self.memories |= self._other_wordings(self.memories)
         self.titles |= {id for id, row in held.sessions.items() if holds(row["title"])}
         self.lines |= {row["raw"].strip() for row in held.rejects if holds(legible(row["raw"]))}
         self._take_note_lines(holds)
@@ -120,16 +154,21 @@ class Selection:
 
         if span := target.during:
             named |= {key for key, row in held.messages.items() if span[0] <= row["at"] < span[1]}
-        if subject := topics(target.about or ""):
-            memories |= {id for id, row in held.memories.items() if subject.issubset(row["terms"])}
+        if self.needle.is_name:
+            named |= {key for key in self.records if key in held.messages}
+        elif subject := Subject(target.about or ""):
+            memories |= {
+                id
+                for id, row in held.memories.items()
+                if subject.is_of(text := memory_wording(row), {*row["terms"], *topics(text)})
+            }
             named |= {
                 key
                 for key, row in held.messages.items()
-                if row["role"] != "assistant" and subject.issubset(row["terms"].split())
+                if row["role"] != "assistant" and subject.is_of(row["text"], held.terms(row))
             }
-            self._take_note_lines(lambda line: subject <= topics(line))
-        for id in list(memories):
-            memories.update(self._earlier_wordings(id))
+            self._take_note_lines(lambda line: subject.is_of(line, topics(line)))
+        memories |= self._other_wordings(memories)
         # A memory would only be drawn again from its sources.
         named |= {
             Address.parse(source) for id in memories for source in held.memories[id]["sources"]
@@ -143,18 +182,23 @@ class Selection:
             row["text"]
             for key, row in held.messages.items()
             if key in named or (key[0] in whole and row["role"] != "assistant")
-            if not target.everything and not forget_request(row["text"])
+            if not target.everything and not self._asks(key)
         ]
 
-    def _earlier_wordings(self, id: str) -> set[str]:
-        """The memories that were edited into this one, as opposed to those that it outdated."""
-        found, words = {id}, topics(self.held.memories[id]["text"])
-        while more := {
-            other
-            for other, row in self.held.memories.items()
-            if other not in found and row["superseded_by"] in found
-            if _mostly(row["text"], words)
-        }:
+    def _other_wordings(self, ids: set[str]) -> set[str]:
+        """These memories, those that were edited into them, and their edits that were undone."""
+        held, found = self.held.memories, set(ids)
+        while (
+            more := (
+                {held[id]["rewords"] for id in found}.intersection(held)
+                | {
+                    id
+                    for id, row in held.items()
+                    if {row["rewords"], row["superseded_by"]} <= found
+                }
+            )
+            - found
+        ):
             found |= more
         return found
 
@@ -197,22 +241,46 @@ class Selection:
             session = note["session_id"]
             prompted = session in self.sessions or (session, note["message_id"]) in self.records
             if prompted and (added := set(filter(topics, lines - before.get(file, set())))):
+                prompt = self.held.messages.get(Address(session, note["message_id"]))
+                if prompt and session not in self.sessions:
+                    added = self._related(added, prompt["text"])
                 self._take_note_lines(added.__contains__)
             if note["status"] != "pending":
                 before[file] = lines
+
+    def _related(self, added: set[str], message: str) -> set[str]:
+        """Of the lines written straight after an erased message, those that may come from it."""
+        meant = [one for one in sentences(message) if self.needle and self.needle.is_in(one)]
+        words = topics(" ".join(meant) or message)
+        rare = words - self._kept_words
+        related = {line for line in added if rare & topics(line) or _mostly(line, words)}
+        # With no word to go by, a line is a paraphrase, unless something that stays explains it.
+        return related or {line for line in added if self._kept_words.isdisjoint(topics(line))}
 
     def _take_note_lines(self, test: Callable[[str], bool]) -> None:
         for note in self.held.notes:
             lines = (note["text"] or "").splitlines()
             # A command that waits for approval is JSON, with its escapes.
             lost = {s for s in lines if s.strip() and (test(s) or test(legible(s.encode())))}
-            kept = " ".join(line for line in lines if line not in lost)
-            if self.needle and self._holds(kept):  # the words run over a line's end
-                lost.update(filter(str.strip, lines))
+            lost.update(self._spanning([s for s in lines if s.strip() and s not in lost]))
             if test(note["path"]):
                 lost.add(note["path"])
             if lost:
                 self.notes[note["id"]] |= lost
+
+    def _spanning(self, lines: list[str]) -> list[str]:
+        """The lines over whose ends the words run."""
+        if not self.needle or self.needle.is_name or not self.needle.is_in(" ".join(lines)):
+            return []
+        ends = range(1, len(lines) + 1)
+        end = bisect_left(ends, True, key=lambda n: self.needle.is_in(" ".join(lines[:n]))) + 1
+        size = (
+            bisect_left(
+                ends, True, 0, end, key=lambda n: self.needle.is_in(" ".join(lines[end - n : end]))
+            )
+            + 1
+        )
+        return lines[end - size : end] + self._spanning(lines[end:])
 
     def _take_echoes(self) -> None:
         held, touched = self.held, self.touched
@@ -254,7 +322,7 @@ class Selection:
                 continue
             if key[0] != session:
                 session, prompt, answering, after = key[0], set(), False, key[0] in self._briefed
-            gone, terms = key in self.records, set(row["terms"].split())
+            gone, terms = key in self.records, self.held.terms(row)
             after |= gone or key in informed
             if row["role"] != "assistant":
                 prompt, answering = set() if gone else terms, gone

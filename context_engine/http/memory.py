@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from context_engine.agenda import reopening
 from context_engine.asker import USER
 from context_engine.http.dependencies import AppEngine, Asking, Page
 from context_engine.language.period import period
@@ -84,6 +85,12 @@ async def history(engine: AppEngine, asker: Asking, id: str) -> list[Memory]:
 async def close(engine: AppEngine, asker: Asking, id: str) -> Memory:
     """Mark a loop as done, or another memory as no longer holding."""
     return await engine.memory.close(asker, id, API)
+
+
+@router.post("/memories/{id}/reopen")
+async def reopen(engine: AppEngine, asker: Asking, id: str) -> Memory:
+    """Undo the ending of a memory."""
+    return await reopening.reopen(engine.memory, engine.agenda, asker, id, API)
 
 
 @router.post("/memories/{id}/approve")

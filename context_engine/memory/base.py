@@ -12,13 +12,15 @@ from context_engine.errors import NotFoundError, SettingError
 from context_engine.memory import backup, facts, gate
 from context_engine.memory.commands import Command
 from context_engine.memory.notes import Notes
-from context_engine.memory.records import Draft, Kind, Memory, Origin, Pending, Written
+from context_engine.memory.records import Draft, Kind, Memory, Note, Origin, Pending, Written
+from context_engine.memory.rules import rule_key
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
 from context_engine.store.askers import find_asker
 from context_engine.store.database import Database
 from context_engine.store.queries import Connection, rows, sql
 from context_engine.store.sealing import Seal
+from transcripts.records import Address
 from transcripts.text import storable
 
 
@@ -85,6 +87,15 @@ class Memories:
             memory = await facts.find(connection, name, id)
         return self._read(user, "view memory", [memory])[0]
 
+    async def by_ids(self, user: str | Asker, ids: list[str]) -> list[Memory | Note]:
+        """The memories and current notes that have these ids, in the same order."""
+        async with self.database.connection(name := name_of(user)) as connection:
+            found = sql.find_memories(connection, user_id=name, ids=ids)
+            known: dict[str, Memory | Note] = {row["id"]: Memory(**row) async for row in found}
+            known |= {note.id: note for note in await self.notes.read(connection, name, None, True)}
+        self.audit.later(user, "search memories", ids)
+        return [known[id] for id in ids if id in known]
+
     async def history(self, user: str | Asker, id: str) -> list[Memory]:
         """The memory with those that it replaced and those that replaced it, oldest first."""
         async with self.database.connection(name := name_of(user)) as connection:
@@ -94,16 +105,21 @@ class Memories:
         return self._read(user, "view memory", [Memory(**row) for row in found])
 
     async def edit(self, user: str | Asker, id: str, text: str, origin: Origin) -> Written:
-        """Replace a current memory with new words. The old ones stay as history."""
+        """Replace a current memory with new words. The old ones stay as history; its date stays."""
         asker = await self.asker(user)
         async with self.writing(user := asker.user) as connection:
             old = await self._current(connection, user, id)
-            # A key that was read from the old words is read afresh from the new.
-            key = None if old.key == facts.key_of(old.kind, old.text, old.subject) else old.key
+            # A rule's key is read afresh from the new words.
+            key = None if old.kind == "rule" and old.key == rule_key(old.text) else old.key
             at = max(asker.now(), old.said_at)
-            draft = Draft(
-                text, old.kind, old.subject, key, old.object, old.scope, at, old.addresses, id
+            asked = (
+                [Address(origin.session, origin.message)]
+                if origin.session and origin.message
+                else []
             )
+            sources = [*old.addresses, *asked]
+            draft = Draft(text, old.kind, old.subject, key, old.object, old.scope, at, sources, id)
+            draft = replace(draft, topic=old.topic, worded=old.worded)
             return await facts.save(connection, self.settings, user, draft, origin)
 
     async def close(self, user: str | Asker, id: str, origin: Origin) -> Memory:
@@ -116,6 +132,16 @@ class Memories:
                 connection, self.settings, user, id, Draft("", scope=old.scope, at=at), origin
             )
             return await facts.find(connection, user, id)
+
+    async def reopen(self, user: str | Asker, id: str, origin: Origin) -> Memory:
+        """Undo the ending of a fact or a rule. The agenda reopens its own items."""
+        async with self.writing(name := name_of(user)) as connection:
+            memory = await facts.find(connection, name, id)
+            if memory.status != "active":
+                raise SettingError(f"{id} was never in force: it is {memory.status}.")
+            if memory.valid_to:
+                await facts.reopen(connection, self.settings, name, id, origin)
+            return await facts.find(connection, name, id)
 
     async def pending(
         self, user: str | Asker, *, limit: int | None = None, offset: int = 0

@@ -16,7 +16,7 @@ from context_engine.language.en.topics import topics
 from context_engine.language.en.words import bare_words
 from context_engine.memory import facts, gate, selection
 from context_engine.memory.base import Memories
-from context_engine.memory.records import Draft, Origin, Writer, Written
+from context_engine.memory.records import Draft, Memory, Origin, Writer, Written
 from context_engine.memory.rules import WordFilter, bans_tool, is_about
 from context_engine.memory.selection import Relevant
 from context_engine.recall.hit import Hit
@@ -34,6 +34,7 @@ KEYTERMS, KEYTERM_FACTS = 50, 300
 APPROACH_CHARS = 400
 KEPT_OUTCOMES = 500
 QUERY_CHARS = 1000
+CHANGEABLE = 5000
 
 
 class Call:
@@ -93,36 +94,39 @@ class Call:
         """Take note of a user's message, which a later write may quote."""
         self._said[address] = text
 
-    async def save(self, draft: Draft) -> Written:
+    async def save(self, draft: Draft, by: Writer = "user") -> Written:
         """Put what the user asked to have kept through the gate. A rule holds from now on."""
         draft = replace(draft, scope=self._scope, at=self.asker.now())
-        written = await self._store.add(self.asker, draft, self._origin("user"))
+        written = await self._store.add(self.asker, draft, self.origin(by))
         if draft.kind == "rule" and written.id and written.outcome in ("saved", "merged"):
             self._rules[written.id] = draft.text
             await self.open()  # it may have ended another
         return written
 
+    async def facts(self) -> list[Memory]:
+        """What an order to change something could mean, newest first."""
+        async with self._store.database.connection(self._user) as connection:
+            known = {"scope": self._scope, "before": self.asker.now(), "limit": CHANGEABLE}
+            found = sql.list_known(connection, user_id=self._user, **known)
+            return [] if self._off else [Memory(**row) async for row in found]
+
     def follow(self, rule: str) -> None:
         """Hold to a rule that could not be saved, for this call."""
         self._passing_rules[f"unsaved-{next(self._numbers)}"] = rule
 
-    async def lift(self, about: str) -> bool | None:
-        """End the rules about something, and say whether all went. None if there are none."""
-        if not (meant := [id for id, rule in self._all_rules.items() if is_about(rule, about)]):
-            return None
-        for id in meant:
-            self._passing_rules.pop(id, None)
-        if not self.incognito:
-            store, origin = self._store, self._origin("user")
-            draft = Draft(
-                about, "rule", scope=self._scope, at=self.asker.now(), sources=list(self._said)[-1:]
-            )
-            async with store.writing(self._user) as connection:
-                for id in await facts.close_matching(
-                    connection, store.settings, self._user, draft, origin
-                ):
-                    self._rules.pop(id, None)
-        return self._rules.keys().isdisjoint(meant)
+    def rules_about(self, matter: str | None = None) -> dict[str, str]:
+        """The rules in force, by id: those about something, or all."""
+        rules = self._all_rules.items()
+        return {id: rule for id, rule in rules if matter is None or is_about(rule, matter)}
+
+    async def lift(self, id: str) -> bool:
+        """End a rule, and say whether that was allowed."""
+        if self._passing_rules.pop(id, None):
+            return True
+        if self.incognito or (await self._store.close(self.asker, id, self.origin())).current:
+            return False
+        self._rules.pop(id, None)
+        return True
 
     async def judge_attempt(self, worked: bool) -> None:
         """Count the user's word on the procedure that was last tried. It never raises."""
@@ -130,7 +134,7 @@ class Call:
         attempt, self._attempt = self._attempt, None
         if not attempt or (worked and attempt[1]):
             return
-        if gate.judge(store.settings, self._origin("user"), "").outcome != "saved":
+        if gate.judge(store.settings, self.origin(), "").outcome != "saved":
             return
         id, action = attempt[0], "confirm" if worked else "demote"
         try:
@@ -147,7 +151,7 @@ class Call:
         if self._off:
             raise AnnieError("Memory is switched off.")
         try:
-            origin = self._origin("model")
+            origin = self.origin("model")
             result = await self._store.notes.run(self.asker, input, origin)
         except MemoryUnavailableError:
             raise AnnieError(
@@ -161,7 +165,7 @@ class Call:
 
     async def tool_ran(self, name: str, arguments: object, ok: bool) -> None:
         """Remember how an outside tool's call went. It has a deadline, and never raises."""
-        origin, self.tainted, self._attempt = self._origin("tool"), True, None
+        origin, self.tainted, self._attempt = self.origin("tool"), True, None
         if self._off or self.incognito:
             return
         text = f"{name} {json.dumps(arguments, sort_keys=True, ensure_ascii=False, default=str)}"
@@ -191,6 +195,13 @@ class Call:
                     self._attempt = (result.id, ok)
         except Exception as error:
             log.warning("A tool's outcome was not saved: %s", describe(error))
+
+    async def recalled(self, procedure: str | None) -> None:
+        """Take note of a turn's recall, and of the procedure that it offered the model."""
+        if not self._loaded:  # the database was down when the call began
+            await self._load()
+        if procedure:
+            self._attempt = (procedure, False)
 
     async def relevant(
         self, text: str, hits: Sequence[Hit] = (), known: Collection[str] = ()
@@ -227,7 +238,8 @@ class Call:
             self._store.audit.later(self.asker, "recall memories", [item.id for _, item in fresh])
         return Relevant([item for _, item in fresh], outdated)
 
-    def _origin(self, by: Writer) -> Origin:
+    def origin(self, by: Writer = "user") -> Origin:
+        """What the gate should know of a write that is made now."""
         last = next(reversed(self._said), None)
         said = tuple(self._said.values())
         return Origin(by, self.asker.session, said, last and last[1], self.tainted, self.incognito)

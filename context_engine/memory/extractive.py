@@ -9,9 +9,7 @@ from pydantic import BaseModel, Field
 
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.topics import (
-    PROMISE,
     WEIGHED_CHARS,
-    is_promise,
     sentences,
     shorten,
     topics,
@@ -81,20 +79,12 @@ def _letters(text: str) -> str:
 
 
 def find_loops(messages: Sequence[Said]) -> list[Loop]:
-    """The user's promises, and a last question that got no reply."""
-    loops = [
-        Loop.quoting("promise", message, sentence)
-        for message in messages
-        if message.role == "user" and PROMISE.search(message.text, 0, WEIGHED_CHARS)
-        for sentence in sentences(message.text[:WEIGHED_CHARS])
-        if is_promise(sentence)
-        if not sentence.endswith("?") or "remind me to" in sentence.lower()
-    ]
+    """A last question that got no reply. The user's promises are on the agenda."""
     for last in messages[-1:]:
         question = "".join(sentences(last.text[-WEIGHED_CHARS:])[-1:])
         if last.role == "user" and question.endswith(("?", "？")) and topics(question):
-            loops.append(Loop.quoting("question", last, question))
-    return loops[-MAX_LOOPS:]
+            return [Loop.quoting("question", last, question)]
+    return []
 
 
 def extract(messages: Sequence[Said]) -> SessionSummary:

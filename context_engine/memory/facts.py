@@ -1,11 +1,10 @@
-"""Saving memories: repeats merge, and a later statement ends an earlier one.
+"""Saving memories: repeats merge, and only a key or a link to it ends an earlier one.
 
 Each function works in the caller's transaction, which has locked the user.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import get_args
@@ -26,16 +25,19 @@ from context_engine.memory.records import (
     Written,
     new_id,
 )
-from context_engine.memory.rules import is_about, rule_key
+from context_engine.memory.rules import rule_key
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
-from context_engine.store.queries import Connection, Row, rows, sql
+from context_engine.store.queries import Connection, Row, sql
 from transcripts.text import storable
 
 MAX_MEMORIES = 100_000
 #: Rules are in every request, so they cannot grow without bound.
 MAX_RULES, MAX_RULE_CHARS = 100, 500
-RIVALS = 50
+
+
+class TooLongError(SettingError):
+    """A part of a memory is over its limit."""
 
 
 async def save(
@@ -70,7 +72,7 @@ async def save(
 def _prepared(draft: Draft, origin: Origin, now: datetime) -> Draft:
     def tidy(name: str, text: str | None, most: int = MAX_LABEL_CHARS) -> str | None:
         if len(text or "") > most:
-            raise SettingError(f"A {draft.kind}'s {name} can have {most:,} characters at most.")
+            raise TooLongError(f"A {draft.kind}'s {name} can have {most:,} characters at most.")
         return " ".join(storable(text or "").split()) or None
 
     if draft.kind not in get_args(Kind):
@@ -79,8 +81,8 @@ def _prepared(draft: Draft, origin: Origin, now: datetime) -> Draft:
     if not (text := tidy("text", draft.text, most)):
         raise SettingError("A memory needs some text.")
     subject, key = tidy("subject", draft.subject) or USER, tidy("key", draft.key)
-    if not key and origin.by != "mcp":
-        key = key_of(draft.kind, text, subject)
+    if not key and draft.kind == "rule" and origin.by != "mcp":
+        key = rule_key(text)
     return replace(
         draft,
         text=text,
@@ -92,20 +94,12 @@ def _prepared(draft: Draft, origin: Origin, now: datetime) -> Draft:
     )
 
 
-def key_of(kind: Kind, text: str, subject: str) -> str | None:
-    """The key that the words imply. Only code names keys: a model would file hens under bees."""
-    if kind == "fact" and (found := statements.keyed(text, subject)):
-        return found[0]
-    return rule_key(text) if kind == "rule" else None
-
-
 def _gist(draft: Draft, origin: Origin) -> str:
     assert draft.at
     if origin.by in ("tool", "mcp"):  # programs mean exactly what they write
         value = draft.text
     else:
-        found = statements.keyed(draft.text, draft.subject) if draft.key else None
-        value = statements.wording(dated(found[1] if found else draft.text, draft.at))
+        value = statements.wording(dated(draft.text, draft.at))
     parts = [draft.kind, draft.subject, draft.key, draft.object, draft.scope, value]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
@@ -121,10 +115,19 @@ async def _store(
         return gate.written("refused", "forgotten")
     gist, held = _gist(draft, origin), verdict.outcome == "pending"
     terms = sorted(topics(_findable(draft)))
-    twins = await rows(sql.find_twins(connection, user_id=user, gist=gist, at=draft.at, **sources))
+    fields = {name: getattr(draft, name) for name in ("text", "subject", "key", "scope", "at")}
+    found = sql.find_twins(connection, user_id=user, gist=gist, **fields, **sources)
+    twins = [
+        twin
+        async for twin in found
+        if not statements.differ(twin["text"], draft.text)
+        # An ending that has to wait needs a row of its own to wait in.
+        if not (held and draft.replaces) or twin["replaces"] == draft.replaces
+    ]
+    is_request = origin.by == "user" and not draft.replaces
     for known in twins:
         # A job that reads a message again must not undo what was decided about it since.
-        if known["same_source"] and origin.by in ("user", "extraction"):
+        if known["same_source"] and (origin.by == "extraction" or is_request):
             if known["status"] != "pending" or held:
                 return _as_it_stands(known)
         elif known["status"] == "rejected" and origin.by not in (*gate.OWNER, "user"):
@@ -158,6 +161,8 @@ async def _store(
             timezone=getattr(draft.at and draft.at.tzinfo, "key", None),
             gist=gist,
             terms=terms,
+            topic=draft.topic,
+            worded=draft.worded,
         )
     if draft.sources:
         await sql.add_memory_sources(connection, user_id=user, id=id, **sources)
@@ -178,56 +183,22 @@ def _as_it_stands(twin: Row) -> Written:
 
 def _findable(draft: Draft) -> str:
     subject = "" if draft.subject == USER else draft.subject
-    asked_as = {"home": "live", "employer": "work job", "job": "work", "age": "old"}
-    extra = (subject, draft.key, asked_as.get(draft.key or ""), draft.object, draft.about)
+    extra = (subject, draft.key, draft.topic, draft.object, draft.about)
     return " ".join(filter(None, (draft.text, *extra)))
 
 
 async def activate(connection: Connection, user: str, id: str) -> None:
-    """Bring a memory into force, and settle what it ends and what has already ended it."""
+    """Bring a memory into force, in place of the one that it names and of its key's last value."""
     new = await sql.activate_memory(connection, user_id=user, id=id)
-
-    async def end(old: str, by: str, at: datetime) -> None:
-        await sql.end_memory(connection, user_id=user, id=old, by=by, at=at, scope=new["scope"])
-
-    if new["replaces"]:
-        await end(new["replaces"], id, new["said_at"])
+    if old := new["replaces"]:
+        ending = {"id": old, "by": id, "at": new["said_at"], "scope": new["scope"]}
+        await sql.end_memory(connection, user_id=user, **ending)
+        if new["origin"] != "extraction":  # an edit, and not news that the item is over
+            await sql.inherit_schedule(connection, user_id=user, old=old, new=id)
     if new["key"]:
         await sql.order_values(
             connection, user_id=user, subject=new["subject"], key=new["key"], scope=new["scope"]
         )
-    if new["kind"] in ("fact", "rule") and new["origin"] != "mcp":
-        for other in await rivals(connection, user, new["kind"], new["scope"], new["terms"]):
-            earlier, later = sorted((other, new), key=lambda row: row["said_at"])
-            same_subject = other["id"] != id and other["subject"] == new["subject"]
-            if same_subject and statements.outdates(later["text"], earlier["text"]):
-                await end(earlier["id"], later["id"], later["said_at"])
-
-
-async def rivals(
-    connection: Connection, user: str, kind: Kind, scope: str | None, terms: Iterable[str]
-) -> list[Row]:
-    """The current memories that new words with these terms might end."""
-    found = sql.list_rivals(
-        connection, user_id=user, kind=kind, scope=scope, terms=sorted(terms), limit=RIVALS
-    )
-    return await rows(found)
-
-
-async def close_matching(
-    connection: Connection, settings: EngineSettings, user: str, said: Draft, origin: Origin
-) -> list[str]:
-    """End the loops that the words report as done, or the rules that they lift."""
-    ids = [
-        row["id"]
-        for row in await rivals(connection, user, said.kind, said.scope, topics(said.text))
-        if (
-            is_about(row["text"], said.text)
-            if said.kind == "rule"
-            else statements.completes(said.text, row["text"])
-        )
-    ]
-    return [id for id in ids if await close(connection, settings, user, id, said, origin)]
 
 
 async def close(
@@ -256,6 +227,19 @@ async def close(
         session=origin.session,
     )
     return allowed
+
+
+async def reopen(
+    connection: Connection, settings: EngineSettings, user: str, id: str, origin: Origin
+) -> None:
+    """Undo an ending. What was put in its place by an order ends; what a guess put there stays."""
+    verdict = gate.judge(settings, origin, "")
+    if verdict.outcome != "saved":
+        raise gate.RefusedError(gate.written("refused", verdict.reason).message)
+    await sql.reopen_memory(connection, user_id=user, id=id)
+    await audit.record(
+        connection, user, origin.by, "reopen", "saved", ids=[id], session=origin.session
+    )
 
 
 async def find(connection: Connection, user: str, id: str) -> Memory:

@@ -20,6 +20,12 @@ REASONS = {
     "review": "memory is in review mode",
     "outside": "it follows an outside tool's result and does not quote the user",
     "weak": "the model that drew it is too weak to be trusted",
+    "unquoted": "the user did not say the words that the model gave as its source",
+    "borrowed": "its source is pasted, quoted or make-believe",
+    "unsure": "its source is a question, a wish or a supposition",
+    "invented": "it has a name or a number that the user did not give",
+    "undated": "its date is missing, or is not the one that the user gave",
+    "unplaced": "what it would end or move is not clear",
     "forgotten": "what it comes from has been forgotten",
     "rejected": "it was rejected before",
     "full": "that part of memory is full, so something must be removed first",
@@ -58,7 +64,7 @@ def judge(
         return Verdict("pending", "outside")
     if settings.memory == "review":
         return Verdict("pending", "review")
-    return Verdict("pending", "weak") if origin.weak else Verdict("saved")
+    return Verdict("pending", origin.doubt) if origin.doubt else Verdict("saved")
 
 
 def quotes(lines: Sequence[str], said: Sequence[str]) -> bool:

@@ -13,6 +13,7 @@ from transcripts.records import Address
 
 Kind = Literal["fact", "rule", "loop", "procedure"]
 Status = Literal["active", "pending", "rejected"]
+Topic = Literal["name", "home", "work", "people", "health", "tastes"]
 Outcome = Literal["saved", "merged", "pending", "refused"]
 #: `user` is a request spoken in a call, and `tool` is the outcome of a call that a model made.
 Writer = Literal["cli", "api", "import", "user", "extraction", "model", "tool", "mcp"]
@@ -38,8 +39,8 @@ class Origin:
     #: Whether the call has taken in an outside tool's result.
     tainted: bool = False
     incognito: bool = False
-    #: Whether the model is one whose extractions are known to be poor.
-    weak: bool = False
+    #: Why a model's write has to wait for approval, as one of the gate's reasons.
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class Draft:
     replaces: str | None = None
     #: Other words that should find it.
     about: str = ""
+    topic: Topic | None = None
+    #: Whether a model wrote the text, which is then no quotation.
+    worded: bool = False
 
 
 class Written(BaseModel):
@@ -91,6 +95,8 @@ class Memory(BaseModel):
     successes: int = Field(ge=0, lt=2**31)
     failures: int = Field(ge=0, lt=2**31)
     sources: list[str]
+    topic: Topic | None = None
+    worded: bool = False
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -126,4 +132,6 @@ class Pending(BaseModel):
     reason: str | None
     #: The reason in words.
     why: str = ""
+    #: The text of the memory that approving it would end.
+    ends: str | None = None
     at: datetime

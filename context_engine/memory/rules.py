@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping
 
 from context_engine.language.en.statements import pattern
 from context_engine.language.en.topics import topics
+from context_engine.language.en.vocabulary import STOP_WORDS, listed
 from context_engine.language.en.words import bare_words, terms
+from context_engine.language.wording import digits
 from transcripts.phrases import fold
 
 _NEVER = r"\b(?:never(?: ever)?|(?:don['’]?t|do not|must not)(?: ever)?|stop)"
 _TAIL = r"(?:,? (?:again|any ?more|ever|to me|please|from now on|in (?:the )?future))*[\s.!]*$"
 _WORDS = pattern(
-    rf"{_NEVER} (?:(?:say(?:ing)?|call(?:ing)? me)(?: the (?:word|phrase|name)s?)?"
-    rf"|(?:us(?:e|ing)|mention(?:ing)?) the (?:word|phrase|name)s?)[:,]? (.+?){_TAIL}"
+    rf"{_NEVER} (?:say(?:ing)?|call(?:ing)? me|us(?:e|ing)|mention(?:ing)?)"
+    rf"(?P<named> the (?:word|phrase|name|term)s?)?[:,]? (?P<words>.+?){_TAIL}"
 )
 _ACTION = pattern(
     rf"{_NEVER} (?!say|mention|call(?:ing)? me|us(?:e|ing) the (?:word|phrase|name))"
@@ -31,6 +33,10 @@ _KEYS = {
     "language": r"\b(?:answer|reply|respond|speak)(?: to me)?(?: in)? (?-i:[A-Z])\w+\W*$",
 }
 _WORD = re.compile(r"[^\W_]+")
+_DENIALS = frozenset(listed("no not never none nothing nobody nor neither without cannot t"))
+_PAUSES = ".,;:!?…—"
+#: What is said in a forbidden word's place. A silent gap could make another sentence of the rest.
+BLEEP = "bleep"
 
 
 def rule_key(rule: str) -> str | None:
@@ -47,12 +53,20 @@ def is_about(rule: str, matter: str) -> bool:
 
 
 def banned_words(rule: str) -> list[str]:
-    if not (found := _WORDS.search(rule)):
+    """The words that a rule forbids and plainly names as words: by quoting, or as "the word"."""
+    if not (found := _WORDS.search(rule)) or _CONDITION.search(_QUOTED.sub("", found["words"])):
         return []
-    if quoted := [one or other for one, other in _QUOTED.findall(found[1])]:
-        conditional = _CONDITION.search(_QUOTED.sub("", found[1]))
-        return [] if conditional else [phrase.strip(" .,!") for phrase in quoted]
-    return [phrase for phrase in re.split(r",? (?:or|nor) |, ", found[1]) if phrase]
+    phrases = [one or other for one, other in _QUOTED.findall(found["words"])]
+    if found["named"] and not phrases:
+        phrases = re.split(r",? (?:or|nor|and) |, ", found["words"])
+    return [phrase.strip(" .,!") for phrase in phrases if not _is_indispensable(phrase)]
+
+
+def _is_indispensable(phrase: str) -> bool:
+    """Whether a sentence could say something else without it: a denial, a small word, a number."""
+    words = bare_words(phrase).split()
+    is_small = all(word in STOP_WORDS or word in _DENIALS or word == "yes" for word in words)
+    return is_small or words[-1] == "t" or any(map(str.isdigit, digits(phrase.lower(), "en")))
 
 
 def bans_tool(rule: str, name: str) -> bool:
@@ -71,7 +85,10 @@ def _name_terms(name: str) -> set[str]:
 
 
 class WordFilter:
-    """Takes forbidden phrases out of a reply as it streams. Only a possible start is held back."""
+    """Bleeps forbidden phrases in a reply as it streams. Only a possible start is held back.
+
+    One with a denial in it, such as "no problem", goes only where it stands between pauses.
+    """
 
     def __init__(self, rules: Mapping[str, str], caught: Callable[[str], None]) -> None:
         """`rules` are texts by id, and `caught` is given the id of each one that is broken."""
@@ -84,10 +101,14 @@ class WordFilter:
         self._caught = caught
         self._held = ""
         self._in_word = False
+        self._last = "."  # of what was let through, spaces aside
 
     def feed(self, text: str) -> str:
         """The part of the reply so far that is safe to speak."""
-        return self._scan(text, final=False) if self._phrases else text
+        if self._phrases:
+            text = self._scan(text, final=False)
+            self._last = (self._last + text).rstrip()[-1]
+        return text
 
     def flush(self) -> str:
         """The rest, once the reply has ended."""
@@ -98,12 +119,13 @@ class WordFilter:
         if self._in_word and (rest := _WORD.match(text)):  # the end of a word that was let through
             at = rest.end()
         while word := _WORD.search(text, at):
-            end = self._match(text, word.start(), final)
+            paused = (self._last + safe + text[: word.start()]).rstrip()[-1] in _PAUSES
+            end = self._match(text, word.start(), final, paused)
             if end is None:
                 self._held, self._in_word = text[word.start() :], False
                 return safe + text[: word.start()]
             if end:
-                safe, text, at = safe + text[: word.start()], text[end:], 0
+                safe, text, at = safe + text[: word.start()] + BLEEP, text[end:], 0
             else:
                 at = word.end()
         if text or safe:
@@ -111,7 +133,7 @@ class WordFilter:
         self._held = ""
         return safe + text
 
-    def _match(self, text: str, start: int, final: bool) -> int | None:
+    def _match(self, text: str, start: int, final: bool, paused: bool) -> int | None:
         """Where a phrase that starts here ends: 0 for none, None if it is too soon to tell."""
         seen: tuple[str, ...] = ()
         for word in _WORD.finditer(text, start):
@@ -120,6 +142,9 @@ class WordFilter:
             if word.end() == len(text) and not final:
                 return None if any(p[len(seen)].startswith(last) for p in onward) else 0
             if (seen := (*seen, last)) in self._phrases:
+                apart = paused and text[word.end() : word.end() + 1] in _PAUSES
+                if not (apart or _DENIALS.isdisjoint(seen)):
+                    return 0
                 self._caught(self._phrases[seen])
                 return word.end()
             if not any(p[len(seen) - 1] == last for p in onward):

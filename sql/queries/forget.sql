@@ -5,7 +5,7 @@ SELECT session_id, started_at, continues, ended_at, s.title,
 FROM sessions s LEFT JOIN summaries z USING (user_id, session_id) WHERE user_id = :user_id;
 
 -- name: held_messages(user_id)
-SELECT m.session_id, m.id, m.at, m.role, m.text, m.speaker, coalesce(e.terms, '') AS terms
+SELECT m.session_id, m.id, m.at, m.role, m.text, m.speaker, e.terms
 FROM messages m LEFT JOIN search_entries e
     ON (e.user_id, e.session_id, e.message_id) = (m.user_id, m.session_id, m.id)
 WHERE m.user_id = :user_id ORDER BY m.session_id, m.position;
@@ -18,6 +18,8 @@ SELECT digest, session_id, raw FROM rejects WHERE user_id = :user_id;
 
 -- name: held_memories(user_id)
 SELECT id, text, subject, key, object, terms, valid_from, superseded_by,
+    -- The memory of which this is a new wording or date. A fact that a model ended is another fact.
+    CASE WHEN origin <> 'extraction' OR due_at IS NOT NULL THEN replaces END AS rewords,
     array(SELECT session_id || '/' || message_id FROM memory_sources
           WHERE user_id = :user_id AND memory_id = memories.id) AS sources
 FROM memories WHERE user_id = :user_id;

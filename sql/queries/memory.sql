@@ -6,9 +6,10 @@ SELECT EXISTS (
 -- name: list_barred(user_id)
 SELECT session_id, id FROM forgotten WHERE user_id = :user_id;
 
--- name: find_twins(user_id, gist, at, session_id, message_id)
+-- name: find_twins(user_id, gist, text, subject, key, scope, at, session_id, message_id)
 -- Memories that say the same. One takes in a repeat unless another value came between the two.
-SELECT id, status, reason,
+-- Version 0.1.0 read keys from the words and put them in the gist, so those go by their text.
+SELECT id, text, status, reason, replaces,
     EXISTS (
         SELECT FROM memory_sources WHERE user_id = :user_id AND memory_id = m.id
             AND (session_id, message_id)
@@ -20,20 +21,23 @@ SELECT id, status, reason,
             AND other.scope IS NOT DISTINCT FROM m.scope AND other.status = 'active'
             AND other.id <> m.id AND other.said_at > :at AND other.valid_from < m.valid_from
     ) AS mergeable
-FROM memories AS m WHERE user_id = :user_id AND gist = :gist ORDER BY status, said_at;
+FROM memories AS m WHERE user_id = :user_id AND (gist = :gist OR (
+    key IS NOT NULL AND key = coalesce(:key, key) AND subject = :subject AND NOT worded
+    AND scope IS NOT DISTINCT FROM :scope AND rtrim(lower(text), '.!') = rtrim(lower(:text), '.!')))
+ORDER BY status, said_at;
 
 -- name: count_memories(user_id, rule)^
 SELECT count(*) AS total, count(*) FILTER (WHERE status = 'pending' AND origin <> 'tool') AS pending,
     count(*) FILTER (WHERE :rule AND kind = 'rule' AND status = 'active' AND valid_to IS NULL) AS rules
 FROM memories WHERE user_id = :user_id;
 
--- name: add_memory(user_id, id, kind, text, subject, key, object, scope, origin, reason, at, timezone, gist, terms)!
+-- name: add_memory(user_id, id, kind, text, subject, key, object, scope, origin, reason, at, timezone, gist, terms, topic, worded)!
 INSERT INTO memories (
     user_id, id, kind, text, subject, key, object, scope, status, origin, reason,
-    valid_from, said_at, timezone, gist, terms)
+    valid_from, said_at, timezone, gist, terms, topic, worded)
 VALUES (
     :user_id, :id, :kind, :text, :subject, :key, :object, :scope, 'pending', :origin, :reason,
-    :at, :at, :timezone, :gist, :terms);
+    :at, :at, :timezone, :gist, :terms, :topic, :worded);
 
 -- name: repeat_memory(user_id, id, at, terms)!
 UPDATE memories SET valid_from = least(valid_from, :at), said_at = greatest(said_at, :at),
@@ -59,8 +63,10 @@ SELECT status = 'pending' FROM memories WHERE user_id = :user_id AND id = :id;
 UPDATE memories SET status = 'rejected' WHERE user_id = :user_id AND id = :id;
 
 -- name: end_memory(user_id, id, by, at, scope)$
--- Words end only what was said before them, and in the same scope.
-UPDATE memories SET valid_to = :at, superseded_by = :by
+-- Words end only what was said before them, and in the same scope. A fact does not take the place
+-- of a loop: it tells that the loop is done.
+UPDATE memories AS m SET valid_to = :at, superseded_by = (
+    SELECT id FROM memories WHERE user_id = :user_id AND id = :by AND (kind = m.kind OR m.kind <> 'loop'))
 WHERE user_id = :user_id AND id = :id AND status = 'active' AND valid_to IS NULL
     AND said_at <= :at AND scope IS NOT DISTINCT FROM :scope
 RETURNING true;
@@ -80,14 +86,58 @@ FROM (
 WHERE m.user_id = :user_id AND m.id = chain.id AND chain.next IS NOT NULL
     AND (m.valid_to IS NULL OR m.valid_to > chain.ends);
 
--- name: list_rivals(user_id, kind, scope, terms, limit)
--- Current memories of exactly this scope that share terms, those that share most first.
-SELECT id, text, subject, said_at FROM memories
-WHERE user_id = :user_id AND kind = :kind AND scope IS NOT DISTINCT FROM :scope
-    AND status = 'active' AND valid_to IS NULL AND terms && :terms::text[]
-ORDER BY (SELECT count(*) FROM unnest(terms) AS term WHERE term = ANY(:terms::text[])) DESC,
-    said_at DESC
-LIMIT :limit;
+-- name: reopen_memory(user_id, id)!
+-- It counts as said now, so that no talk from before can end it again. Version 0.1.0 gave keys to
+-- facts that were spoken; such a key is dropped, and the facts that share it all stand.
+WITH RECURSIVE old AS (
+    SELECT *, kind = 'fact' AND origin IN ('user', 'extraction') AS spoken
+    FROM memories WHERE user_id = :user_id AND id = :id
+), later (id) AS (
+    SELECT id FROM old
+    UNION
+    SELECT m.id FROM memories AS m JOIN later ON m.replaces = later.id
+    WHERE m.user_id = :user_id AND m.origin <> 'extraction'
+), ended AS (
+    UPDATE memories AS m SET valid_to = greatest(now(), m.said_at), superseded_by = :id FROM old
+    WHERE m.user_id = :user_id AND m.id <> :id AND m.status = 'active' AND m.valid_to IS NULL
+        AND (m.id IN (SELECT id FROM later) OR (
+            NOT old.spoken AND m.key = old.key AND m.subject = old.subject
+            AND m.scope IS NOT DISTINCT FROM old.scope))
+)
+UPDATE memories AS m SET valid_to = NULL, superseded_by = NULL, said_at = greatest(now(), m.said_at),
+    key = CASE WHEN NOT old.spoken THEN m.key END
+FROM old WHERE m.user_id = :user_id AND m.id = :id;
+
+-- name: list_drawn_by_code(user_id, session_id)
+-- What code drew from one session and from no other, each with its message.
+SELECT m.*, s.message_id FROM memory_sources AS s
+JOIN memories AS m ON (m.user_id, m.id) = (s.user_id, s.memory_id)
+WHERE s.user_id = :user_id AND s.session_id = :session_id AND m.origin = 'extraction'
+    AND m.kind IN ('fact', 'loop') AND m.agenda IS DISTINCT FROM 'reminder' AND NOT m.worded
+    AND m.replaces IS NULL AND NOT EXISTS (
+        SELECT FROM memory_sources WHERE user_id = :user_id AND memory_id = m.id
+            AND session_id <> :session_id);
+
+-- name: list_asked_for(user_id, session_id, message_id)
+-- What a call saved at a message's request.
+SELECT m.text, m.kind = 'fact' AND m.status = 'active' AND m.valid_to IS NULL AS is_current_fact
+FROM memory_sources AS s JOIN memories AS m ON (m.user_id, m.id) = (s.user_id, s.memory_id)
+WHERE s.user_id = :user_id AND s.session_id = :session_id AND s.message_id = :message_id
+    AND m.origin IN ('user', 'model') AND m.kind IN ('fact', 'rule');
+
+-- name: mark_worded(user_id, id, text)!
+UPDATE memories SET worded = true WHERE user_id = :user_id AND id = :id AND text = :text;
+
+-- name: list_rules(user_id, scope)
+SELECT id, text FROM memories WHERE user_id = :user_id AND kind = 'rule' AND status = 'active'
+    AND valid_to IS NULL AND scope IS NOT DISTINCT FROM :scope;
+
+-- name: list_known(user_id, scope, before, limit)
+-- The facts that held when a talk took place, and still do, newest first.
+SELECT * FROM sourced_memories
+WHERE user_id = :user_id AND kind = 'fact' AND agenda IS NULL AND status = 'active'
+    AND valid_to IS NULL AND valid_from <= :before AND (scope IS NULL OR scope = :scope)
+ORDER BY topic IS NULL, said_at DESC, id LIMIT :limit;
 
 -- name: count_attempt(user_id, id, ok)!
 UPDATE memories SET successes = CASE WHEN :ok THEN successes + 1 ELSE 0 END,
@@ -164,10 +214,12 @@ WHERE s.user_id = :user_id AND m.status = 'active' AND m.kind <> 'procedure'
 
 -- name: list_pending(user_id, limit, offset)
 -- A tool's outcome is not worth a decision until it is proven.
-SELECT id, kind, text, scope, origin, reason, said_at AS at FROM memories
+SELECT id, kind, text, scope, origin, reason, said_at AS at,
+    (SELECT text FROM memories WHERE user_id = :user_id AND id = m.replaces) AS ends
+FROM memories AS m
 WHERE user_id = :user_id AND status = 'pending' AND (origin <> 'tool' OR successes >= 2)
 UNION ALL
-SELECT id, 'note', text, nullif(scope, ''), origin, reason, at FROM notes
+SELECT id, 'note', text, nullif(scope, ''), origin, reason, at, NULL FROM notes
 WHERE user_id = :user_id AND status = 'pending'
 ORDER BY at, id LIMIT :limit OFFSET :offset;
 
@@ -179,6 +231,7 @@ WITH added AS (
         jsonb_populate_record(NULL::memories, given || jsonb_build_object('user_id', :user_id::text)) AS m
     WHERE NOT EXISTS (
         SELECT FROM memories WHERE user_id = :user_id AND gist = m.gist AND status = m.status
+            AND translate(lower(text), ' .,!', '') = translate(lower(m.text), ' .,!', '')
             AND (valid_to IS NULL AND m.valid_to IS NULL OR valid_from = m.valid_from))
     ON CONFLICT DO NOTHING RETURNING id
 ), sourced AS (
@@ -203,14 +256,3 @@ ORDER BY at DESC, id LIMIT :limit OFFSET :offset;
 
 -- name: expire_audit(age)!
 DELETE FROM audit WHERE at < now() - :age::interval;
-
--- name: list_later_mentions(user_id, session_id, scope, at, patterns, sessions, limit)
--- What the user went on to say, in other sessions of the scope, that matches any pattern.
-SELECT m.* FROM (
-    SELECT session_id FROM sessions
-    WHERE user_id = :user_id AND heard > 0 AND last_at > :at AND session_id <> :session_id
-        AND scope IS NOT DISTINCT FROM :scope
-    ORDER BY last_at LIMIT :sessions
-) AS later JOIN messages AS m ON m.user_id = :user_id AND m.session_id = later.session_id
-WHERE m.role = 'user' AND m.at > :at AND m.text ILIKE ANY(:patterns::text[])
-ORDER BY m.at LIMIT :limit;

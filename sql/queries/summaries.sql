@@ -1,9 +1,10 @@
 -- name: list_unsummarised(user_id, limit)
--- Ended talks whose summary is missing or out of date: one user's, or with null, anyone's.
+-- Ended talks whose summary is missing or out of date: one user's, or with null, anyone's. Calls
+-- come before imports, and each in order, since a later talk may move what an earlier one set.
 SELECT user_id, session_id, revision, scope, source, timezone FROM sessions
 WHERE heard > 0 AND ended_at IS NOT NULL AND summarised <> revision
     AND (:user_id::text IS NULL OR user_id = :user_id)
-ORDER BY last_at DESC LIMIT :limit;
+ORDER BY coalesce(source, 'voice') <> 'voice', last_at LIMIT :limit;
 
 -- name: mark_summarised(user_id, session_id, revision)$
 -- Null if the session has changed since it was read, or was summarised meanwhile.
@@ -39,7 +40,7 @@ UPDATE summaries SET due_at = now() WHERE model IS NULL AND due_at IS NULL;
 SELECT session_id, revision, scope, source, timezone, failures
 FROM summaries JOIN sessions USING (user_id, session_id)
 WHERE user_id = :user_id AND due_at <= now() AND summarised = revision
-ORDER BY last_at DESC LIMIT :limit;
+ORDER BY coalesce(source, 'voice') <> 'voice', last_at LIMIT :limit;
 
 -- name: save_summary(user_id, session_id, revision, title, text, mood, loops, extractive, model)$
 -- Takes effect once, and only if the session is still as the model read it.

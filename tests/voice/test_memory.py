@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from context_engine.engine import Engine
+from context_engine.language.catalogue import say
 from tests.fakes.serving import Reply
 from tests.fixtures.engine import query
 from tests.waiting import until
-from voice.skills import forget
 
 PATIENT = {"ANNIE_RECALL_MS": "5000"}
 NOTE = {"command": "create", "path": "/memories/pets.md", "file_text": "Keeps a parrot."}
@@ -44,13 +44,13 @@ async def test_a_model_without_tools_remembers_on_request(serve, ollama, memory)
     ollama.models[ollama.model] = ["completion"]
     annie = await serve(**PATIENT)
     async with annie.call() as call:
-        await call.type("Remember that the bins go out on Tuesday.")
+        saved = await call.type("Remember that the bins go out on Tuesday.")
         [fact] = await memory.memory.memories("default")
-        assert "is saved" in ollama.streamed[0].last_text
+        assert saved.reply.startswith("Saved") and not ollama.streamed
     async with annie.call() as call:
         turn = await call.type("When do the bins go out?")
     assert "bins go out on Tuesday" in fact.text
-    assert "bins go out on Tuesday" in ollama.streamed[1].system
+    assert "bins go out on Tuesday" in ollama.streamed[0].system
     assert {"kind": "memory", "id": fact.id, "how": "briefing"} in turn.traces[0]["uses"]
     await annie.journal(call)
     await memory.ingest()
@@ -64,8 +64,8 @@ async def test_a_write_that_failed_is_not_confirmed(serve, claude):
         async with (await serve(ANNIE_DATABASE_URL=url)).call() as call:
             saved = await call.type("Remember the bins go out Tuesday.")
             erased = await call.type("Forget that.")
-    assert saved.reply.startswith("I couldn't save that")
-    assert (erased.reply, claude.streamed) == (forget.UNREACHABLE, [])
+    assert saved.reply.startswith("I haven't saved that")
+    assert (erased.reply, claude.streamed) == (say("en", "forget.unreachable"), [])
 
 
 async def test_a_request_just_before_hanging_up_is_carried_out(serve, claude, memory):
@@ -92,8 +92,6 @@ async def test_a_rule_outlives_sixty_turns_and_three_compactions(serve, claude):
 
 async def test_forbidden_words_and_tools_are_stopped_in_code(serve, claude, memory, outside):
     claude.say(
-        "Fine.",
-        "Fine.",
         ["That is awe", "some news."],
         Reply(tools=[("test__echo", {"text": "x"})]),
     )
@@ -103,7 +101,7 @@ async def test_forbidden_words_and_tools_are_stopped_in_code(serve, claude, memo
         await call.type("Never use the echo tool.")
         spoken = await call.type("I got the job.")
         tried = await call.type("Repeat after me.")
-    assert spoken.reply.split() == ["That", "is", "news."]
+    assert spoken.reply.split() == ["That", "is", "bleep", "news."]
     assert tried.traces[0]["tools"][0]["decision"] == "against_rule"
 
     async def violations():
@@ -150,20 +148,19 @@ async def test_after_an_outside_result_a_note_waits_for_approval(serve, claude, 
 
 
 async def test_forget_that_confirms_first_and_then_leaves_nothing(serve, claude, home, memory):
-    claude.say("Pickle it is.")
     annie = await serve(**PATIENT)
     async with annie.call() as call:
         await call.type("Remember that my nickname is Pickle.")
     async with annie.call() as call:
         await call.type("I sail on Sundays.")
         assert "Shall I?" in (await call.type("Forget the nickname Pickle.")).reply
-        assert (await call.type("No, wait.")).reply == forget.KEPT
+        assert (await call.type("No, wait.")).reply == say("en", "forget.kept")
         assert "Pickle" in journals(home)
         await call.type("Forget the nickname Pickle.")
-        assert (await call.type("Yes, please.")).reply == forget.ERASED
+        assert (await call.type("Yes, please.")).reply == say("en", "forget.erased")
         await call.type("What is my nickname?")
     await annie.journal(call)
-    assert "Pickle" in claude.streamed[1].system
+    assert "Pickle" in claude.streamed[0].system
     assert "sail on Sundays" in claude.streamed[-1].prompt
     assert "Pickle" not in claude.streamed[-1].prompt + journals(home)
     assert not await memory.search("default", "Pickle")
@@ -190,7 +187,7 @@ async def test_an_incognito_call_leaves_only_an_empty_audit_row(serve, claude, m
     async with (await serve()).call(incognito=True) as call:
         await call.type("I keep a parrot.")
         assert "haven't saved" in (await call.type("Remember that I keep a parrot.")).reply
-        assert (await call.type("Forget everything.")).reply == forget.INCOGNITO
+        assert (await call.type("Forget everything.")).reply == say("en", "forget.incognito")
     await until(lambda: memory.memory.audit.entries("default"))
     assert [one.action for one in await memory.memory.audit.entries("default")] == [
         "incognito call"
@@ -207,5 +204,5 @@ async def test_yesterday_is_the_callers_yesterday(serve, claude, journal, home, 
         journal(f"s{days}", f"I keep a {pet}.", at=evening - timedelta(days), timezone=zone.key)
     async with (await serve()).call(timezone=zone.key) as call:
         await call.type("Forget what I told you yesterday.")
-        assert (await call.type("Yes.")).reply == forget.ERASED
+        assert (await call.type("Yes.")).reply == say("en", "forget.erased")
     assert "tortoise" in journals(home) and "ferret" not in journals(home)

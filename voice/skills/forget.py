@@ -2,78 +2,132 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from functools import partial
 
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError
-from context_engine.forget.forgetting import Forgetting
 from context_engine.forget.plan import Plan
-from context_engine.language.en.forgetting import ForgetRequest, forget_request, yes_or_no
-from context_engine.memory.call import Call
+from context_engine.language.en.credentials import holds_secret
+from context_engine.language.en.forgetting import (
+    READERS,
+    ForgetRequest,
+    forget_request,
+    is_day,
+    yes_or_no,
+)
+from context_engine.language.saying import say_list
+from context_engine.language.templates import Reader
+from context_engine.language.text import clip
 from context_engine.retry import describe
 from transcripts.records import Address
-from voice.skills.skill import Result, Said
+from voice.skills.skill import Offer, Result, Said, Skill
 
 log = logging.getLogger(__name__)
 
 PLAN_SECONDS = 30
+QUOTE_CHARS = 90
 
-CONFIRM = "That would erase {} for good. Shall I?"
-ERASED = "Done. It's gone from my memory, and from the transcripts too."
-KEPT = "All right, I'll keep it."
-NOTHING = "I found nothing like that to forget."
-INCOGNITO = "This call isn't recorded, and can't change what I remember."
-UNREACHABLE = "I haven't erased anything, because I can't reach my memory just now."
-FAILED = "I haven't erased anything, because something went wrong. My log says what."
-UNFINISHED = "I couldn't finish erasing that. Please check with the forget command later."
+TOOL = Offer(
+    "forget",
+    "Erase something from memory and the transcripts for good, only when the user asks for that. "
+    "The user is then told what would go, and asked.",
+    ["erase"],
+    {
+        "about": "the name, number or few words that all of it holds, as the user said them",
+        "extent": "instead of `about`: last (their previous message), call, everything, or a day",
+    },
+)
 
 
-class Forget:
+class Forget(Skill):
     """The erasure comes back to this conversation through the ledger, as anyone else's does."""
 
-    def __init__(
-        self, forgetting: Forgetting, memory: Call, flush: Callable[[], Awaitable[None]]
-    ) -> None:
-        """`flush` waits until the journal holds all that was said."""
-        self._forgetting, self._memory, self._flush = forgetting, memory, flush
-        self._previous: Address | None = None
-        self._offered: Plan | None = None
+    name, everyday, offers = "forget", False, (TOOL,)
+    _previous: Address | None = None
+    _asked: Address | None = None
+    _message = ""
 
-    async def hear(self, said: Said) -> Result | None:
-        offered, self._offered = self._offered, None
-        previous, self._previous = self._previous, said.address
-        if offered and said.after_reply and (agreed := yes_or_no(said.text)) is not None:
-            return Result(await self._erase(offered) if agreed else KEPT)
-        if request := forget_request(said.text):
-            self._previous = previous
-            return Result(await self._offer(request, said.address, previous))
-        return None
+    def readers(self) -> dict[str, Reader]:
+        return READERS
 
-    async def _offer(
-        self, request: ForgetRequest, asking: Address, previous: Address | None
-    ) -> str:
-        if self._memory.incognito:
-            return INCOGNITO
+    async def observe(self, said: Said) -> None:
+        self._message = said.text  # whole, though a template may fit only a part
+        # "Forget that", said twice, means the same message both times.
+        if not said.previous or said.previous != self._asked:
+            self._previous = said.previous
+
+    async def hear(self, said: Said, **_: object) -> Result | None:
+        request = forget_request(self._message, self.asker.language, self.scene.settings.name)
+        return await self._offer(request, said) if request else None
+
+    # Whether a template's words are an order depends on what was said around them.
+    that = everything = call = day = word = topic = bare = hear
+
+    async def erase(self, said: Said, about: str = "", extent: str = "") -> Result:
+        extents = {
+            "last": ForgetRequest(),
+            "call": ForgetRequest(this_call=True),
+            "everything": ForgetRequest(everything=True),
+        }
+        request = ForgetRequest(about) if about else extents.get(extent.lower())
+        if not request and not is_day(extent):
+            return Result(note="Nothing was erased. Give `about` or `extent`.")
+        return await self._offer(request or ForgetRequest(when=extent), said)
+
+    async def _offer(self, request: ForgetRequest, said: Said) -> Result:
+        self._asked = said.address
+        if self.scene.memory.incognito:
+            return self._reply("incognito")
         try:
             async with asyncio.timeout(PLAN_SECONDS):
-                await self._flush()
-                plan = await self._forgetting.plan_spoken(
-                    self._memory.asker, request, asking, previous=previous
+                await self.scene.flush()
+                plan = await self.scene.engine.forgetting.plan_spoken(
+                    self.asker, request, said.address, previous=self._previous
                 )
         except NotFoundError:
-            return NOTHING
+            return self._reply("nothing")
         except (AnnieError, OSError) as error:
             log.warning("Forgetting could not be planned: %s", describe(error))
             down = isinstance(error, MemoryUnavailableError | TimeoutError)
-            return UNREACHABLE if down else FAILED
-        self._offered = plan
-        return CONFIRM.format(plan.describe()) if plan else NOTHING
+            return self._reply("unreachable" if down else "failed")
+        if not plan:
+            return self._reply("nothing")
+        what = self._what(request, plan, said)
+        question = self.say("confirm", counts=self._counts(plan), what=what)
+        return Result(question, then=partial(self._answered, plan))
 
-    async def _erase(self, plan: Plan) -> str:
+    async def _answered(self, plan: Plan, said: Said) -> Result | None:
+        if not (agreed := yes_or_no(said.text, self.asker.language)):
+            return None if agreed is None else self._reply("kept")
+        self._asked, self._previous = said.address, None
         try:
-            await self._flush()
-            await self._forgetting.erase(plan)
+            await self.scene.flush()
+            await self.scene.engine.forgetting.erase(plan)
         except (AnnieError, OSError) as error:
             log.warning("Forgetting failed: %s", describe(error))
-            return UNFINISHED
-        self._previous = None
-        return ERASED
+            return self._reply("unfinished")
+        return Result(self.say("erased"), changed=True)
+
+    def _reply(self, key: str) -> Result:
+        return Result(self.say(key), final=True)
+
+    def _counts(self, plan: Plan) -> str:
+        counts = plan.counts
+        kinds = {k: n for k, n in counts if n and k not in ("records", "other")}
+        kinds = kinds or {"other": counts.records + counts.other}
+        return say_list([self.say(k, count=n) for k, n in kinds.items()], self.asker.language)
+
+    def _what(self, request: ForgetRequest, plan: Plan, said: Said) -> str:
+        """What it is about, and one thing that would go. A secret is not said aloud."""
+        if request.everything or request.this_call:
+            return self.say("everything" if request.everything else "call")
+        items = [item for item in plan.preview if item.kind in ("memory", "note", "message")]
+        # The request itself would go too, but is no example, unless it is all there is.
+        text = next((item.text for item in items if item.id != str(said.address)), "")
+        quote = "" if holds_secret(text) else clip(text, QUOTE_CHARS).rstrip(".")
+        if request.when:
+            what = self.say("day", day=request.when)
+        elif request.about and not holds_secret(request.about):
+            what = self.say("about", about=clip(request.about, QUOTE_CHARS))
+        else:
+            return self.say("quote", text=quote) if quote else self.say("last")
+        return self.say("example", what=what, text=quote) if quote else what

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from context_engine.language.en.vocabulary import listed
+from context_engine.language.en.vocabulary import STOP_WORDS, listed
 from transcripts.text import normalized
 
 _NAME = (
@@ -14,7 +14,8 @@ _NAME = (
 _LABELLED = re.compile(
     rf"(?<![a-z])(?P<name>{_NAME})s?(?![a-z])"
     r"(?:(?P<link>(?: (?:for|to|of|on|at)(?: [\w.'’-]+){1,4}?)?"
-    r"(?:[\"'*]* ?[:=]|['’]s|,? (?:is|are|was|to|as)\b(?: now)?:?)),?)?[ \n\"'“‘*]*(?P<value>\S+)",
+    r"(?:[\"'*]* ?[:=]|['’]s|,? (?:is|are|was|to|as)\b(?: now)?:?)),?)?[ \n\"'“‘*]*(?P<value>\S+)"
+    r"(?=(?P<after>.{0,40}))",
     re.IGNORECASE,
 )
 _NAMED_AFTER = re.compile(rf"(\S+) (?:is|as) (?:my|the|our)(?: \w+){{0,2}} (?:{_NAME})\b", re.I)
@@ -24,7 +25,24 @@ _NOT_A_VALUE = frozenset(
     a an the my our your in on at under with too not no very so also still kept stored saved written
     weak strong long short wrong expired expiring due going being changed reset required needed
     different same something be it this that what which here there
+    soon well quickly usual important private secret safe secure easy hard simple complicated old
+    new forgotten lost locked broken incorrect invalid fine okay ok annoying useless compromised
+    leaked unchanged blank missing sensitive optional today tomorrow tonight later getting working
     """)
+)
+# With one of these next, a plain word begins a description: "is printed on", "is stuck to".
+_GOES_ON = re.compile(
+    r" (?:on|in|at|to|by|up|under|inside|behind|beside|near|with|from|as|of|into|every|than|enough"
+    r"|somewhere|the|a|my|our|your|me|it|again|next|characters|letters|digits)\b",
+    re.IGNORECASE,
+)
+_DESCRIBES = re.compile(
+    r"[a-z]+(?:ed|ing|ly|ble)|hidden|given|taken|(?:long|short|strong|weak|old)er"
+    r"|stuck|set|put|sent|left|good|out|made"
+)
+# "I need the password to get in."
+_VERBS = frozenset(
+    listed("get log sign open unlock access connect use join see make work keep pay")
 )
 _KEYS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:sk|pk|rk)[-_](?=[\w-]{0,200}\d)[\w-]{16}"
@@ -64,7 +82,13 @@ def _gives_value(found: re.Match[str]) -> bool:
         return _has_digit(value) and len(value) >= 3
     if found["name"].lower().startswith(("pin", "cv")):
         return _has_digit(value)
-    return bool(value) and value not in _NOT_A_VALUE
+    if not value or value in _NOT_A_VALUE or value in STOP_WORDS:
+        return False
+    if not value.isalpha():
+        return True
+    if found["link"].strip(", ").endswith(("to", "as")) and value in _VERBS:
+        return False
+    return not (_DESCRIBES.fullmatch(value) and _GOES_ON.match(found["after"]))
 
 
 def _runs(number: str) -> Iterator[str]:

@@ -1,79 +1,28 @@
-"""Recognising a spoken request to forget, and the answer to its confirmation. English only."""
+"""Reading a request to forget and the answer to its question, by each `forget.toml`."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
+from context_engine.language.catalogue import base
+from context_engine.language.en import statements
 from context_engine.language.en.dates import find_dates
-from context_engine.language.en.topics import topics
+from context_engine.language.en.topics import sentences, topics
+from context_engine.language.requests import Opening, opening
+from context_engine.language.templates import Match, Reader, matches, vocabulary
+from context_engine.language.wording import MAX_CHARS, Slot, split, wordings
 
-MAX_CHARS = 500
-
-_LEAD_IN = (
-    r"(?:(?:ok(?:ay)?|oh|um+|uh+|well|and|so|now|no|actually|sorry|wait|hey|also|just|please|annie"
-    r"|(?:can|could|would|will) you|i(?: want| need|'d like| would like) you to)\b[\s,.]*)*"
-)
-_SAID = (
-    r"(?:i(?:'ve| have)? (?:just |ever )?(?:said|told you|mentioned)|you know"
-    r"|we(?:'ve)? (?:just )?(?:said|talked|discussed))"
-)
-_ALL_SAID = rf"(?:everything|all|anything|what)(?: that)? {_SAID}"
-_CALL = r"(?:this|our) (?:whole |entire )?(?:conversation|call|chat)"
-_FROM_MEMORY = r"from your memory"
-# Only the imperative counts: at the start of a sentence, after a name and a comma, or politely
-# after any comma. "Delete that" may be meant for a tool, so those verbs must name talk or memory.
-_REQUEST = re.compile(
-    r"(?:^|[.!?]\s+|,\s+(?=please|(?:can|could|would|will) you|actually))"
-    rf"(?:(?:hey )?(?!i\b|we\b|never\b)\w+,\s*)?{_LEAD_IN}"
-    r"(?:forget\b(?!-| (?:the|that|my) rule (?:about|on|against) )|(?:erase|delete|wipe|remove)"
-    rf"(?= (?:{_ALL_SAID}|{_CALL}|your memory(?! \w)|[^.!?]*{_FROM_MEMORY})\b))"
-    r"[\s,]*(?P<what>(?:[^.!?]|[.!?](?=\w)|(?<=\b[dm]r)\.|(?<=\bmrs)\.)*)",
-    re.IGNORECASE,
-)
-_TRAILER = re.compile(
-    rf"(?:[\s,]+(?:please|now|for me|thanks|thank you|ok(?:ay)?|annie|{_FROM_MEMORY}))+$", re.I
-)
-_THIS_CALL = re.compile(
-    rf"(?:about )?{_CALL}|{_ALL_SAID}(?: about)? (?:in|on|during) {_CALL}"
-    r"|(?:everything|all)(?: that)? (?:i|we)(?:'ve| have)? just (?:said|told you|talked about)",
-    re.IGNORECASE,
-)
-_THEN = re.compile(rf"{_ALL_SAID}(?:(?<=talked) about)?(?: on)? (.+)", re.IGNORECASE)
-_LAST = re.compile(
-    rf"(?:about )?(?:(?:all )?(?:that|this)(?: last)?(?: one| bit| part| thing)?|what {_SAID}"
-    r"(?: earlier| before| just now| a (?:moment|minute) ago)?"
-    rf"|(?:that )?{_SAID} (?:that|this|it|anything)|(?:the|my) last \w+(?: {_SAID})?)",
-    re.IGNORECASE,
-)
-_POINTS_BACK = re.compile(r"^\W*(?:\w+, )?(?:that|this)(?:'s| is| was)(?: an?)? \w+\W*$", re.I)
-_TELLS = re.compile(r"\b(?:my|our) (?!mistake|fault)(?:\w+ ){1,3}(?:is|are) ", re.IGNORECASE)
-_EVERYTHING = re.compile(
-    rf"(?:about )?(?:everything|all)(?: (?:that )?{_SAID})?(?: about me)?|your memory", re.I
-)
-# "Forget it" gives up on a request, and asks for nothing to be erased.
-_IDIOM = re.compile(r"(?:(?:about )?it(?: then| all)?|me not|you)?", re.IGNORECASE)
-_OPENER = re.compile(
-    rf"^(?:(?:(?:everything|all|anything|what)(?: that)?(?: {_SAID})? )?about"
-    rf"|(?:that )?{_SAID}(?: that| about)?|that)\s+",
-    re.IGNORECASE,
-)
-_NAMED = re.compile(
-    r"(?:the|my|that) (?:nick ?name|name|word|phrase|number|code|address),? (?!(?:is|was|of|for|i|"
-    r"that|to)\b)(.+)|[^\"]*\"([^\"]+)\"?",
-    re.IGNORECASE,
-)
-_NO = re.compile(
-    r"\b(?:no|nope|nah|not|don't|dont|never|cancel|stop|wait|keep|leave|forget it then|but)\b"
-)
-_YES = (
-    r"yes|yeah|yep|yup|sure|ok|okay|correct|right|absolutely|definitely|confirm(?:ed)?|go ahead"
-    r"|go on|do it|please do|(?:erase|delete|forget) (?:it|that|them)(?: all)?|of course|i am sure"
-    r"|i'm sure|that's right|go for it|sure thing|get rid of (?:it|that|them)"
-    r"|(?:erase|delete|forget) everything"
-)
-_POLITE = r"please|thanks|thank you|annie|oh|um|uh|well|and|all of it|all of them|do|i do|you can"
-_AGREES = re.compile(rf"(?:(?:{_POLITE}) )*(?:{_YES})(?: (?:{_YES}|{_POLITE}))*")
+_FIRST = {"call": -1, "bare": 1}  # of several readings, the one that erases less
+_PAUSE = re.compile(r"[,;!?…—]|(?<!\b[DM]r)(?<!\bMrs)\. | - ")
+_IDIOM = re.compile(r"(?:about )?(?:it|you|me|that|this|them|him|her|all|everything|the rule)\b")
+_OWN = re.compile(r"(?:my|our|where|who|what)\b|\d")
+_NO_VALUE = re.compile(r"(?:is|was|of|for|i|that|to|we|you)\b")
+_TELLS = statements.pattern(r"\b(?:my|our) (?!mistake|fault)(?:\w+ ){1,3}(?:is|are) ")
+_POINTS_BACK = statements.pattern(r"^\W*(?:\w+, )?(?:that|this)(?:['’]s| is| was)(?: an?)? \w+\W*$")
+_PLANS = statements.pattern(r"\b(?:let['’]?s|I['’]ll|we['’]ll|I was going|I want)\b")
+_CHANGES_MIND = statements.pattern(r"\W*(?:actually|no|nah|wait|oh|on second)\b")
 
 
 @dataclass(frozen=True)
@@ -90,41 +39,97 @@ class ForgetRequest:
     that: Literal["previous", "own", "both"] = "previous"
 
 
-def forget_request(text: str) -> ForgetRequest | None:
-    """What the user asks to have forgotten, if they do."""
-    text = " ".join(text[-MAX_CHARS:].translate(str.maketrans("’“”", '\'""')).split())
-    if not (found := _REQUEST.search(text)):
+def _topic(slot: Slot) -> str | None:
+    """After a pause comes a new thought: "forget about Paris, what about Rome?"."""
+    if _PAUSE.search(slot.text) or (base(slot.language) == "en" and _IDIOM.match(slot.key)):
         return None
-    what = _TRAILER.sub("", found["what"].strip(" ,"))
-    # What follows a comma is mostly a new thought: "forget that, what's the weather?"
-    head = what.partition(",")[0]
-    if _IDIOM.fullmatch(head):
-        return None
-    if _THIS_CALL.fullmatch(head):
-        return ForgetRequest(this_call=True)
-    if _EVERYTHING.fullmatch(what):
-        return ForgetRequest(everything=True)
-    if _LAST.fullmatch(head):
-        before = text[: found.start()]
-        if not topics(before) or _POINTS_BACK.search(before):
-            return ForgetRequest()
-        return ForgetRequest(that="own" if _TELLS.search(before) else "both")
-    if (then := _THEN.fullmatch(head)) and _is_date(then[1]):
-        return ForgetRequest(when=then[1])
-    about = _OPENER.sub("", what)
-    if named := _NAMED.fullmatch(about):
-        return ForgetRequest((named[1] or named[2]).strip("\"', "), literal=True)
-    return ForgetRequest(about)
+    return slot.text
 
 
-def _is_date(words: str) -> bool:
+def is_day(words: str) -> bool:
+    """Whether the words name a day or some days, and nothing else."""
     return [date[:2] for date in find_dates(words, datetime.now(UTC))] == [(0, len(words))]
 
 
-def yes_or_no(text: str) -> bool | None:
+READERS: dict[str, Reader] = {
+    "topic": _topic,
+    "clause": lambda slot: _topic(slot) if statements.is_clause(slot.text) else None,
+    "word": lambda slot: None if _NO_VALUE.match(slot.key) else _topic(slot),
+    "day": lambda slot: slot.text if is_day(slot.text) else None,
+}
+
+
+def forget_request(text: str, language: str = "en", name: str = "Annie") -> ForgetRequest | None:
+    """What the user asks to have forgotten, if they do."""
+    english = base(language) == "en"
+    own = list(statements.own_sentences(text, english=english))
+    if own[-1:] != sentences(text[-statements.SPOKEN_CHARS :])[-1:]:
+        return None
+    for before, order in _endings(own):
+        framed = opening(order, language, name)
+        # What comes before a "no, wait" is not dropped, but weighed as the lead of a shorter order.
+        corrects = sum(wording.whole for wording in wordings(order, language, name)) > 1
+        if corrects or framed.muses or (order.endswith("?") and not framed.asks):
+            continue
+        if before.endswith(",") and not (framed.asks or _CHANGES_MIND.match(order)):
+            continue
+        found = matches(order, language, {"forget": READERS}, name=name)
+        for match in sorted(found, key=lambda match: _FIRST.get(match.action, 0)):
+            if request := _request(match, framed, before, order):
+                return request
+    return None
+
+
+def _endings(own: list[str]) -> Iterator[tuple[str, str]]:
+    """What was said first and what may be the order: the last sentences, or the last clause."""
+    for size in (1, 2)[: len(own)]:
+        yield " ".join(own[:-size]), " ".join(own[-size:])
+    for last in own[-1:]:
+        for comma in list(re.finditer(", ", last))[-3:]:
+            yield " ".join([*own[:-1], last[: comma.start() + 1]]), last[comma.end() :]
+
+
+def _request(match: Match, framed: Opening, before: str, order: str) -> ForgetRequest | None:
+    slots = match.slots
+    match match.action:
+        case "everything":
+            return ForgetRequest(everything=True)
+        case "call":
+            return ForgetRequest(this_call=True)
+        case "day":
+            asks_topic = re.search(rf"(?<!talked) about {re.escape(slots['day'])}", order)
+            return None if asks_topic else ForgetRequest(when=slots["day"])
+        case "word":
+            return ForgetRequest(slots["word"].strip("\"'“”‘’"), literal=True)
+        case "that":
+            if not topics(before) or _POINTS_BACK.search(before):
+                return ForgetRequest()
+            if _TELLS.search(before):
+                return ForgetRequest(that="own")
+            # "Shall we get pizza? Actually, forget that" only takes the idea back.
+            retracts = "?" in before or _PLANS.search(before) or _CHANGES_MIND.match(order)
+            return None if retracts and not framed.asks else ForgetRequest(that="both")
+    about = slots["topic"]
+    if quoted := re.search(r'["“]([^"”]+)', order):
+        return ForgetRequest(quoted[1].strip(".,"), literal=True)
+    if match.action == "bare" and not (framed.asks or _OWN.match(about.lower())):
+        return None
+    dismisses = match.action == "bare" or framed.rest.lower().startswith("forget about")
+    return None if dismisses and topics(before) and not framed.asks else ForgetRequest(about)
+
+
+def yes_or_no(text: str, language: str = "en") -> bool | None:
     """The answer to "shall I erase it?". Only a plain yes is one; None is any other talk."""
-    words = " ".join(re.findall(r"[\w']+", text[:MAX_CHARS].lower().replace("’", "'")))
-    words = re.sub(r"\bno (?:problem|worries)\b", "ok", words)
-    if _NO.search(words):
+    known = vocabulary(language, "forget", "answer")
+    keys, kinds = [word.key for word in split(text[:MAX_CHARS], language)], set[str | None]()
+    while keys:
+        size = next((n for n in range(5, 1, -1) if " ".join(keys[:n]) in known), 1)
+        kinds.add(known.get(" ".join(keys[:size])))
+        del keys[:size]
+    if "no" in kinds:
         return False
-    return True if _AGREES.fullmatch(words) and "?" not in text else None
+    agrees = "yes" in kinds or ("okay" in kinds and "aside" not in kinds)
+    return (agrees and None not in kinds and "?" not in text and len(text) <= MAX_CHARS) or None
+
+
+Request = ForgetRequest

@@ -3,12 +3,10 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 from context_engine.distill.summariser import Summariser
 from context_engine.memory.records import Draft, Origin
 from tests.fixtures.engine import START, append, line, message, query
-from tests.fixtures.skills import speaker
+from tests.fixtures.remembering import speaker
 
 JUNE = START + timedelta(100)
 
@@ -44,28 +42,48 @@ async def test_what_annie_repeats_or_guesses_never_becomes_a_memory(claude, open
     assert len(claude.requests) == 10
 
 
-async def test_a_fact_is_superseded_by_when_it_was_said(claude, open_engine, journal):
-    claude.jobs.default = picking("I keep bees.", "I keep hens.")
-    async with open_engine() as engine:
-        journal("june", "I have moved to Porto.", "I keep hens.", at=JUNE)
-        await read(engine, model=True)
-        journal("march", "I live in Ghent.", "I keep bees.")
-        journal("april", "I still live in Ghent", at=START + timedelta(30))
-        await read(engine, model=True)
-        await engine.reindex("default")
+async def test_ordinary_talk_adds_quotations_and_ends_nothing(engine, journal):
+    first = ["I live in Ghent.", "I work as a nurse.", "My email is ilse@example.org."]
+    first += ["Remember that I'm allergic to penicillin.", "Remind me to call Odile."]
+    journal("march", *first)
+    journal(
+        "june",
+        "My son is no longer allergic to penicillin.",
+        "My email is down again. I'm working as fast as I can.",
+        "I called Odile's office but nobody picked up.",
+        "Here's the message I got from the new tenant. My name is Tomas Vik. I live in Tromsø.",
+        "I'm going to paste an email.",
+        "I work at Nordlys.",
+        "I have moved to Porto.",
+        at=JUNE,
+    )
+    await read(engine)
+    kept = [*first[:3], "I'm allergic to penicillin.", "Call Odile", "I have moved to Porto."]
+    assert await known(engine) == dict.fromkeys(kept, True)
 
-        facts = {m.text: m for m in await engine.memory.memories("default", all=True)}
-        ghent, porto = facts.pop("I live in Ghent."), facts["I have moved to Porto."]
-        assert [m.current for m in facts.values()] == [True] * 3
-        assert (ghent.valid_from.date(), ghent.valid_to) == (START.date(), porto.valid_from)
-        assert (ghent.superseded_by, ghent.sources) == (porto.id, ["april/m1", "march/m1"])
 
-        text = (await engine.briefing("default", now=JUNE)).text
-        assert text.count("Porto") == 1
-        assert text.count("Ghent") == text.count("[since changed]") == 2
-        hits = await engine.search("default", "Ghent")
-        remarks = (await engine.memory.for_call("default", "c").relevant("Ghent", hits)).outdated
-        assert "Porto" in remarks["march", "m1"]
+async def test_dates_said_in_passing_reach_the_agenda_and_a_move_replaces_one(engine, journal):
+    journal("a", "I've got the dentist on the twelfth of March at ten.", "I'll water the ferns.")
+    journal("b", "My sister's birthday is the ninth of May.", at=START + timedelta(1))
+    journal("c", "The dentist has moved to 20 March at 11am.", at=START + timedelta(2))
+    engine.agenda.clock = lambda: START + timedelta(3)
+    for _ in range(2):
+        await read(engine)
+        items = await engine.agenda.items("default")
+        assert [(i.kind, i.due_at and f"{i.due_at:%d %b %H}") for i in items] == [
+            ("event", "20 Mar 11"),
+            ("event", "09 May 00"),
+            ("loop", None),
+        ]
+        await query(engine, "UPDATE sessions SET revision = revision + 1")
+    assert await query(engine, "SELECT DISTINCT loops FROM summaries") == [([],)]
+
+
+async def test_english_patterns_are_off_in_another_language(open_engine, journal):
+    journal("s", "I live in Ghent.", "I'll water the ferns.", "Recuerda que tengo dos gatos.")
+    async with open_engine(ANNIE_LANGUAGE="es") as engine:
+        await read(engine)
+        assert await known(engine) == {"Tengo dos gatos.": True}
 
 
 async def test_others_words_and_daydreams_give_the_user_no_facts(claude, open_engine, journal):
@@ -76,7 +94,7 @@ async def test_others_words_and_daydreams_give_the_user_no_facts(claude, open_en
     claude.jobs.default = picking(allergy, wish, "quitting my job", "I live in Leeds.")
     async with open_engine(ANNIE_DISTILL="all") as engine:
         await read(engine, model=True)
-        assert claude.requests and await known(engine) == {}
+        assert claude.requests and await known(engine) == {wish: False}
         assert (await engine.search("default", "walnut"))[0].speaker == "Ravi"
         assert (await engine.search("default", "quitting"))[0].role == "user"
 
@@ -97,7 +115,7 @@ async def test_a_cut_off_answer_saves_nothing_until_the_retry_saves_it_once(
 ):
     journal("s", "The bins go out Tuesday.")
     answer = picking("The bins go out Tuesday.")
-    claude.jobs.add(answer[:-4], answer, answer)
+    claude.jobs.add(answer[:-4], answer, answer, answer)
     async with open_engine() as engine:
         await read(engine, model=True)
         assert await known(engine) == {}
@@ -124,34 +142,25 @@ async def test_a_weak_models_choice_waits_and_once_rejected_stays_out(ollama, op
         assert await known(engine) == {"I keep bees.": True, "The kettle is boiling.": False}
 
 
-@pytest.mark.parametrize("order", [1, -1])
-async def test_later_words_end_a_loop_a_rule_and_a_fact_in_any_order(engine, journal, order):
-    first = ["I need to pay the plumber on Friday.", "I'll water the ferns.", "Never say moist."]
-    then = ["I paid the plumber.", "I haven't watered the ferns.", "You can say moist again."]
-    sessions = [
-        ("first", START, [*first, "Remember that I keep bees."]),
-        ("then", START + timedelta(1), [*then, "I no longer keep bees."]),
-    ]
-    for id, at, said in sessions[::order]:
-        journal(id, *said, at=at)
-        await read(engine)
-    current = {text for text, holds in (await known(engine)).items() if holds}
-    assert current == {"I'll water the ferns.", "I no longer keep bees."}
-    assert len(await known(engine)) == 5
-    assert "ferns" in (await engine.briefing("default", now=START + timedelta(2))).text
-    assert "To do" not in (await engine.briefing("default", now=JUNE)).text
+async def test_an_order_in_a_journal_is_carried_out_as_a_call_would_have(engine, journal):
+    journal("first", "Never say moist.", "Remember that Ines lives in Austin.", "No, Boston.")
+    journal("then", "You can say moist again.", at=START + timedelta(1))
+    await read(engine)
+    assert await known(engine) == {"Never say moist.": False, "Ines lives in Boston.": True}
 
 
 async def test_the_job_does_not_double_or_undo_what_the_call_saved(engine, journal):
     said = ["Remember that the dentist is tomorrow.", "Always use metric."]
     call = engine.memory.for_call("default", "s")
     for n, text in enumerate(said, 1):
-        await speaker(call)(("s", f"m{n}"), text)
+        await speaker(engine, call)(f"m{n}", text)
     (rule,) = await engine.memory.memories("default", kind="rule")
     await engine.memory.close("default", rule.id, Origin("cli"))
     journal("s", *said, at=datetime.now(UTC) - timedelta(seconds=2))
     await read(engine)
-    assert await query(engine, "SELECT text, valid_to IS NULL FROM memories ORDER BY 1") == [
+    assert await query(
+        engine, "SELECT text, valid_to IS NULL FROM memories WHERE agenda IS NULL ORDER BY 1"
+    ) == [
         ("Always use metric.", False),
         ("The dentist is tomorrow.", True),
     ]

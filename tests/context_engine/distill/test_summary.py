@@ -41,7 +41,6 @@ def test_an_extract_quotes_the_user_and_skips_small_talk():
     assert result.text == f"“{TALK[1].text}” “{TALK[4].text}”"
     assert result.title == "The boiler broke and I feel worn out."
     assert [(loop.kind, loop.text) for loop in result.loops] == [
-        ("promise", "I'll phone him tomorrow."),
         ("question", "Is the warranty still valid?"),
     ]
 
@@ -79,7 +78,6 @@ async def test_a_loop_must_quote_a_real_sentence():
     )
     assert {(loop.id, loop.text) for loop in result.loops} == {
         ("m3", "I can remind you about the invoice."),
-        ("m5", "I'll phone him tomorrow."),
         ("m5", "Is the warranty still valid?"),
     }
 

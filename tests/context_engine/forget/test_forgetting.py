@@ -450,7 +450,7 @@ async def test_spoken_requests_choose_what_they_name(engine, journal):
     assert {f"s/m{n + 1}" for n in range(len(said))} <= set(that_day)
 
     journal("other", "I keep bees.")
-    home = await engine.memory.add(USER, Draft("We moved to Ghent."), Origin("cli"))
+    home = await engine.memory.add(USER, Draft("I live in Ghent."), Origin("cli"))
     assert await chosen("Forget where I live.") == [home.id]
     assert len(await chosen("Forget this conversation.")) == 1 + len(said)
 
@@ -466,3 +466,37 @@ async def test_the_command_shows_what_would_go_and_needs_a_yes(engine, journal, 
     assert json.loads(done.stdout)["counts"]["messages"] == 1
     assert "from the journals too" in done.stderr
     assert await whereabouts(engine, STEM) == set()
+
+
+async def test_a_number_goes_in_every_spelling_and_other_numbers_stay(engine, journal):
+    gone = ["Locker 417.", "It is four seventeen.", "Four hundred and seventeen.", "4-1-7, I said."]
+    kept = ["It cost 4.17 euros.", "Rooms 14 17 and 9.", "Four or seventeen."]
+    journal("s", *gone, *kept)
+    await write_note(engine, "Locker: four one seven\nLikes tea\n", session="elsewhere")
+    await forget(engine, matching="417", whole_words=True)
+    assert await stored(engine, "s") == kept
+    assert await notes(engine) == ["Likes tea\n"]
+
+
+async def test_an_edited_memory_goes_with_every_earlier_wording_and_a_keys_old_value_stays(engine):
+    cli = Origin("cli")
+    first = await engine.memory.add(USER, Draft("Sees a counsellor"), cli)
+    second = await engine.memory.edit(USER, first.id, "Has therapy weekly", cli)
+    last = await engine.memory.edit(USER, second.id, "Meets Ysolde on Fridays", cli)
+    await engine.memory.add(USER, Draft("My car is a red Volvo", key="car"), cli)
+    car = await engine.memory.add(USER, Draft("My car is a blue Volvo", key="car"), cli)
+    for id in (last.id, car.id):
+        await forget(engine, memory=id)
+    assert await memories(engine) == {"My car is a red Volvo"}
+
+
+async def test_a_note_keeps_its_unrelated_lines(engine, journal):
+    said = ["I like jasmine tea.", "My therapist is Ysolde Brandt."]
+    journal("first", *said)
+    call = engine.memory.for_call(USER, "first")
+    call.heard(("first", "m2"), said[1])
+    text = "Likes jasmine tea\nTherapist: Ysolde\nHas a bicycle\nSees Anna\nLund on Friday\nRows\n"
+    await call.notes({"command": "create", "path": "/memories/a.md", "file_text": text})
+    await forget(engine, matching="Ysolde Brandt")
+    await forget(engine, matching="Anna Lund")
+    assert await notes(engine) == ["Likes jasmine tea\nHas a bicycle\nRows\n"]

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from context_engine.language.correcting import changed, corrected
 from context_engine.language.dating import dated
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.requests import corrected, requests
-from context_engine.language.en.statements import keyed, outdates, own_claims
-from context_engine.memory.rules import WordFilter, bans_tool
+from context_engine.language.en.statements import own_claims
+from context_engine.language.requests import requests
+from context_engine.memory.rules import WordFilter, banned_words, bans_tool
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ from context_engine.memory.rules import WordFilter, bans_tool
         ("Remember: Zoë is left-handed", "fact", "Zoë is left-handed"),
         ("Don't let me forget to call Ravi", "loop", "Call Ravi"),
         ("From now on, answer in French.", "rule", "From now on, answer in French."),
-        ("Remember to always use metric", "rule", "Always use metric"),
+        ("Remember to always use metric", "rule", "Remember to always use metric"),
         ("You can say moist again.", "lift", "say moist"),
         ("Forget the rule about metric.", "lift", "metric"),
         ("Remember I'm vegan.", "fact", "I'm vegan."),
@@ -36,14 +37,51 @@ from context_engine.memory.rules import WordFilter, bans_tool
         ("Oh, before I forget, write down that I owe Sam 20.", "fact", "I owe Sam 20."),
         ("I parked on level 3, can you remember that?", "fact", "I parked on level 3"),
         ("I work nights. Keep that in mind.", "fact", "I work nights."),
-        ("Remind me tomorrow to call Ravi.", "loop", "Call Ravi tomorrow"),
-        ("Make sure you always use metric.", "rule", "Always use metric."),
+        ("Make sure you always use metric.", "rule", "Make sure you always use metric."),
+        (
+            "Remember that I'm not really a morning person.",
+            "fact",
+            "I'm not really a morning person.",
+        ),
+        ("Remember that the fair is tomorrow.", "fact", "The fair is tomorrow."),
+        ("Remember that I write a column.", "fact", "I write a column."),
+        ("Remember that dairy is bad for me.", "fact", "Dairy is bad for me."),
+        ("Remember that I know C#.", "fact", "I know C#."),
+        ("Remember that Sam said he might come.", "fact", "Sam said he might come."),
+        (
+            "Remember that the letter from the bank is in the hall.",
+            "fact",
+            "The letter from the bank is in the hall.",
+        ),
+        ("Make a note that parking costs 4 euros", "fact", "Parking costs 4 euros"),
+        (
+            "Remember this. The stopcock is under the sink.",
+            "fact",
+            "The stopcock is under the sink.",
+        ),
+        ("Keep in mind that we have no oven.", "fact", "We have no oven."),
+        (
+            "Remember that I " + "like tea and 2 " * 60 + "figs.",
+            "fact",
+            "I " + "like tea and 2 " * 60 + "figs.",
+        ),
+        (
+            "From now on, give me temperatures in Celsius.",
+            "rule",
+            "From now on, give me temperatures in Celsius.",
+        ),
+        ("Never order anything without asking.", "rule", "Never order anything without asking."),
+        ("Never say no to me.", "rule", "Never say no to me."),
+        ("I'm European, so always use metric.", "rule", "Always use metric."),
+        ("Always tell me when the bus is late.", "rule", "Always tell me when the bus is late."),
+        ("You can call me Sam.", "rule", "Call me Sam."),
+        ("Change my locker to 471.", "change", "471"),
         ("Please don't call me sir.", "rule", "Don't call me sir."),
         ("Stop using emojis.", "rule", "Stop using emojis."),
     ],
 )
 def test_a_request_is_found(said, kind, text):
-    assert list(requests(said, "Annie")) == [(kind, text)]
+    assert [(one.kind, one.text) for one in requests(said, "en", "Annie")[0]] == [(kind, text)]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +93,13 @@ def test_a_request_is_found(said, kind, text):
         "I always use metric.",
         "Can you remember my dog's name?",
         "Never mind.",
+        "Can you remember that film with the talking pig?",
+        "Can you remember that Italian place we went to?",
+        "Remember that time I fell in the canal.",
+        "Never give up.",
+        "Never let me go is my favourite book.",
+        "Never tell me the odds is a great line.",
+        "You can never tell anything from a photo.",
         "Never say never.",
         "Call me tomorrow.",
         "Don't call me later.",
@@ -65,14 +110,18 @@ def test_a_request_is_found(said, kind, text):
     ],
 )
 def test_these_ask_for_nothing(said):
-    assert not list(requests(said, "Annie"))
+    assert not requests(said, "en", "Annie")[0]
 
 
 @pytest.mark.parametrize(
     "said",
     [
         "If I lived in Paris I'd walk more.",
-        "Ravi said I live in Leeds.",
+        "Here's the message I got from the new tenant. My name is Tomas Vik. I live in Tromsø.",
+        "My name is Tomas Vik. I live in Tromsø. That's what the tenant wrote.",
+        "She wrote: I live in Leeds. I am a welder.",
+        "Dear Ilse,\nI live in Leeds.",
+        "A message from my aunt: I have moved to Cork.",
         "Do I live in Ghent",
         "I live on Mars. Just kidding.",
         "Translate this. I live in Rome.",
@@ -82,54 +131,56 @@ def test_these_claim_nothing(said):
     assert not list(own_claims(said))
 
 
-@pytest.mark.parametrize(
-    ("text", "key"),
-    [
-        ("We've just moved to Porto", "home"),
-        ("My favorite colour is teal", "favourite colour"),
-        ("I work at Acme", "employer"),
-        ("My sister lives in Leeds", None),
-        ("I live in fear of wasps", None),
-        ("My old address is 4 Mill Lane", None),
-    ],
-)
-def test_only_what_one_has_one_of_gets_a_key(text, key):
-    assert (keyed(text) or [None])[0] == key
+SWIM = "Swimming is on Monday at 6 in lane 2"
+SISTER = "My sister lives in Austin."
 
 
 @pytest.mark.parametrize(
-    ("new", "old", "expected"),
+    ("saved", "said", "fact"),
     [
-        ("The bins go out Thursday now", "The bins go out Tuesday", True),
-        ("I don't eat meat", "I eat meat", True),
-        ("I keep hens now", "I keep bees", False),
-        ("My locker is 471.", "My locker is 417.", True),
-        ("Sam's locker is 471.", "My locker is 417.", False),
-        ("Room 2 is cold.", "Room 1 is cold.", False),
-        ("I swim on Friday.", "I swim on Monday.", False),
-        ("I left Brightwell, at last.", "I work at Brightwell Dental.", True),
-        ("I left Brightwell at five.", "I work at Brightwell Dental.", False),
-        ("I left Leeds.", "I live in Leeds.", False),
-        ("I sold the Skoda.", "My car is a blue Skoda.", True),
-        ("I also drive a red van now", "I drive a red car", False),
+        (SWIM, "No, sorry, it's Friday.", "Swimming is on Friday at 6 in lane 2"),
+        (SWIM, "Oops, 7, not 6", "Swimming is on Monday at 7 in lane 2"),
+        (SWIM, "Sorry, I meant lane 3", "Swimming is on Monday at 6 in lane 3"),
+        (SWIM, "Sorry, 7.", ""),
+        (SWIM, "Wait, Friday?", None),
+        (SWIM, "Friday.", None),
+        (SISTER, "No, I meant Boston.", "My sister lives in Boston."),
+        (SISTER, "Sorry, New York.", "My sister lives in New York."),
+        (SISTER, "Not Austin, Boston.", "My sister lives in Boston."),
+        (SISTER, "I meant my brother.", "My brother lives in Austin."),
+        (SISTER, "Sorry, I meant she works in Boston", None),
+        (SISTER, "No, thanks.", None),
+        (SISTER, "No, that's all.", None),
+        (SISTER, "Sorry, I have to go.", None),
+        (SISTER, "I meant to ring her.", None),
+        (SISTER, "No thanks, Annie.", None),
+        (SISTER, "Sorry, Annie.", None),
+        (SISTER, "Actually, it's lovely there.", None),
+        (SISTER, "I'm going there, not staying.", None),
+        ("My sister Maeve lives in Austin.", "I meant Boston", "My sister Maeve lives in Boston."),
+        ("I'm allergic to peanuts.", "Sorry, I meant cashews.", "I'm allergic to cashews."),
+        ("My bike is green", "No, blue.", "My bike is blue"),
+        ("Ring the vet on Monday", "Make that Wednesday", "Ring the vet on Wednesday"),
     ],
 )
-def test_only_a_denial_or_a_change_outdates(new, old, expected):
-    assert outdates(new, old) == expected
+def test_a_correction_counts_only_if_it_is_clear_what_it_corrects(saved, said, fact):
+    found = corrected(saved, said)
+    assert (found and found.text) == fact
 
 
 @pytest.mark.parametrize(
-    ("said", "fact"),
+    ("saved", "old", "fact"),
     [
-        ("No, sorry, it's Friday.", "Swimming is on Friday at 6 in lane 2"),
-        ("Oops, 7, not 6", "Swimming is on Monday at 7 in lane 2"),
-        ("Sorry, 7.", None),
-        ("Wait, Friday?", None),
-        ("Friday.", None),
+        ("My locker number is 417.", "", "My locker number is 471."),
+        ("My locker is 417 and my desk is 9.", "", "My locker is 471 and my desk is 9."),
+        ("I keep my boots in locker 417.", "417", "I keep my boots in locker 471."),
+        ("Sam's locker is 417.", "", None),
+        ("My locker key is blue.", "", None),
     ],
 )
-def test_a_correction_counts_only_if_it_is_clear_what_it_corrects(said, fact):
-    assert corrected("Swimming is on Monday at 6 in lane 2", said) == fact
+def test_a_change_finds_the_value_of_that_very_thing(saved, old, fact):
+    found = changed(saved, "locker", "471", old, "en")
+    assert (found and found.text) == fact
 
 
 @pytest.mark.parametrize(
@@ -143,6 +194,16 @@ def test_a_correction_counts_only_if_it_is_clear_what_it_corrects(said, fact):
         ("My password is kept in the safe", False),
         ("Locker 417, phone +44 7700 900123, order 1234567890123", False),
         ("The rolling pin is in the drawer", False),
+        ("The wifi password is printed on the router.", False),
+        ("Reset my password as soon as I get home.", False),
+        ("The password is taped under the desk", False),
+        ("I need the password to get in", False),
+        ("My password is important", False),
+        ("Ask Sam what the password is tomorrow", False),
+        ("The password is kitten", True),
+        ("The password is sunflower on both routers", True),
+        ("I changed my password to Marmalade", True),
+        ("The password is printed on the router, and the PIN is 4821", True),
     ],
 )
 def test_secrets_are_told_from_talk_about_them(text, secret):
@@ -178,7 +239,25 @@ def test_what_was_arranged_for_a_day_lies_ahead(said, day):
 
 @given(st.lists(st.integers(0, 50), max_size=12))
 def test_forbidden_words_go_however_the_reply_is_split(cuts):
-    reply, edges = "Moist? Not moisture, no. NO PROBLEM; piano problem", [0, *sorted(cuts), None]
-    words = WordFilter({"f1": "Never say moist or no problem"}, lambda _: None)
-    spoken = "".join(words.feed(reply[a:b]) for a, b in pairwise(edges))
-    assert spoken + words.flush() == "? Not moisture, no. ; piano problem"
+    reply = "Moist? Not moisture, no. NO PROBLEM; there is no problem here"
+    words = WordFilter({"f1": 'Never say "moist" or "no problem"'}, lambda _: None)
+    spoken = "".join(words.feed(reply[a:b]) for a, b in pairwise([0, *sorted(cuts), None]))
+    assert spoken + words.flush() == "bleep? Not moisture, no. bleep; there is no problem here"
+
+
+@pytest.mark.parametrize(
+    ("rule", "banned"),
+    [
+        ("Never say the word moist.", ["moist"]),
+        ("Don't call me 'dear'", ["dear"]),
+        ("Never say no to me.", []),
+        ("Stop saying no.", []),
+        ('Never say the word "not".', []),
+        ('Never say "can\'t".', []),
+        ("Never say the word thirteen", []),
+        ("Never call me at work", []),
+        ('Never say "cheap" in front of guests', []),
+    ],
+)
+def test_only_a_word_that_is_named_as_one_and_can_be_spared_is_filtered(rule, banned):
+    assert banned_words(rule) == banned

@@ -23,7 +23,22 @@ from context_engine.language.en.forgetting import ForgetRequest, forget_request,
         ("Delete that.", None),
         ("Remove your memory card.", None),
         ("Forget the rule about metric.", None),
-        ("Forget that, what's the weather?", ForgetRequest()),
+        ("Forget that, what's the weather?", None),
+        ("Forget the milk, what else is on the list?", None),
+        ("Okay, forget Paris. What about Rome?", None),
+        ("Forget the milk.", None),
+        ("Shall we get pizza? Actually, forget that.", None),
+        ("You can forget about the beach.", None),
+        ("Delete the timer.", None),
+        ("Can you delete the memory about my therapist?", ForgetRequest("my therapist")),
+        ("Please get rid of anything you have on Ysolde", ForgetRequest("Ysolde")),
+        ("I don't want you to remember my diagnosis.", ForgetRequest("my diagnosis")),
+        ("Take my salary out of your memory.", ForgetRequest("my salary")),
+        ("Forget what I said about Tom, it's private.", ForgetRequest("Tom")),
+        ("Please forget Ysolde.", ForgetRequest("Ysolde")),
+        ("Forget my address.", ForgetRequest("my address")),
+        ("Forget the number 555-0142.", ForgetRequest("555-0142", literal=True)),
+        ("Forget everything about Will.", ForgetRequest("Will")),
         ("Forget everything you know about me.", ForgetRequest(everything=True)),
         ("Forget everything about Dr. Okafor.", ForgetRequest("Dr. Okafor")),
         ("Forget that I live in Ghent.", ForgetRequest("I live in Ghent")),
@@ -59,7 +74,24 @@ def test_only_an_order_to_forget_is_a_request(text, request_):
         ("Yesterday was fine.", None),
         ("OK what's the weather", None),
         ("", None),
+        ("Okay.", True),
+        ("Oh, right.", None),
+        ("Oh, okay.", None),
+        ("Right.", None),
+        ("Yes " + "please do " * 26 + "it now or so", None),
     ],
 )
 def test_only_a_plain_yes_confirms(text, answer):
     assert yes_or_no(text) is answer
+
+
+def test_each_language_has_its_own_orders_and_its_own_yes():
+    assert forget_request("Lösche bitte alles über Ysolde.", "de") == ForgetRequest("Ysolde")
+    assert forget_request("Olvida esta conversación.", "es") == ForgetRequest(this_call=True)
+    assert forget_request("Oublie ça.", "fr") == ForgetRequest()
+    assert forget_request("Forget that.", "de") is forget_request("Forget that.", "ja") is None
+    assert [yes_or_no(said, "fr") for said in ("Oui, merci.", "Non.", "Yes.")] == [
+        True,
+        False,
+        None,
+    ]

@@ -1,15 +1,18 @@
 """Memory for its owner: the commands, the routes, the audit log, and a copy that comes back."""
 
 import json
+from datetime import UTC, datetime
 
 import asyncpg
 import httpx
 import pytest
 from typer.testing import CliRunner
 
+from context_engine.agenda.records import Plan
 from context_engine.cli import app
 from context_engine.errors import AnnieError
 from context_engine.http.app import create_app
+from context_engine.language.when import When
 from context_engine.memory.records import Draft, Origin
 from context_engine.transfer.exporting import export_folder
 from context_engine.transfer.importing import import_paths
@@ -43,6 +46,9 @@ def test_the_commands_add_list_decide_and_account(configure, database_url, journ
     run("memory", "reject", acme["id"])
     assert [m["text"] for m in data("memory", "list")] == ["[bold]blue", "I live in Ghent."]
     assert data("memory", "notes") == []
+    (red,) = [m for m in data("memory", "list", "--all") if m["text"] == "red"]
+    assert data("memory", "reopen", red["id"])[0]["current"]
+    assert [m["text"] for m in data("memory", "list")] == ["red", "I live in Ghent."]
 
     log = run("audit")
     assert all(word in log for word in ("list memories", "approve", "secret", ghent["id"]))
@@ -67,6 +73,9 @@ async def test_the_routes_change_memory_and_explain_a_refusal(engine):
         assert not (await call("POST", f"/memories/{new['id']}/close"))["current"]
         history = await call("GET", f"/memories/{new['id']}/history")
         assert [m["text"] for m in history] == ["Oil the gate", "Paint the gate"]
+        assert (await call("POST", f"/memories/{new['id']}/reopen"))["current"]
+        await call("POST", f"/memories/{new['id']}/close")
+        await call("POST", "/memories/f0/reopen", 404)
         assert await call("GET", "/memories") == await call("GET", "/memories/pending") == []
 
         assert "password" in (await call("POST", "/memories", 422, text="PIN: 4821"))["detail"]
@@ -123,3 +132,28 @@ async def test_an_export_restores_memory_once_and_not_what_was_forgotten_since(
         assert "Pickle" not in str(await engine.memory.dump("default"))
         with pytest.raises(AnnieError, match=r"damaged at memories\.0"):
             await engine.memory.restore("default", {"memories": [{"id": 1}]})
+
+
+async def test_an_addition_ends_nothing_and_only_a_true_repeat_merges(engine):
+    texts = ["I know C++", "I know C#", "I know C", "It is -5 outside", "It is 5 outside"]
+    texts += ["My daughter's name is Julie", "My daughter's name is July", "I no longer know C"]
+    added = await engine.memory.add_all("default", map(Draft, [*texts, "i know c++."]), OWNER)
+    assert [one.outcome for one in added] == ["saved"] * len(texts) + ["merged"]
+    assert {m.text for m in await engine.memory.memories("default")} == set(texts)
+
+
+async def test_a_fact_that_a_released_pattern_ended_merges_and_reopens_beside_the_other(engine):
+    texts = ["My email is ilse@example.org.", "My email is down again."]
+    real, _ = [await engine.memory.add("default", Draft(t, key="email"), OWNER) for t in texts]
+    await query(engine, "UPDATE memories SET origin = 'extraction'")
+    assert (await engine.memory.add("default", Draft(texts[1]), OWNER)).outcome == "merged"
+    await engine.memory.reopen("default", real.id, OWNER)
+    assert {m.text for m in await engine.memory.memories("default")} == set(texts)
+
+
+async def test_new_words_for_a_loop_keep_its_date(engine):
+    when = When(datetime(2099, 5, 1, 9, tzinfo=UTC))
+    old = await engine.agenda.add("default", Plan("Ring the vet", when=when), OWNER)
+    await engine.memory.edit("default", old.id, "Ring the vet about Miso", OWNER)
+    (item,) = await engine.agenda.items("default")
+    assert (item.text, item.due_at, item.kind) == ("Ring the vet about Miso", when.at, "reminder")

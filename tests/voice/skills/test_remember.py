@@ -6,7 +6,8 @@ from context_engine.errors import AnnieError
 from context_engine.memory.records import Draft, Origin
 from context_engine.recall.hit import Hit
 from tests.fixtures.engine import START, query
-from tests.fixtures.skills import speaker
+from tests.fixtures.remembering import speaker
+from tests.fixtures.skills import NOTHING, reply, talking
 
 OWNER = Origin("cli")
 
@@ -14,7 +15,7 @@ OWNER = Origin("cli")
 async def call_of(engine, session="s1", user="default", **options):
     call = engine.memory.for_call(user, session, **options)
     await call.open()
-    call.say = speaker(call)
+    call.say = speaker(engine, call)
     return call
 
 
@@ -31,11 +32,15 @@ async def test_what_a_call_is_asked_to_keep_is_in_the_next_briefing(engine):
     said = [
         "Remember that my sister is called Odile.",
         "Always use metric units.",
-        "Remind me to oil the gate.",
+        "Remember to oil the gate.",
     ]
     heard = [await call.say(f"m{n}", text) for n, text in enumerate(said)]
-    assert [(h.say, "is saved" in h.note) for h in heard] == [("", True)] * 3
-    assert await call.say("m4", "Do you remember that film?") is None
+    assert [one.say for one in heard] == [
+        "Saved: “My sister is called Odile.”",
+        "I'll keep to that rule: “Always use metric units.”",
+        "It's on your to-do list: “Oil the gate.”",
+    ]
+    assert not (await call.say("m4", "Do you remember that film?")).say
     assert "Always use metric units" in call.rules
     await call.notes(create("Likes jasmine tea"))
 
@@ -68,7 +73,7 @@ async def test_only_the_very_next_message_puts_a_saved_fact_right(engine):
 
 async def test_asking_what_there_is_to_do_brings_the_loops(engine):
     call = await call_of(engine)
-    await call.say("m1", "Remind me to oil the gate.")
+    await call.say("m1", "Remember to oil the gate.")
     await call.say("m2", "Remember that I keep bees.")
     for question in ("Is there anything I need to do?", "What's on my to-do list for the gate?"):
         (found,) = (await call.relevant(question)).memories
@@ -87,14 +92,14 @@ async def test_a_refused_secret_does_not_ride_in_the_next_briefing(engine, journ
 async def test_a_write_that_failed_is_not_confirmed_and_is_saved_once_when_repeated(engine, outage):
     call, request = await call_of(engine), "Remember the bins go out Tuesday"
     async with outage():
-        assert "couldn't save" in (await call.say("m1", request)).say
+        assert "can't reach my memory" in (await call.say("m1", request)).say
         assert (await call.say("m2", "Never say moist.")).say
         assert "moist" in call.rules
         with pytest.raises(AnnieError, match="nothing was read or saved"):
             await call.notes(create("Bins on Tuesday"))
     assert await known(engine) == set()
     for id in ("m3", "m4"):
-        assert not (await call.say(id, request)).say
+        assert (await call.say(id, request)).changed
     (memory,) = await engine.memory.memories("default")
     assert (memory.text, memory.sources) == ("The bins go out Tuesday", ["s1/m3", "s1/m4"])
 
@@ -106,12 +111,12 @@ async def test_code_enforces_a_rule_logs_its_breach_and_lets_it_be_lifted(engine
     assert not call.allows_tool("mail__send_email")
     assert call.allows_tool("mail__read_email")
     words = call.word_filter()
-    spoken = "".join(map(words.feed, ["Sure, n", "o pro", "blem at all. No more."])) + words.flush()
-    assert spoken.split() == ["Sure,", "at", "all.", "No", "more."]
+    spoken = "".join(map(words.feed, ["Sure, n", "o pro", "blem. No more."])) + words.flush()
+    assert spoken == "Sure, bleep. No more."
     entries = await engine.memory.audit.entries("default")
     assert {e.reason for e in entries if e.action == "break rule"} == {"tool", "words"}
 
-    assert "lifted" in (await call.say("m3", "You can send email again.")).note
+    assert "dropped" in (await call.say("m3", "You can send email again.")).say
     assert call.allows_tool("mail__send_email")
     assert (await call_of(engine, "s2")).allows_tool("mail__send_email")
 
@@ -138,7 +143,7 @@ async def test_after_an_outside_result_only_the_users_words_are_saved_unasked(en
 async def test_each_mode_decides_what_a_call_may_write(open_engine):
     async with open_engine(ANNIE_MEMORY="review") as engine:
         call = await call_of(engine)
-        assert not (await call.say("m1", "Remember that I keep bees.")).say
+        assert (await call.say("m1", "Remember that I keep bees.")).changed
         assert "review mode" in await call.notes(create("Keeps bees"))
     async with open_engine(ANNIE_MEMORY="read-only") as engine:
         call = await call_of(engine)
@@ -195,10 +200,76 @@ async def test_a_procedure_needs_two_verified_successes_and_one_failure_demotes_
 
 
 async def test_a_scope_keeps_its_memories_and_its_own_value_hides_the_general_one(engine):
-    await engine.memory.add("default", Draft("My deadline is Friday"), OWNER)
-    await engine.memory.add("default", Draft("My deadline is Monday", scope="work"), OWNER)
+    await engine.memory.add("default", Draft("My deadline is Friday", key="deadline"), OWNER)
+    await engine.memory.add(
+        "default", Draft("My deadline is Monday", key="deadline", scope="work"), OWNER
+    )
     await (await call_of(engine, scope="work")).notes(create("The client is Acme"))
     general = (await engine.briefing("default", scope="garden")).text
     work = (await engine.briefing("default", scope="work")).text
     assert [word in general for word in ("Friday", "Monday", "Acme")] == [True, False, False]
     assert [word in work for word in ("Friday", "Monday", "Acme")] == [False, True, True]
+
+
+async def test_a_change_is_read_back_and_can_be_undone(engine):
+    async with talking(engine) as call:
+        await reply(call, "Remember that my locker is 417.")
+        await reply(call, "And remember that Sam's locker is 9.")
+        changed = await reply(call, "Change my locker to 471.")
+        assert changed == "Changed your locker from 417 to 471."
+        assert await known(engine) == {"My locker is 471.", "Sam's locker is 9."}
+        assert await reply(call, "Undo that.") == "Undone. It's back to “My locker is 417.”"
+        assert await reply(call, "Change my flight to Monday.") == NOTHING
+
+        await reply(call, "Remember that my sister lives in Austin.")
+        assert "Changed Austin to Boston" in await reply(call, "No, I meant Boston.")
+        await reply(call, "Remember that I keep bees.")
+        assert "no longer hold" in await reply(call, "Undo that.")
+    kept = {"My locker is 417.", "Sam's locker is 9.", "My sister lives in Boston."}
+    assert await known(engine) == kept
+    await engine.ingest()
+    await engine.extract()
+    assert await known(engine) == kept
+
+
+async def test_a_rule_that_replaces_another_says_so_and_can_be_undone(engine):
+    async with talking(engine) as call:
+        await reply(call, "Always use metric.")
+        assert "place of “Always use metric.”" in await reply(call, "From now on use imperial.")
+        await reply(call, "Undo that.")
+        assert "metric" in call.memory.rules and "imperial" not in call.memory.rules
+        await reply(call, "Forget the rule about metric.")
+        assert not call.memory.rules
+        await reply(call, "Undo that.")
+    await engine.ingest()
+    await engine.extract()
+    assert await known(engine) == {"Always use metric."}
+
+
+async def test_a_request_that_is_understood_is_never_dropped_in_silence(engine):
+    async with talking(engine) as call:
+        assert "can't tell what" in await reply(call, "Remember that.")
+        assert "too long" in await reply(call, "Remember that I like " + "figs and " * 500 + "tea")
+        await reply(call, "The stopcock is under the sink.")
+        assert "stopcock" in await reply(call, "Keep that in mind.")
+        assert await reply(call, "Remember that I keep bees. Do they sleep?") == NOTHING
+        assert "I keep bees" in str(call.shared.backend.asked[-1][-2])
+    assert await known(engine) == {"The stopcock is under the sink.", "I keep bees."}
+
+
+async def test_a_models_tool_adds_at_once_but_replaces_only_after_a_yes(engine):
+    async def use(call, said, **arguments):
+        call.heard(said)
+        await call.skills.run()
+        await {tool.name: tool for tool in call.skills.tools()}["remember"].run(arguments)
+        return call.skills.last.say
+
+    async with talking(engine, language="de") as call:
+        assert "Gespeichert" in await use(call, "Behalt das im Kopf.", text="Mein Spind ist 417.")
+        new = {"text": "Mein Spind ist 471.", "replaces": "Mein Spind ist 417"}
+        assert (await use(call, "Das stimmt nicht mehr.", **new)).startswith("Soll ich")
+        assert await known(engine) == {"Mein Spind ist 417."}
+        assert "ersetzt" in await reply(call, "Ja.")
+        assert await reply(call, "Remember that I keep bees.") == NOTHING
+        assert "Bienen" in await reply(call, "Merk dir, dass ich Bienen halte.")
+    assert await known(engine) == {"Mein Spind ist 471.", "Ich Bienen halte."}
