@@ -115,7 +115,8 @@ async def _store(
         return gate.written("refused", "forgotten")
     gist, held = _gist(draft, origin), verdict.outcome == "pending"
     terms = sorted(topics(_findable(draft)))
-    fields = {name: getattr(draft, name) for name in ("text", "subject", "key", "scope", "at")}
+    names = ("kind", "text", "subject", "key", "scope", "at")
+    fields = {name: getattr(draft, name) for name in names}
     found = sql.find_twins(connection, user_id=user, gist=gist, **fields, **sources)
     twins = [
         twin
@@ -138,6 +139,8 @@ async def _store(
         result = _as_it_stands(twin) if held or twin["status"] == "active" else None
         if not held or twin["status"] == "pending":
             await sql.repeat_memory(connection, user_id=user, id=id, at=draft.at, terms=terms)
+        if draft.key and not held:
+            await sql.give_key(connection, user_id=user, id=id, key=draft.key)
     else:
         size = await sql.count_memories(connection, user_id=user, rule=draft.kind == "rule")
         if held and size["pending"] >= gate.MAX_PENDING:

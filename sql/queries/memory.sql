@@ -6,9 +6,9 @@ SELECT EXISTS (
 -- name: list_barred(user_id)
 SELECT session_id, id FROM forgotten WHERE user_id = :user_id;
 
--- name: find_twins(user_id, gist, text, subject, key, scope, at, session_id, message_id)
+-- name: find_twins(user_id, gist, kind, text, subject, key, scope, at, session_id, message_id)
 -- Memories that say the same. One takes in a repeat unless another value came between the two.
--- Version 0.1.0 read keys from the words and put them in the gist, so those go by their text.
+-- The gist holds the key, so the same words with a key and without one go by their text.
 SELECT id, text, status, reason, replaces,
     EXISTS (
         SELECT FROM memory_sources WHERE user_id = :user_id AND memory_id = m.id
@@ -22,7 +22,7 @@ SELECT id, text, status, reason, replaces,
             AND other.id <> m.id AND other.said_at > :at AND other.valid_from < m.valid_from
     ) AS mergeable
 FROM memories AS m WHERE user_id = :user_id AND (gist = :gist OR (
-    key IS NOT NULL AND key = coalesce(:key, key) AND subject = :subject AND NOT worded
+    coalesce(key, :key) = coalesce(:key, key) AND subject = :subject AND kind = :kind AND NOT worded
     AND scope IS NOT DISTINCT FROM :scope AND rtrim(lower(text), '.!') = rtrim(lower(:text), '.!')))
 ORDER BY status, said_at;
 
@@ -43,6 +43,9 @@ VALUES (
 UPDATE memories SET valid_from = least(valid_from, :at), said_at = greatest(said_at, :at),
     terms = ARRAY(SELECT DISTINCT unnest(terms[1 : 200] || :terms::text[]))
 WHERE user_id = :user_id AND id = :id;
+
+-- name: give_key(user_id, id, key)!
+UPDATE memories SET key = :key WHERE user_id = :user_id AND id = :id AND key IS NULL;
 
 -- name: add_memory_sources(user_id, id, session_id, message_id)!
 INSERT INTO memory_sources (user_id, memory_id, session_id, message_id)
