@@ -1,10 +1,9 @@
 """The words that Annie's model is given, apart from what was said."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING
 
-from transcripts.records import Address
 from voice.context import Entry, note
 from voice.settings import Settings
 
@@ -19,6 +18,10 @@ OPEN_THE_CALL = (
 )
 SPEAKERS = {"user": "the user", "assistant": "you", "other": "someone else"}
 BRIEF_OPENING = "The user said"  # how most brief lines begin
+LATE = (
+    "(Your memory was not consulted in time for this turn. If the answer depends on an earlier "
+    "conversation, do not say that it never came up.)"
+)
 MEMORY_STATES = {
     "empty": "You remember no other conversation with the user.",
     "unavailable": (
@@ -60,21 +63,19 @@ def clock(now: datetime, last: datetime) -> str:
     return f"(It is now {now:%H:%M}.)" if f"{now:%H:%M}" != f"{last:%H:%M}" else ""
 
 
-def quoted(
-    hits: Sequence["Hit"], now: datetime, outdated: Mapping[Address, str], *, brief: bool
-) -> str:
-    """Earlier lines, dated and attributed, one to a line, each marked if it no longer holds.
+def quoted(hits: Sequence["Hit"], now: datetime, *, brief: bool) -> str:
+    """Earlier lines and memories, dated and attributed, each marked if it no longer holds.
 
     A full date takes a small model ten tokens, so a `brief` line has a rough one.
     """
     lines = []
     for hit in hits:
         at, who = hit.at.astimezone(now.tzinfo), hit.speaker or SPEAKERS[hit.role]
-        said = f"On {at.day} {at:%B %Y}, {who} said"
-        if brief and at <= now:
+        if brief and at <= now and not hit.remark and (hit.session or hit.role == "user"):
             said = f"{who[0].upper()}{who[1:]} said {_roughly(at.date(), now.date())}"
-        remark = outdated.get(Address(hit.session, hit.id))
-        lines.append(f'{said}: "{" ".join(hit.text.split())}"' + (f" ({remark})" if remark else ""))
+            lines.append(f'{said}: "{" ".join(hit.text.split())}"')
+        else:
+            lines.append(hit.line(now, who))
     return "\n".join(lines)
 
 

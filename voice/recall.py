@@ -5,7 +5,8 @@ import logging
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pipecat.frames.frames import Frame, LLMContextFrame
@@ -16,23 +17,22 @@ from context_engine.asker import Asker
 from context_engine.briefing.compose import Briefing
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
+from context_engine.language.en.statements import names
 from context_engine.language.period import period
-from context_engine.memory.selection import Relevant
+from context_engine.recall.excerpts import excerpt
+from context_engine.recall.hit import Hit
 from transcripts.records import Address
 from voice import prompt
 from voice.context import Entry, insert_before, note, role_of, text_of
 from voice.recorder import Recorder
 from voice.tools import Tool
 
-if TYPE_CHECKING:
-    from context_engine.recall.hit import Hit
-
 log = logging.getLogger(__name__)
 
 QUERY_CHARS = 1000  # of a long turn, the end holds the question
 BEST_LINE_CHARS = 240  # a budget below this is a slow model's, and is spent only on questions
-CLOSE_MATCH = 0.5  # a memory with this score is worth more than a recalled message
 SEARCH_HITS = 8
+NOTE_CHARS = 1000
 KEPT_USES = 2000  # for a bot that never collects them
 _REACHED = {"ok": True, "nothing": True, "unavailable": False}
 SEARCH_SCHEMA = {
@@ -49,8 +49,7 @@ SEARCH_SCHEMA = {
 @dataclass
 class _Found:
     status: str
-    hits: "list[Hit]" = field(default_factory=list)
-    relevant: Relevant = field(default_factory=Relevant)
+    hits: list[Hit] = field(default_factory=list)
     brief: bool = False
 
 
@@ -134,7 +133,7 @@ class Recall:
         self._asked = self._previewed = None
         self._reachable = _REACHED.get(found.status, self._reachable)
         self.uses = [*self.uses[-KEPT_USES:], *_uses(found, "recall")]
-        ids = [f"{hit.session}/{hit.id}" for hit in found.hits]
+        ids = [hit.source for hit in found.hits]
         return {"status": found.status, "ids": ids, "ms": round((time.monotonic() - began) * 1000)}
 
     async def close(self) -> None:
@@ -146,15 +145,15 @@ class Recall:
 
     def _note(self, found: _Found, now: datetime) -> list[Entry]:
         lines = [prompt.clock(now, self._told_at), self._quoted(found)]
+        if found.status == "late":
+            lines.append(prompt.LATE)
         if _REACHED.get(found.status, self._reachable) != self._reachable:
             lines.append(f"({prompt.MEMORY_STATES['unavailable' if self._reachable else 'back']})")
         text = "\n".join(filter(None, lines))
         return [note(text)] if text else []
 
     def _quoted(self, found: _Found) -> str:
-        now = self._asker.now()
-        said = prompt.quoted(found.hits, now, found.relevant.outdated, brief=found.brief)
-        return "\n".join(filter(None, [said, *(one.line for one in found.relevant.memories)]))
+        return prompt.quoted(found.hits, self._asker.now(), brief=found.brief)
 
     async def _recall(self, text: str, entries: list[Entry]) -> _Found:
         if self._off or not self._deadline_ms:
@@ -170,38 +169,39 @@ class Recall:
                 return lookup.result()
             else:
                 self._asked = text
-                self._lookup = asyncio.create_task(self._look_up(text[-QUERY_CHARS:], entries))
+                self._lookup = asyncio.create_task(self._look_up(text, entries))
 
     async def _look_up(self, text: str, entries: list[Entry]) -> _Found:
         present = set(map(id, entries))
         self._notes = [(one, found) for one, found in self._notes if id(one) in present]
         briefing = self._briefing
         said = briefing.messages.union(self._recorder.addresses(entries) if self._recorder else ())
-        known = set(briefing.memories)
-        for _, found in self._notes:
-            said.update(Address(hit.session, hit.id) for hit in found.hits)
-            known.update(memory.id for memory in found.relevant.memories)
+        said.update(Address("", id) for id in briefing.memories)
+        said.update(hit.address for _, found in self._notes for hit in found.hits)
+        asker, before, text = self._asker, _turn_before(text, entries), text[-QUERY_CHARS:]
         try:
             if brief := self._max_chars < BEST_LINE_CHARS:
-                question = await self._engine.searcher.question(text, self._asker.now())
+                question = await self._engine.searcher.question(text, asker.now(), asker.language)
                 if not question.asks:
                     return _Found("skipped")
                 brief = not (question.asks_when or question.periods)
+            room = max(self._max_chars, BEST_LINE_CHARS)
             hits = await self._engine.recall(
-                self._asker, text, exclude=said, max_chars=max(self._max_chars, BEST_LINE_CHARS)
+                asker, text, exclude=said, max_chars=room, before=before
             )
-            relevant = await self.memory.relevant(text, hits, known)
+            await self._offer(hits)
         except Exception as error:  # whatever is wrong with memory, the call goes on
             log.warning("Recall failed: %s", error, exc_info=not isinstance(error, AnnieError))
             return _Found("unavailable")
         # Dates and speakers cost tokens too, so the budget counts whole lines. The best one stays.
-        memories = list(relevant.memories)
-        status = "ok" if hits or memories else "nothing"
-        found = _Found(status, hits, Relevant(memories, relevant.outdated), brief)
-        while len(hits) + len(memories) > 1 and len(self._quoted(found)) > self._max_chars:
-            close = memories and memories[-1].score >= CLOSE_MATCH
-            (hits if hits and (close or not memories) else memories).pop()
+        found = _Found("ok" if hits else "nothing", hits, brief)
+        lengths = [len(self._quoted(_Found("ok", [hit], brief))) + 1 for hit in hits]
+        del hits[max(1, sum(total <= self._max_chars + 1 for total in accumulate(lengths))) :]
         return found
+
+    async def _offer(self, hits: list[Hit]) -> None:
+        ways = (hit.id for hit in hits if hit.memory_kind == "procedure")
+        await self.memory.recalled(next(ways, None))
 
     async def _search(self, arguments: dict[str, Any]) -> str:
         if self._off:
@@ -217,8 +217,9 @@ class Recall:
             hits = await self._engine.search(
                 self._asker, query, limit=SEARCH_HITS, since=start, until=end
             )
-            hits = [hit for hit in hits if (hit.session, hit.id) not in present]
-            found = _Found("ok", hits, await self.memory.relevant(query, hits))
+            hits = [excerpt(hit, NOTE_CHARS) if hit.kind == "note" else hit for hit in hits]
+            found = _Found("ok", [hit for hit in hits if hit.address not in present])
+            await self._offer(found.hits)
         except MemoryUnavailableError:
             raise AnnieError("Memory is unavailable just now, so nothing was searched.") from None
         self.uses += _uses(found, "tool")
@@ -226,9 +227,23 @@ class Recall:
 
 
 def _uses(found: _Found, how: str) -> list[dict[str, Any]]:
-    read = [("message", f"{hit.session}/{hit.id}", hit.score) for hit in found.hits]
-    read += [("memory", memory.id, memory.score) for memory in found.relevant.memories]
-    return [{"kind": kind, "id": id, "how": how, "score": score} for kind, id, score in read]
+    return [
+        {"kind": hit.kind, "id": hit.source, "how": how, "score": hit.score} for hit in found.hits
+    ]
+
+
+def _turn_before(text: str, entries: list[Entry]) -> str:
+    """The user's turn before this one, and the names in the reply to it."""
+    said = [(role_of(e), text_of(e)) for e in entries[-12:] if role_of(e) != "developer"]
+    if said[-1:] == [("user", text)]:
+        said.pop()
+    named: list[str] = []
+    for role, words in reversed(said):
+        if role == "user":
+            return " ".join([words[-QUERY_CHARS:], *named[:3]])
+        if role == "assistant":
+            named += names(words[:QUERY_CHARS])
+    return ""
 
 
 class _Processor(FrameProcessor):

@@ -1,4 +1,4 @@
-"""Answering a question from the messages that a search found."""
+"""Answering a question from what a search found."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from context_engine.language.en.topics import invents, shorten
 from context_engine.language.en.words import words
 from context_engine.language.text import speaker_of
 from context_engine.models.asking import LanguageModel, tokens
+from context_engine.recall.excerpts import excerpt
 from context_engine.recall.hit import Hit
 
 SOURCES = 8
@@ -25,15 +26,18 @@ the user as "you". If the lines do not hold the answer, reply with the one word 
 
 
 class Answer(BaseModel):
-    """An answer, and the messages that it was drawn from, best first."""
+    """An answer, and what it was drawn from, best first."""
 
     answer: str
     sources: list[Hit]
 
 
 def _line(hit: Hit, now: datetime, name: str) -> str:
-    text = dated(shorten(hit.text, SOURCE_CHARS), hit.at, now.date())
-    return f"{day(hit.at)}, {speaker_of(hit.role, hit.speaker, name)}: {text}"
+    text = excerpt(hit, SOURCE_CHARS).text if hit.kind == "note" else hit.text
+    text = shorten(text, SOURCE_CHARS)
+    text = dated(text, hit.said_at, now.date()) if hit.said_at else text
+    who = speaker_of(hit.role, hit.speaker, name) if hit.session else f"a saved {hit.kind}"
+    return f"{day(hit.at)}, {who}: {text}" + (f" ({hit.remark})" if hit.remark else "")
 
 
 def quote(hits: Sequence[Hit], now: datetime, name: str) -> Answer:

@@ -1,5 +1,6 @@
 """What a call starts out knowing: a budget of characters, filled by priority."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import date, datetime
 from typing import Literal
@@ -7,25 +8,31 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field
 
+from context_engine.briefing.profile import ProfileLine, in_order
+from context_engine.language.cues import SURE, VITAL
 from context_engine.language.dating import ago, dated, day, speakers_zone
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.topics import WEIGHED_CHARS, shorten
+from context_engine.language.en.topics import WEIGHED_CHARS, is_trivia, shorten, topics
+from context_engine.language.terms import is_english
 from context_engine.language.text import clip, speaker_of
-from context_engine.memory.extractive import MAX_LOOPS, Loop, find_loops, lapsed, ranked
+from context_engine.memory.extractive import ranked
 from context_engine.memory.sections import RecentSession, Section
 from context_engine.store.history import TITLE_CHARS, Said
 from context_engine.store.queries import Connection, rows, sql
 from transcripts.records import Address
 
-# Each step may fill the briefing up to this share of its budget.
-LAST_WORDS_SHARE = 0.25
-STANDING_SHARE = 0.6
-LOOPS_SHARE = 0.75
-LAST_TALK_SHARE = 0.8
-REPLIES_SHARE = 0.4
-#: However small the budget, the user's last words may take this much of it before all else.
-LAST_WORDS_CHARS = 360
-#: Below this budget, a summary and the assistant's replies get only what people's words leave over.
+# Each step may take this share of the room that is left.
+VITAL_SHARE, HEALTH_SHARE = 0.9, 0.5
+LAST_WORDS_SHARE = 0.12
+AGENDA_SHARE = 0.2
+PROFILE_SHARE = 0.75
+STANDING_SHARE = 0.7
+LAST_TALK_SHARE = 0.5
+REPLIES_SHARE = 0.25
+#: However small the budget, the user's last words and the agenda may each take this much.
+LAST_WORDS_CHARS, AGENDA_CHARS = 240, 200
+#: Below this budget, the profile's lines are cut to their gist, and the assistant's replies get
+#: only what people's words leave over.
 ROOMY_CHARS = 3000
 
 LINE_CHARS = 400
@@ -35,7 +42,7 @@ EARLIER_CHARS = (160, 500)
 LAST_TALK_MESSAGES, EARLIER_MESSAGES = 400, 40
 MAX_TALKS, COUNTED_TALKS = 40, 1000
 
-LOOPS, EARLIER = "Promises and questions that may still be open:", "Earlier talks:"
+PROFILE, EARLIER = "About the user, newest first:", "Earlier talks:"
 SECRET = "[a secret, left out]"
 
 
@@ -72,7 +79,7 @@ async def recent_talks(
             row["title"],
             row["summary"],
             row["mood"],
-            row["loops"] and [Loop(**loop) for loop in row["loops"]],
+            row["language"],
         )
         for row in await rows(sql.list_talks(connection, limit=limit, **among))
     }
@@ -100,6 +107,10 @@ class _Page:
         self.used = 0
         self.lines: dict[str, dict[int, str]] = {heading: {} for heading in headings}
 
+    def taking(self, share: float, least: int = 0) -> float:
+        """How full the page is once a step has had its share of the room, or `least` characters."""
+        return (self.used + max(share * (self.chars - self.used), least)) / self.chars
+
     def room(self, heading: str, share: float = 1) -> int:
         """The length of the longest line that could be added."""
         opening = 0 if self.lines[heading] else len(heading) + 2
@@ -124,12 +135,14 @@ class _Composer:
     def __init__(
         self,
         talks: list[RecentSession],
-        standing: Sequence[Section],
+        sections: Sequence[Section],
+        profile: Sequence[ProfileLine],
         now: datetime,
         chars: int,
         name: str,
     ) -> None:
         self.talks, self.now, self.name = talks, now, name
+        self.places = {line.id: place for place, line in enumerate(in_order(list(profile)))}
         self.quoted: set[Address] = set()
         self.held: set[str] = set()
         self.last_heading = ""
@@ -137,8 +150,8 @@ class _Composer:
             then = talk.last_at.astimezone(talk.zone)
             since = ago(then.date(), self.today(talk))
             self.last_heading = f"Last talk, {since} ({then:%A} {day(then)}, {then:%H:%M}):"
-        headings = [section.heading for section in standing]
-        self.page = _Page(chars, [*headings, LOOPS, self.last_heading, EARLIER])
+        headings = [section.heading for section in sections]
+        self.page = _Page(chars, [PROFILE, *headings, self.last_heading, EARLIER])
 
     def today(self, talk: RecentSession) -> date:
         return self.now.astimezone(talk.zone).date()
@@ -148,6 +161,8 @@ class _Composer:
         if holds_secret(text):
             return SECRET, False
         short = shorten(text, chars)
+        if not is_english(talk.language):
+            return short, short == " ".join(text.split())
         line = dated(short, at.astimezone(talk.zone), self.today(talk))
         if len(line) > chars:
             short = shorten(text, max(20, chars - (len(line) - len(short))))
@@ -160,14 +175,23 @@ class _Composer:
         text, whole = self.fit(talk, message.text, message.at, max(20, chars - len(mark)))
         return mark + text, whole
 
+    def profile(self, lines: Sequence[ProfileLine], share: float) -> None:
+        for line in lines:
+            for text in (line.text, line.gist)[self.page.chars < ROOMY_CHARS :]:
+                words = f'"{text}"' if line.quoted else text
+                shown = f"- {line.topic.capitalize()}, {day(line.said_at)}: {words}"
+                if self.page.add(PROFILE, self.places[line.id], shown, share):
+                    self.held.update(line.memories)
+                    self.quoted.update([line.whole] if line.whole and text == line.text else [])
+
     def standing(self, section: Section, share: float) -> int:
         """Add a section's items, and return how many did not fit."""
         missed = 0
         for place, item in enumerate(section.items):
-            if not self.quoted.isdisjoint(item.copies):
+            if item.id in self.held or not self.quoted.isdisjoint(item.copies):
                 self.held.add(item.id)
             elif self.page.add(section.heading, place, " ".join(item.line.split()), share):
-                self.held.add(item.id)
+                self.held.update([item.id, *item.others])
                 self.quoted.update(item.copies)
             elif not (item.short and self.page.add(section.heading, place, item.short, share)):
                 missed += 1
@@ -193,38 +217,19 @@ class _Composer:
 
     def last_summary(self) -> None:
         talk, heading = self.talks[0], self.last_heading
-        room = min(self.page.room(heading, LAST_TALK_SHARE) - len("Summary: "), SUMMARY_CHARS)
+        share = self.page.taking(LAST_TALK_SHARE)
+        room = min(self.page.room(heading, share) - len("Summary: "), SUMMARY_CHARS)
         if talk.summary and room >= 60:
             text, _ = self.fit(talk, talk.summary, talk.last_at, room)
-            self.page.add(heading, -2, f"Summary: {text}", LAST_TALK_SHARE)
+            self.page.add(heading, -2, f"Summary: {text}", share)
         if talk.mood:
-            self.page.add(heading, -1, f"The user felt: {talk.mood}", LAST_TALK_SHARE)
-
-    def loops(self) -> int:
-        """Add the loops that have not aged out, and return how many did not fit."""
-        seen, missed = set(), 0
-        for talk in self.talks:
-            for loop in reversed(find_loops(talk.messages) if talk.loops is None else talk.loops):
-                said = loop.at.astimezone(talk.zone)
-                if lapsed(loop.text, said, self.today(talk)) or loop.text.casefold() in seen:
-                    continue
-                seen.add(loop.text.casefold())
-                if (talk.id, loop.id) in self.quoted or holds_secret(loop.text):
-                    continue
-                label = speaker_of(loop.role, loop.speaker, self.name)
-                line = f"- {day(said)}, {label}: {dated(loop.text, said, self.today(talk))}"
-                place = len(self.page.lines[LOOPS])
-                if place >= MAX_LOOPS or not self.page.add(LOOPS, place, line, LOOPS_SHARE):
-                    missed += 1
-                elif any(m.id == loop.id and m.text == loop.text for m in talk.messages):
-                    self.quoted.add(Address(talk.id, loop.id))
-        return missed
+            self.page.add(heading, -1, f"The user felt: {talk.mood}", share)
 
     def earlier(self) -> int:
         """Add a line for each earlier talk until one does not fit. Return how many are covered."""
         seen = {m.text.casefold() for m in self.talks[0].messages}
         for covered, talk in enumerate(self.talks[1:]):
-            best = [m for m in ranked(talk.messages) if (talk.id, m.id) not in self.quoted]
+            best = [m for m in _telling(talk) if (talk.id, m.id) not in self.quoted]
             if not (best := [m for m in best if m.text.casefold() not in seen]):
                 continue
             line = f"- {day(talk.last_at.astimezone(talk.zone))}:"
@@ -263,18 +268,25 @@ def compose(
     total: int,
     standing: Sequence[Section] = (),
     *,
+    profile: Sequence[ProfileLine] = (),
+    agenda: Sequence[Section] = (),
     now: datetime,
     max_chars: int,
     name: str,
 ) -> Briefing:
     """A briefing of at most `max_chars`. `name` is the assistant's."""
-    composer = _Composer(talks, standing, now, max_chars, name)
-    missing = _fill(composer, total, standing)
-    if missing:  # Again, with room kept to say what is left out.
-        reserve = len(_report(missing)) + 8
-        if reserve < max_chars // 3:
-            composer = _Composer(talks, standing, now, max_chars - reserve, name)
-            missing = _fill(composer, total, standing)
+
+    def filled(chars: int) -> tuple[_Composer, dict[str, int]]:
+        composer = _Composer(talks, [*agenda, *standing], profile, now, chars, name)
+        return composer, _fill(composer, total, profile, agenda, standing)
+
+    composer, missing = filled(max_chars)
+    # Again, with room kept to say what is left out, unless that would cost a line of the profile.
+    if missing and (reserve := len(_report(missing)) + 8) < max_chars // 3:
+        second, still = filled(max_chars - reserve)
+        same = second.page.lines[PROFILE].keys() == composer.page.lines[PROFILE].keys()
+        if same or max_chars >= ROOMY_CHARS:
+            composer, missing = second, still
     text = composer.page.text()
     if text and missing and len(text + _report(missing)) <= max_chars:
         text += _report(missing)
@@ -286,32 +298,75 @@ def compose(
     )
 
 
-def _fill(composer: _Composer, total: int, standing: Sequence[Section]) -> dict[str, int]:
+def _fill(
+    composer: _Composer,
+    total: int,
+    profile: Sequence[ProfileLine],
+    agenda: Sequence[Section],
+    standing: Sequence[Section],
+) -> dict[str, int]:
     """Fill the page by priority, and count what did not fit."""
     page, missing = composer.page, {}
-    said = composer.talks[0].messages if composer.talks else []
-    marks = composer.talks[0].marks if composer.talks else {}
-    heard = [message for message in reversed(said) if message.role != "assistant"]
-    # What has been overtaken must not crowd out what holds now.
-    best = sorted(ranked(said) or heard, key=lambda message: message.id in marks)
-    if said:
-        composer.last_talk(best, max(LAST_WORDS_SHARE, LAST_WORDS_CHARS / page.chars))
-    share = page.used / page.chars + STANDING_SHARE * (1 - page.used / page.chars)
-    missing["saved line"] = sum(composer.standing(s, share if said else 1) for s in standing)
-    if said:
-        missing["open item"] = composer.loops()
-        roomy = page.chars >= ROOMY_CHARS
-        composer.last_talk(best, LAST_TALK_SHARE - (SUMMARY_CHARS / page.chars if roomy else 0))
-        if composer.talks[0].size > len(said) or len(page.lines[composer.last_heading]) < len(best):
+    health = [line for line in profile if line.topic == "health"]
+    composer.profile([line for line in health if line.weight == VITAL], VITAL_SHARE)
+    composer.profile([line for line in health if line.weight == SURE], page.taking(HEALTH_SHARE))
+    composer.profile([line for line in profile if line.topic == "name"][:1], 1)
+    if not page.lines[PROFILE]:
+        composer.profile(health[:1], HEALTH_SHARE)
+
+    last = composer.talks[0] if composer.talks else None
+    best = _last_words(last, composer.quoted) if last else []
+    if last:
+        composer.last_talk(best, page.taking(LAST_WORDS_SHARE, LAST_WORDS_CHARS))
+    missing["open item"] = sum(
+        composer.standing(section, page.taking(AGENDA_SHARE, AGENDA_CHARS)) for section in agenda
+    )
+    composer.profile(_in_turn(profile), page.taking(PROFILE_SHARE))
+    share = page.taking(STANDING_SHARE) if last else 1
+    missing["saved line"] = sum(composer.standing(section, share) for section in standing)
+    if last:
+        said = [m for m in reversed(last.messages) if not _is_empty(m)]
+        composer.last_talk(best, page.taking(LAST_TALK_SHARE))
+        if last.size > len(last.messages) or len(page.lines[composer.last_heading]) < len(best):
             composer.last_summary()
-        if roomy:
-            composer.last_talk(said[::-1], REPLIES_SHARE)
+        if page.chars >= ROOMY_CHARS:
+            composer.last_talk(said, page.taking(REPLIES_SHARE))
         missing["earlier talk"] = total - 1 - composer.earlier()
-        composer.last_talk(best + said[::-1], 1)
+        composer.last_talk(best + said, 1)
         shown = sum(place >= 0 for place in page.lines[composer.last_heading])
-        blank = sum(not message.text.strip() for message in said)
-        missing["recent line"] = composer.talks[0].size - shown - blank
+        missing["recent line"] = last.size - len(last.messages) + len(said) - shown
+    composer.profile(_in_turn(profile), 1)
+    missing["profile line"] = len(profile) - len(page.lines[PROFILE])
     return {what: count for what, count in missing.items() if count}
+
+
+def _in_turn(profile: Sequence[ProfileLine]) -> list[ProfileLine]:
+    """Each topic's most needed line, then each one's next, and so on."""
+    counts, turns = Counter[str](), {}
+    for line in profile:
+        counts[line.topic] += 1
+        turns[line.id] = counts[line.topic]
+    return sorted(profile, key=lambda line: turns[line.id])
+
+
+def _telling(talk: RecentSession) -> list[Said]:
+    """What people said that tells something, best first."""
+    english = is_english(talk.language)
+    return [m for m in ranked(talk.messages) if not (english and is_trivia(m.text))]
+
+
+def _last_words(talk: RecentSession, quoted: set[Address]) -> list[Said]:
+    """What is shown already, or has been overtaken, must not crowd out the rest."""
+    heard = [message for message in reversed(talk.messages) if message.role != "assistant"]
+    best = _telling(talk) or ranked(talk.messages) or heard
+    return sorted(best, key=lambda m: m.id in talk.marks or (talk.id, m.id) in quoted)
+
+
+def _is_empty(message: Said) -> bool:
+    """Whether it is blank, or a reply such as "Sensible." that neither tells nor asks anything."""
+    if message.role != "assistant" or message.text.endswith("?"):
+        return not message.text.strip()
+    return len(topics(message.text[:LINE_CHARS])) < 3
 
 
 def _report(missing: dict[str, int]) -> str:

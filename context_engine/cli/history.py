@@ -1,4 +1,4 @@
-"""Commands that read what was said: `sessions`, `show`, `search`, `ask` and `briefing`."""
+"""What was said: `sessions`, `show`, `search`, `ask`, `briefing`, `profile`."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+#: Of a long note, only the part that matches is printed.
+NOTE_CHARS = 400
+
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="As `annie sessions` lists it.")]
 When = Annotated[str | None, typer.Option(help="Such as 2026-03-04 or yesterday; included.")]
 
@@ -47,14 +50,18 @@ def _indented(text: str) -> str:
 
 
 def _print_hits(hits: "list[Hit]", assistant: str) -> None:
+    from context_engine.recall.excerpts import excerpt
+
     for hit in hits:
-        echo(f"{hit.at:%a %Y-%m-%d %H:%M}  {hit.session}/{' '.join(hit.id.split())}", "dim")
-        line, done = Text(f"  {_speaker(hit.role, hit.speaker, assistant)}: "), 0
+        echo(f"{hit.at:%a %Y-%m-%d %H:%M}  {' '.join(hit.source.split())}", "dim")
+        who = _speaker(hit.role, hit.speaker, assistant) if hit.session else hit.kind.capitalize()
+        hit = excerpt(hit, NOTE_CHARS) if hit.kind == "note" else hit
+        line, done = Text(f"  {who}: "), 0
         for start, end in [*hit.spans, (len(hit.text), len(hit.text))]:
             line.append(_indented(hit.text[done:start]))
             line.append(_indented(hit.text[start:end]), "bold yellow")
             done = end
-        echo(line)
+        echo(line.append(f" ({_indented(hit.remark)})", "dim") if hit.remark else line)
 
 
 @app.command()
@@ -105,7 +112,7 @@ def search(
     user: User = "default",
     as_json: Json = False,
 ) -> None:
-    """Find messages, best first."""
+    """Find messages, memories and notes, best first."""
     from context_engine.language.period import period
 
     async def run(engine: "Engine", asker: Asker) -> "list[Hit]":
@@ -162,3 +169,18 @@ def briefing(
         note("ANNIE_MEMORY is off, so calls start with no briefing.")
     else:
         note("Nothing to tell yet." if result.status == "empty" else "Memory is unavailable.")
+
+
+@app.command()
+def profile(
+    ctx: typer.Context, scope: Scope = None, user: User = "default", as_json: Json = False
+) -> None:
+    """Print what every call is told about the user."""
+    lines = as_user(ctx.obj, user, lambda engine, asker: engine.profile(asker, scope=scope))
+    if as_json:
+        print_json(lines)
+    elif lines:
+        rows = [(one.topic, f"{one.said_at:%Y-%m-%d}", one.text, one.id) for one in lines]
+        print_table(["Topic", "Said", "Text", "ID"], rows)
+    else:
+        note("Nothing is known yet.")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from context_engine.briefing.answer import Answer
 from context_engine.briefing.compose import Briefing
 from context_engine.briefing.digest import Digest, Span
+from context_engine.briefing.profile import ProfileLine
 from context_engine.http.dependencies import AppEngine, Asking, Page
 from context_engine.language.period import period
 from context_engine.limits import MAX_DAYS, MAX_HITS
@@ -40,10 +41,10 @@ async def search(
     scope: str | None = None,
     spans: bool = False,
 ) -> list[Found]:
-    """Ranked messages. `since` and `until` are days, both included, or instants."""
+    """Messages, memories and notes. `since` and `until` are days, both included, or instants."""
     start, end = period(since, until, asker.now())
     hits = await engine.search(asker, q, limit=limit, since=start, until=end, scope=scope)
-    return [Found(**(dict(hit) if spans else hit.model_dump())) for hit in hits]
+    return [Found(**hit.model_dump(), **({"spans": hit.spans} if spans else {})) for hit in hits]
 
 
 @router.post("/ask")
@@ -74,6 +75,12 @@ async def trace(engine: AppEngine, asker: Asking, id: str) -> list[dict[str, obj
 async def briefing(engine: AppEngine, asker: Asking, scope: str | None = None) -> Briefing:
     """What the next call would start with."""
     return await engine.briefing(asker, scope=scope)
+
+
+@router.get("/profile")
+async def profile(engine: AppEngine, asker: Asking, scope: str | None = None) -> list[ProfileLine]:
+    """What every call is told about the user: by topic, and newest first."""
+    return await engine.profile(asker, scope=scope)
 
 
 @router.get("/usage")

@@ -57,7 +57,7 @@ class Ingester:
     def __init__(self, database: Database, settings: EngineSettings) -> None:
         self.folder = settings.transcripts
         self.keeper = Keeper(database, settings)
-        self._database = database
+        self._database, self._language = database, settings.language
         self._looks: dict[str, _Look] = {}
         self._added = Counter[str]()
 
@@ -116,6 +116,8 @@ class Ingester:
             cursors = {row[0]: tailer.Cursor(*row[1:]) async for row in found}
             erased = await self.keeper.read(user)
             chunks, done = await asyncio.to_thread(_read, user, first, cursors, erased)
+            if chunks:
+                await sql.settle_language(connection, user=user, language=self._language)
             ingested = await store(connection, user, chunks) if chunks else Ingested()
         # Plans made for a few rows would read all of a user's for each row of an import. The server
         # notices too late, or never if it runs only as long as a command.

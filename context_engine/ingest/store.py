@@ -144,7 +144,7 @@ async def store(connection: Connection, user: str, chunks: list[Chunk]) -> Inges
     entries = [entry for chunk in chunks for entry in chunk.entries]
     created: set[str] = set()
     if headers := [entry.record for entry in entries if isinstance(entry.record, Session)]:
-        names = "id started_at timezone timezone_assumed source title scope continues"
+        names = "id started_at timezone timezone_assumed source title scope continues language"
         columns = _attributes(names, headers)
         created = {row[0] async for row in sql.add_sessions(connection, user_id=user, **columns)}
 
@@ -188,7 +188,7 @@ async def _write(connection: Connection, user: str, plan: _Plan) -> None:
         if isinstance(record, Message):
             said = (record.at, record.role, record.speaker, record.text, record.interrupted)
             messages.append((*key, stored.rev, stored.digest, stored.position, *said))
-            indexable.append(Indexable(session=key[0], id=key[1], at=record.at, text=record.text))
+            indexable.append(Indexable(*key, record.at, record.text, record.role))
         elif isinstance(record, Tool | Summary | Trace):
             body = json.dumps(record.model_dump(mode="json", exclude_none=True))
             found = (entry.line.number, record.at, record.type, body)

@@ -6,21 +6,20 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from context_engine.language.en.words import bare_words
-from context_engine.memory.extractive import Loop, find_loops
-from context_engine.memory.records import Kind, Memory, Note
-from context_engine.memory.selection import OUTDATED, RULES, drawn_from, has_lapsed, in_force, line
+from context_engine.language.text import clip
+from context_engine.memory.records import Kind, Note
+from context_engine.memory.selection import RULES
+from context_engine.recall.saved import memory_hit, overtaken
 from context_engine.store.history import Said
-from context_engine.store.queries import Connection
+from context_engine.store.queries import Connection, Row, sql
 from transcripts.records import Address
 
 FACTS = "What the user has told you, newest first:"
-LOOPS = "Still to do:"
 NOTES = "Your notes:"
 PROCEDURES = "Ways that have worked:"
-DONE = "[since done] "
 
-BRIEFED = {"fact": 300, "loop": 40, "procedure": 5}
-NOTE_CHARS = 3000
+BRIEFED = {"fact": 300, "procedure": 5}
+LINE_CHARS, NOTE_CHARS = 500, 3000
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class SectionItem:
     short: str | None = None
     #: The messages that say the same, so that neither it nor they need be shown twice.
     copies: Collection[Address] = ()
+    #: The ids of any other memories that the line holds.
+    others: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class RecentSession:
     title: str | None
     summary: str | None
     mood: str | None
-    loops: list[Loop] | None
+    language: str
     messages: list[Said] = field(default_factory=list)
     #: By id, what to write before each message that no longer holds.
     marks: dict[str, str] = field(default_factory=dict)
@@ -77,15 +78,20 @@ async def standing(
         if m.id not in talk.marks
     }
 
-    def item(memory: Memory) -> SectionItem:
-        if memory.kind == "rule":
-            return SectionItem(memory.id, f"- {memory.text}")
-        copies = [a for a in memory.addresses if said.get(a) == bare_words(memory.text)]
-        return SectionItem(memory.id, f"- {line(memory, now)}", copies=copies)
+    language = talks[0].language if talks else "en"
+
+    def item(row: Row) -> SectionItem:
+        if row["kind"] == "rule":
+            return SectionItem(row["id"], f"- {row['text']}")
+        hit, words = memory_hit(row, now, language), bare_words(row["text"])
+        hit.text = clip(hit.text, LINE_CHARS)
+        copies = [a for a in map(Address.parse, row["sources"]) if said.get(a) == words]
+        return SectionItem(hit.id, f"- {hit.line(now)}", copies=copies)
 
     async def section(heading: str, kind: Kind) -> Section:
-        found = await in_force(connection, user, scope, kind, BRIEFED.get(kind))
-        return Section(heading, [item(memory) for memory in found if not has_lapsed(memory, now)])
+        limit = BRIEFED.get(kind)
+        found = sql.list_in_force(connection, user_id=user, scope=scope, kind=kind, limit=limit)
+        return Section(heading, [item(row) async for row in found if not row["agenda"]])
 
     notes = [
         SectionItem(n.id, f"- {n.path}: {_flat(n.text or '')}", f"- {n.path} (view it if needed)")
@@ -93,7 +99,6 @@ async def standing(
     ]
     return [
         *([await section(RULES, "rule")] if rules else []),
-        await section(LOOPS, "loop"),
         Section(NOTES, notes),
         await section(FACTS, "fact"),
         await section(PROCEDURES, "procedure"),
@@ -108,17 +113,11 @@ def _flat(text: str) -> str:
 async def mark_talks(
     connection: Connection, user: str, scope: str | None, talks: list[RecentSession]
 ) -> None:
-    """Mark the messages that no longer hold, and drop the promises that are tracked as loops."""
+    """Mark the messages that no longer hold."""
     said = [Address(talk.id, m.id) for talk in talks for m in talk.messages if m.role == "user"]
-    said += [Address(talk.id, loop.id) for talk in talks for loop in talk.loops or ()]
-    drawn = await drawn_from(connection, user, scope, said)
-    tracked = {address for address, memory, _ in drawn if memory.kind == "loop"}
-    ended = {address: memory for address, memory, _ in drawn if memory.valid_to}
+    ended = await overtaken(connection, user, scope, said, None)
     for talk in talks:
-        if any(session == talk.id for session, _ in tracked):
-            loops = find_loops(talk.messages) if talk.loops is None else talk.loops
-            talk.loops = [loop for loop in loops if (talk.id, loop.id) not in tracked]
         for message in talk.messages:
-            if memory := ended.get(Address(talk.id, message.id)):
-                talk.marks[message.id] = DONE if memory.kind == "loop" else OUTDATED
+            if why := ended.get(Address(talk.id, message.id)):
+                talk.marks[message.id] = why.mark
                 talk.summary = talk.title = None  # they may repeat the old value, unmarked

@@ -2,11 +2,15 @@
 
 import asyncio
 from collections import OrderedDict
+from operator import itemgetter
 
 from context_engine.recall.corpus import Corpus
+from context_engine.recall.embedding import opened
+from context_engine.recall.entries import saved_entry
 from context_engine.retry import every
 from context_engine.store.database import Database
-from context_engine.store.queries import EVERYONE, Connection, rows, sql
+from context_engine.store.queries import EVERYONE, Connection, Row, rows, sql
+from context_engine.store.sealing import Seal
 
 #: Past this, the users who searched longest ago leave memory. The latest always stays.
 MAX_BYTES = 256 * 2**20
@@ -18,8 +22,8 @@ _PAGE = 5000
 class Corpora:
     """Any user's index, read when it is first needed."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, seal: Seal, language: str) -> None:
+        self._database, self._seal, self._language = database, seal, language
         self._watching: asyncio.Task[None] | None = None
         self.bytes = 0
         self._held: OrderedDict[str, tuple[Corpus, int]] = OrderedDict()
@@ -43,13 +47,14 @@ class Corpora:
         self._keep(user, corpus)
         embedded = state["embedded_seq"] if model and model == state["model"] else 0
         while corpus.last_seq < state["last_seq"] or corpus.embedded_seq < embedded:
-            entries, vectors = [], []
+            entries, saved, vectors = [], [], []
             last_seq, embedded_seq = corpus.last_seq, corpus.embedded_seq
             if (after := last_seq) < state["last_seq"]:
                 last_seq = min(after + _PAGE, state["last_seq"])
-                entries = await rows(
-                    sql.list_search_entries(connection, user=user, after=after, through=last_seq)
-                )
+                page = {"user": user, "after": after, "through": last_seq}
+                entries = await rows(sql.list_search_entries(connection, **page))
+                if len(entries) < last_seq - after:
+                    saved = await rows(sql.list_saved_entries(connection, **page))
             if (after := embedded_seq) < min(embedded, last_seq):
                 embedded_seq = min(after + _PAGE, embedded, last_seq)
                 vectors = await rows(
@@ -57,7 +62,8 @@ class Corpora:
                         connection, user=user, model=model, after=after, through=embedded_seq
                     )
                 )
-            await asyncio.to_thread(corpus.add, entries, last_seq, vectors, embedded_seq)
+            read = entries, saved, last_seq, vectors, embedded_seq
+            await asyncio.to_thread(self._add, corpus, state["language"] or self._language, *read)
             if user in self and self._held[user][0] is corpus:
                 self._keep(user, corpus)
         return corpus
@@ -66,6 +72,20 @@ class Corpora:
         if self._watching:
             self._watching.cancel()
             await asyncio.wait([self._watching])
+
+    def _add(
+        self,
+        corpus: Corpus,
+        language: str,
+        said: list[Row],
+        saved: list[Row],
+        last_seq: int,
+        vectors: list[Row],
+        embedded_seq: int,
+    ) -> None:
+        entries = [*map(tuple, said), *(saved_entry(row, self._seal, language) for row in saved)]
+        signs = [(seq, opened(self._seal, whole)) for seq, whole in vectors]
+        corpus.add(sorted(entries, key=itemgetter(0)), last_seq, signs, embedded_seq)
 
     async def _drop_stale(self) -> None:
         """Let go of indexes that hold erased words, without waiting for their users to search."""

@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 
 from context_engine.language.en.words import FRAMING_TERMS, likeness, sound, stem
 from context_engine.recall.encoder import Floats, cosines
-from context_engine.recall.index import Trait
-from context_engine.store.queries import Row
+from context_engine.recall.entries import Trait
 
 Slots = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+#: The columns of the query `list_search_entries`.
+Entry = tuple[Any, ...]
+Vectors = Sequence[tuple[int, bytes]]
 
 MIN_LIKENESS = 0.8
 MIN_LOOSE_CHARS = 6
@@ -55,7 +57,9 @@ class Corpus:
         }
         #: Speakers by each term of their names.
         self.names: defaultdict[str, set[int]] = defaultdict(set)
-        self._sessions: dict[str | None, int] = {None: 0}
+        self.languages: set[str] = set()
+        self.has_saved = False
+        self._sessions: dict[object, int] = {None: 0}
         self._speakers: dict[str | None, int] = {None: 0}
         self._scopes: dict[str | None, int] = {None: 0}
         # Keyed by term, and by day ordinal for the days that a message speaks of.
@@ -77,11 +81,11 @@ class Corpus:
         return _BASE_BYTES + _KEY_BYTES * keys + entries
 
     def add(
-        self, entries: Sequence[Row], last_seq: int, vectors: Sequence[Row], embedded_seq: int
+        self, entries: Sequence[Entry], last_seq: int, vectors: Vectors, embedded_seq: int
     ) -> None:
         """Take in entries in order, and vectors, up to those numbers. Repeats do no harm."""
         with self.lock:
-            fresh = [entry for entry in entries if entry["seq"] > self.last_seq]
+            fresh = [entry for entry in entries if entry[0] > self.last_seq]
             values = [self._enter(slot, entry) for slot, entry in enumerate(fresh, len(self))]
             for name, new in zip(_COLUMNS, zip(*values, strict=True), strict=False):
                 self.columns[name] = np.append(self.columns[name], np.array(new, _COLUMNS[name]))
@@ -94,8 +98,11 @@ class Corpus:
             self.last_seq = max(self.last_seq, last_seq)
             self.embedded_seq = max(self.embedded_seq, embedded_seq)
 
-    def _enter(self, slot: int, entry: Row) -> tuple[object, ...]:
-        seq, session, id, text, days, traits, chars, position, at, role, speaker, scope = entry
+    def _enter(self, slot: int, entry: Entry) -> tuple[object, ...]:
+        seq, session, id, text, days, traits, chars, position, at, role, speaker, scope = entry[:-1]
+        self.languages.add(entry[-1])
+        if saved := traits & Trait.SAVED:
+            self.has_saved = True
         postings, terms = self._postings, text.split()
         for term in terms + days if days else terms:
             postings[term].append(slot)
@@ -105,7 +112,7 @@ class Corpus:
                 self.names[stem(part.strip(".,()"))].add(len(self._speakers))
         return (
             seq,
-            hash((session, id)),
+            hash(("" if saved else session, id)),
             self._sessions.setdefault(session, len(self._sessions)),
             position or 0,
             at or 0,
@@ -117,9 +124,9 @@ class Corpus:
             len(set(terms) - FRAMING_TERMS) if traits & Trait.ONLY_ASKS else len(terms),
         )
 
-    def _enter_vectors(self, vectors: Sequence[Row]) -> None:
-        slots = np.searchsorted(self.columns["seq"], [row["seq"] for row in vectors])
-        signs = np.frombuffer(b"".join(row["whole"] for row in vectors), np.uint64)
+    def _enter_vectors(self, vectors: Vectors) -> None:
+        slots = np.searchsorted(self.columns["seq"], [seq for seq, _ in vectors])
+        signs = np.frombuffer(b"".join(whole for _, whole in vectors), np.uint64)
         signs = signs.reshape(len(slots), -1).T
         if not len(self._signs):
             self._signs = np.zeros((len(signs), len(self)), np.uint64)
@@ -144,11 +151,14 @@ class Corpus:
         self.is_message = self._current & (position > 0)
         self.mean_length = max(1.0, self.columns["length"].sum(where=self.is_message) / len(self))
 
-    def visible(self, scope: str | None) -> Mask:
+    def visible(self, scope: str | None, *, ended: bool = False) -> Mask:
         """The current entries that have no scope, or this one."""
         scopes = self.columns["scope"]
         mask: Mask = self._current & ((scopes == 0) | (scopes == self._scopes.get(scope, 0)))
-        return mask
+        return mask if ended or not self.has_saved else mask & ~self.has(Trait.ENDED)
+
+    def has(self, trait: Trait) -> Mask:
+        return np.asarray(self.columns["traits"] & int(trait), np.bool_)
 
     def among(self, messages: Iterable[tuple[str, str]]) -> Mask:
         return np.isin(self.columns["key"], [hash(message) for message in messages])

@@ -7,11 +7,14 @@ import time
 
 from context_engine.embedded.downloads import in_thread
 from context_engine.errors import AnnieError
-from context_engine.recall import encoder
+from context_engine.recall import encoder, index
 from context_engine.recall.encoder import Encoder
+from context_engine.recall.entries import Trait, saved_text
+from context_engine.recall.standing import Examples
 from context_engine.settings import EngineSettings
 from context_engine.store.database import Database
-from context_engine.store.queries import EVERYONE, rows, sql
+from context_engine.store.queries import EVERYONE, Connection, Row, rows, sql
+from context_engine.store.sealing import MARK, Seal
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +22,20 @@ BATCH = 32
 RETRY_SECONDS = 300
 
 
+def opened(seal: Seal, stored: bytes) -> bytes:
+    """Sign bits as they were made. Those of an encrypted note are stored encrypted."""
+    return bytes.fromhex(seal.open(stored.decode())) if stored.startswith(MARK.encode()) else stored
+
+
 class Embedder:
     """The embedding model of one process. Without it, search goes by keyword."""
 
-    def __init__(self, settings: EngineSettings, database: Database) -> None:
+    def __init__(self, settings: EngineSettings, database: Database, seal: Seal) -> None:
         self.encoder: Encoder | None = None
         self.problem: str | None = None
         self._settings = settings
-        self._database = database
+        self._database, self._seal = database, seal
+        self._examples: Examples | None = None
         self._loading = threading.Lock()
         self._retry_at = {True: 0.0, False: 0.0}
         self._switched: set[str] = set()
@@ -74,6 +83,44 @@ class Embedder:
                 done += count
         return done
 
+    async def refresh(self, user: str | None) -> int:
+        """Take a step in reading entries again, after an upgrade or a change of language."""
+        async with self._database.connection(user or EVERYONE) as connection:
+            if not (user := await sql.find_user_to_refresh(connection, user=user)):
+                return 0
+        model = await self.load(download=False)
+        async with self._database.transaction(user) as connection:
+            await sql.lock_search_user(connection, user=user)
+            await sql.settle_language(connection, user=user, language=self._settings.language)
+            seqs = await index.refresh(connection, user)
+            if model:
+                await self._sort(connection, user, model, seqs)
+        return max(1, len(seqs))
+
+    async def _sort(
+        self, connection: Connection, user: str, model: Encoder, seqs: list[int]
+    ) -> None:
+        """Put statements into the profile by their meaning."""
+        told = await rows(
+            sql.list_statements(
+                connection, user=user, model=model.name, seqs=seqs, trait=Trait.STATES
+            )
+        )
+        if told:
+            self._examples = self._examples or await asyncio.to_thread(Examples, model)
+            if found := self._examples.sort(told):
+                changed, topics, weights = zip(*found, strict=True)
+                await sql.save_topics(
+                    connection, user=user, seqs=changed, topics=topics, weights=weights
+                )
+
+    def _signs(self, model: Encoder, row: Row) -> tuple[bytes, ...]:
+        text = row["text"] if row["session_id"] else saved_text(row, self._seal)
+        signs = model.signs(text[: encoder.MAX_CHARS])
+        if row["path"] and self._seal.on:
+            return tuple(self._seal.close(bits.hex()).encode() for bits in signs)
+        return signs
+
     async def _switch(self, user: str, model: Encoder, previous: str | None) -> None:
         # Once only: two hosts with different settings would undo each other's work for ever.
         if previous and user in self._switched:
@@ -98,7 +145,7 @@ class Embedder:
                     connection, user=user, after=after, count=count, chars=encoder.MAX_CHARS
                 )
             )
-        signs = await asyncio.to_thread(lambda: [model.signs(row["text"]) for row in batch])
+        signs = await asyncio.to_thread(lambda: [self._signs(model, row) for row in batch])
         async with self._database.transaction(user) as connection:
             await sql.lock_search_user(connection, user=user)
             await sql.save_vectors(
@@ -111,4 +158,5 @@ class Embedder:
                 wholes=[whole for whole, _ in signs],
                 words=[each for _, each in signs],
             )
+            await self._sort(connection, user, model, [row["seq"] for row in batch])
         return len(batch)

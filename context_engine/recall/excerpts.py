@@ -3,14 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Container
 
-from context_engine.language.en.words import words
+from context_engine.language.terms import words
 from context_engine.recall.hit import Hit
 
 
-def highlights(text: str, terms: Container[str]) -> list[tuple[int, int]]:
+def highlights(text: str, terms: Container[str], language: str = "en") -> list[tuple[int, int]]:
     """The ranges of the text that give these terms, in order, with those that touch merged."""
     spans: list[tuple[int, int]] = []
-    for start, end in sorted((word.start, word.end) for word in words(text) if word.term in terms):
+    matching = (word for word in words(text, language) if word.term in terms)
+    for start, end in sorted((word.start, word.end) for word in matching):
         if spans and start <= spans[-1][1]:
             start, end = spans[-1][0], max(end, spans.pop()[1])
         spans.append((start, end))

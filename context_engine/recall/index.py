@@ -1,38 +1,20 @@
 """Writing the keyword index, inside the transaction that writes the messages."""
 
 import asyncio
-import re
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import datetime, tzinfo
-from enum import IntEnum
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from context_engine.language.en.dates import find_dates
-from context_engine.language.en.vocabulary import OPENS_QUESTION, TIME_WORDS
-from context_engine.language.en.words import terms
-from context_engine.settings import zone
+from context_engine.recall.entries import Description, describe, describe_summary
+from context_engine.recall.entries import Trait as Trait
 from context_engine.store.database import Database
 from context_engine.store.queries import Connection, rows, sql
 
-# A message about a whole season or year says little about any one day of it.
-MAX_MENTION_DAYS = 31
-MAX_MENTIONS = 8
 _REBUILD_PAGE = 2000
+_REFRESH_PAGE = 500
 # Characters above which a message takes longer to describe than to hand to a thread.
 _LONG = 2000
-_NAME = re.compile(r"[a-z] (?:[A-Z]\w|\d)")
-_SENTENCE_END = re.compile(r"[.!。！]\s+\w|[。！]\w")
-
-
-class Trait(IntEnum):
-    """What ranking needs to know about the shape of a message, a bit each."""
-
-    ASKS = 1
-    ONLY_ASKS = 2
-    TELLS_TIME = 4
-    NAMES = 8
 
 
 class Indexable(NamedTuple):
@@ -42,6 +24,7 @@ class Indexable(NamedTuple):
     id: str
     at: datetime
     text: str
+    role: str = "user"
 
 
 async def index_messages(connection: Connection, user: str, messages: Sequence[Indexable]) -> None:
@@ -50,20 +33,19 @@ async def index_messages(connection: Connection, user: str, messages: Sequence[I
     if not latest:
         return
     sessions, ids = zip(*latest, strict=True)
-    calendars = {}
-    for session, name in await rows(
-        sql.list_session_zones(connection, user=user, sessions=list(set(sessions)))
-    ):
-        with suppress(ValueError):
-            calendars[session] = name and zone(name)
-    entries = []
-    # A batch can take seconds, which neither calls nor other users' lines may wait out.
-    for said in latest.values():
-        describe = partial(_describe, said, calendars.get(said.session))
-        entries.append(await asyncio.to_thread(describe) if len(said.text) > _LONG else describe())
-        await asyncio.sleep(0)
+    found = sql.list_session_ways(connection, user=user, sessions=list(set(sessions)))
+    ways = {session: (zone, language) async for session, zone, language in found}
+    entries = [
+        await _gently(
+            partial(describe, said.text, said.at, *ways[said.session], own=said.role == "user"),
+            len(said.text),
+        )
+        for said in latest.values()
+    ]
     await sql.delete_message_entries(connection, user=user, sessions=sessions, ids=ids)
-    await _insert(connection, user, entries)
+    await sql.insert_search_entries(
+        connection, user=user, sessions=sessions, ids=ids, **_columns(entries)
+    )
 
 
 async def index_summary(connection: Connection, user: str, sessions: Sequence[str]) -> None:
@@ -71,15 +53,13 @@ async def index_summary(connection: Connection, user: str, sessions: Sequence[st
     if not (sessions := sorted(set(sessions))):
         return
     await sql.lock_search_user(connection, user=user)
-    entries = [
-        _Entry(session, None, " ".join(dict.fromkeys(terms(text))), None, 0, len(text))
-        for session, text in await rows(
-            sql.list_session_topics(connection, user=user, sessions=sessions)
-        )
-        if text is not None
-    ]
+    entries = await _summaries(connection, user, sessions)
     await sql.delete_summary_entries(connection, user=user, sessions=sessions)
-    await _insert(connection, user, entries)
+    if entries:
+        columns = _columns(list(entries.values()))
+        await sql.insert_search_entries(
+            connection, user=user, sessions=list(entries), ids=[None] * len(entries), **columns
+        )
 
 
 async def rebuild(database: Database, user: str) -> None:
@@ -91,8 +71,31 @@ async def rebuild(database: Database, user: str) -> None:
         while after is not None:
             async with database.transaction(user) as connection:
                 after = await _rebuild_page(connection, user, session, after)
-    async with database.connection(user) as connection:
+    async with database.transaction(user) as connection:
+        await sql.lock_search_user(connection, user=user)
+        await sql.enter_saved(connection, user=user)
         await sql.renew_search_epoch(connection, user=user)
+
+
+async def refresh(connection: Connection, user: str) -> list[int]:
+    """Read the next entries again by today's rules, if any wait for that, and return their numbers.
+
+    They keep their vectors. The caller has locked the user.
+    """
+    page = await rows(sql.list_entries_to_refresh(connection, user=user, count=_REFRESH_PAGE))
+    titled = [row["session_id"] for row in page if row["text"] is None]
+    summaries = await _summaries(connection, user, titled)
+    entries = [
+        summaries[session]
+        if text is None
+        else await _gently(partial(describe, text, at, zone, language, own=own), len(text))
+        for _, session, text, at, own, zone, language in page
+    ]
+    if seqs := [row["seq"] for row in page]:
+        await sql.refresh_entries(connection, user=user, seqs=seqs, **_columns(entries))
+    last = seqs[-1] if len(page) == _REFRESH_PAGE else None
+    await sql.mark_refreshed(connection, user=user, seq=last)
+    return seqs
 
 
 async def unembedded(connection: Connection, user: str) -> int:
@@ -107,7 +110,7 @@ async def _rebuild_page(connection: Connection, user: str, session: str, after: 
             connection, user=user, session=session, after=after, count=_REBUILD_PAGE
         )
     )
-    messages = [Indexable(session, row["id"], row["at"], row["text"]) for row in page]
+    messages = [Indexable(session, row["id"], row["at"], row["text"], row["role"]) for row in page]
     await index_messages(connection, user, messages)
     if len(page) == _REBUILD_PAGE:
         return int(page[-1]["position"])
@@ -115,42 +118,18 @@ async def _rebuild_page(connection: Connection, user: str, session: str, after: 
     return None
 
 
-class _Entry(NamedTuple):
-    session: str
-    id: str | None
-    terms: str
-    days: str | None
-    traits: int
-    chars: int
+async def _summaries(
+    connection: Connection, user: str, sessions: Sequence[str]
+) -> dict[str, Description]:
+    found = sql.list_session_topics(connection, user=user, sessions=sessions)
+    return {session: describe_summary(text, language) async for session, text, language in found}
 
 
-def _describe(message: Indexable, calendar: tzinfo | None) -> _Entry:
-    text, at = message.text, message.at
-    with suppress(OverflowError):
-        at = at.astimezone(calendar) if calendar else at
-    mentions = find_dates(text, at, ahead=True)[:MAX_MENTIONS]
-    days = {
-        str(day)
-        for mention in mentions
-        if (mention.last - mention.first).days < MAX_MENTION_DAYS
-        for day in range(mention.first.toordinal(), mention.last.toordinal() + 1)
-    }
-    found = terms(text)
-    traits = Trait.TELLS_TIME if mentions or not TIME_WORDS.isdisjoint(found) else 0
-    if _NAME.search(text):
-        traits |= Trait.NAMES
-    # A recogniser may give no punctuation at all.
-    unmarked = text[-1:].isalnum() and OPENS_QUESTION.match(text)
-    if unmarked or "?" in text or "？" in text:
-        traits |= Trait.ASKS
-        if (unmarked or text.rstrip()[-1] in "?？") and not _SENTENCE_END.search(text):
-            traits |= Trait.ONLY_ASKS
-    listed = " ".join(sorted(days)) or None
-    return _Entry(message.session, message.id, " ".join(found), listed, traits, len(text))
+async def _gently(work: Callable[[], Description], chars: int) -> Description:
+    """A batch can take seconds, which neither calls nor other users' lines may wait out."""
+    await asyncio.sleep(0)
+    return await asyncio.to_thread(work) if chars > _LONG else work()
 
 
-async def _insert(connection: Connection, user: str, entries: list[_Entry]) -> None:
-    if entries:
-        names = ("sessions", "ids", "terms", "days", "traits", "chars")
-        columns = dict(zip(names, zip(*entries, strict=True), strict=True))
-        await sql.insert_search_entries(connection, user=user, **columns)
+def _columns(entries: list[Description]) -> dict[str, Any]:
+    return dict(zip(Description._fields, zip(*entries, strict=True), strict=True))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from context_engine.recall.encoder import Floats, cosines
-from context_engine.recall.index import Trait
+from context_engine.recall.entries import Trait
 from context_engine.recall.question import ParsedQuestion, is_code
 from context_engine.recall.shortlist import REACH, Shortlist, best_of_group
 

@@ -12,8 +12,8 @@ from context_engine.language.en.vocabulary import LIGHT_WORDS
 from context_engine.language.en.words import stem
 from context_engine.recall.corpus import Mask, Slots
 from context_engine.recall.encoder import Floats
-from context_engine.recall.index import Trait
-from context_engine.recall.question import SMALL_TALK, ParsedQuestion, is_code, is_marked
+from context_engine.recall.entries import Trait
+from context_engine.recall.question import ParsedQuestion, is_code, is_marked, small_talk
 from context_engine.recall.ranking import Ranking
 from context_engine.recall.shortlist import REACH, Shortlist
 
@@ -80,7 +80,8 @@ def _is_chatter(found: Shortlist, question: ParsedQuestion) -> bool:
     if question.personal or (question.asks and (question.periods or found.named.any())):
         return False
     return all(
-        (chatter or term.word.term in SMALL_TALK) and not is_marked(question.text, term.word)
+        (chatter or term.word.term in small_talk(question.language))
+        and not is_marked(question.text, term.word)
         for term, chatter in zip(found.terms, found.chatter, strict=True)
     )
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection
 from datetime import datetime, tzinfo
 
+from context_engine.asker import Asker
 from context_engine.errors import SettingError
 from context_engine.limits import (
     MAX_HITS,
@@ -12,8 +13,9 @@ from context_engine.limits import (
 from context_engine.recall import relevance
 from context_engine.recall.corpora import Corpora
 from context_engine.recall.corpus import Slots
-from context_engine.recall.embedding import Embedder
-from context_engine.recall.excerpts import excerpt, highlights
+from context_engine.recall.embedding import Embedder, opened
+from context_engine.recall.excerpts import excerpt
+from context_engine.recall.found import Found
 from context_engine.recall.hit import Hit
 from context_engine.recall.question import ParsedQuestion, read
 from context_engine.recall.ranking import Ranking, rank
@@ -21,23 +23,26 @@ from context_engine.recall.shortlist import REACH, Filter, Shortlist, shortlist
 from context_engine.settings import EngineSettings
 from context_engine.store.database import Database
 from context_engine.store.queries import sql
+from context_engine.store.sealing import Seal
 from transcripts.phrases import fold
 
 MAX_RECALLED = 12
 MAX_LINE_CHARS = 500
+SPARE = 3
 
 #: Picks candidates, and puts them in order.
 Cut = Callable[[Shortlist, Ranking, ParsedQuestion], Slots]
 
 
 class Searcher:
-    """Searches the messages of any user. It holds the model, and recent users' indexes."""
+    """Searches any user's messages, memories and notes. It holds the model and the indexes."""
 
     def __init__(self, settings: EngineSettings, database: Database) -> None:
         self._settings = settings
         self._database = database
-        self._embedder = Embedder(settings, database)
-        self.corpora = Corpora(database)
+        self._seal = Seal(settings)
+        self._embedder = Embedder(settings, database, self._seal)
+        self.corpora = Corpora(database, self._seal, settings.language)
 
     @property
     def problem(self) -> str | None:
@@ -52,8 +57,11 @@ class Searcher:
             await self._read(user)
 
     async def embed(self, user: str | None = None, limit: int | None = None) -> int:
-        """Embed waiting messages and say how many; 0 if none wait or there is no model."""
-        return await self._embedder.embed(user, limit)
+        """Embed waiting entries and say how many; 0 if none wait or there is no model.
+
+        Entries that an upgrade or a new language has outdated are read again first.
+        """
+        return await self._embedder.refresh(user) or await self._embedder.embed(user, limit)
 
     async def search(
         self,
@@ -66,18 +74,17 @@ class Searcher:
         scope: str | None = None,
         zone: tzinfo | None = None,
         now: datetime | None = None,
+        language: str | None = None,
     ) -> list[Hit]:
-        """The best messages from `since` and before `until`; none if the topic never came up."""
-        if len(query) > MAX_QUERY_CHARS:
-            raise SettingError(
-                f"A search takes {MAX_QUERY_CHARS:,} characters at most; shorten it."
-            )
-        if not 1 <= limit <= MAX_HITS:
-            raise SettingError(f"The limit should be from 1 to {MAX_HITS:,}.")
-        now = self._clock(zone, now)
-        await self._embedder.load(download=False)
-        question, only = await self.question(query, now), Filter(scope, since, until)
-        return await self.find(user, question, now, only, relevance.for_search, limit)
+        """The best hits from `since` and before `until`; none if the topic never came up."""
+        only = Filter(scope, since, until)
+        return await self._search(user, query, self._clock(zone, now), language, only, limit)
+
+    async def saved(self, asker: Asker, query: str, *, limit: int = 20) -> list[str]:
+        """The ids of the best memories and notes, including memories that are not in force."""
+        only = Filter(asker.scope, saved=True)
+        hits = await self._search(asker.user, query, asker.now(), asker.language, only, limit)
+        return [hit.id for hit in hits]
 
     async def recall(
         self,
@@ -89,22 +96,27 @@ class Searcher:
         zone: tzinfo | None = None,
         exclude: Collection[tuple[str, str]] = (),
         now: datetime | None = None,
+        language: str | None = None,
+        before: str = "",
     ) -> list[Hit]:
         """The lines that bear on what the user has just said, best first, within `max_chars`.
 
         A long message is cut down to the part that matches. It never waits for the model.
+        A follow-up is read with what was said `before` it.
         """
         now = self._clock(zone, now)
         only = Filter(scope, exclude=frozenset(exclude))
         if len(text) > MAX_QUERY_CHARS:
             text = text[-MAX_QUERY_CHARS:].split(" ", 1)[-1]
-        if (question := await self.question(text, now)).small_talk:
+        if (question := await self.question(text, now, language, before)).small_talk:
             await self._read(user)  # An outage must not pass for "nothing found".
             return []
         hits = await self.find(user, question, now, only, relevance.for_recall, 3 * MAX_RECALLED)
         lines: dict[str, Hit] = {}
         room = max_chars
         for hit in hits:
+            if hit.memory_kind == "rule":  # which is among the instructions
+                continue
             line = excerpt(hit, min(MAX_LINE_CHARS, max_chars))
             said = fold(f"{hit.role} {hit.speaker} {line.text}")
             if said not in lines and 0 < len(line.text) <= room and len(lines) < MAX_RECALLED:
@@ -112,15 +124,20 @@ class Searcher:
                 room -= len(line.text)
         return list(lines.values())
 
-    async def question(self, text: str, now: datetime) -> ParsedQuestion:
+    async def question(
+        self, text: str, now: datetime, language: str | None = None, before: str = ""
+    ) -> ParsedQuestion:
         # The tokenizer refuses lone surrogates, which a command line can hold.
-        text = text.encode(errors="replace").decode()
-        return await asyncio.to_thread(read, text, now, self._settings.name)
+        text, before = (said.encode(errors="replace").decode() for said in (text, before))
+        language = language or self._settings.language
+        return await asyncio.to_thread(
+            read, text, now, self._settings.name, language, before[-MAX_LINE_CHARS:]
+        )
 
     async def find(
         self, user: str, question: ParsedQuestion, now: datetime, only: Filter, cut: Cut, limit: int
     ) -> list[Hit]:
-        """Rank with the model if it is loaded, and cut. Texts are read afresh, so none is stale."""
+        """Rank with the model if it is loaded, and cut."""
         encoder = self._embedder.encoder
         model = encoder.name if encoder else None
 
@@ -130,18 +147,6 @@ class Searcher:
             seqs = found.columns["seq"][found.windows[chosen, REACH]]
             return dict(zip(seqs.tolist(), ranking.scores[chosen].tolist(), strict=True))
 
-        def as_hits() -> list[Hit]:
-            wanted = {spelling for term in found.terms for spelling in term.spellings}
-            return [
-                Hit(
-                    **message | {"at": message["at"].astimezone(now.tzinfo)},
-                    score=round(score, 3),
-                    spans=highlights(message["text"], wanted),
-                )
-                for seq, score in scores.items()
-                if (message := messages.get(seq))
-            ]
-
         async with self._database.connection(user) as connection:
             corpus = await self.corpora.current(connection, user, model)
             encoder = encoder if corpus.embedded_seq else None
@@ -150,12 +155,29 @@ class Searcher:
             if found.vectors is not None:
                 seqs = found.columns["seq"].tolist()
                 stored = sql.list_word_vectors(connection, user=user, model=model, seqs=seqs)
-                vectors = {seq: signs async for seq, signs in stored}
+                vectors = {seq: opened(self._seal, signs) async for seq, signs in stored}
             if not (scores := await asyncio.to_thread(second_stage)):
                 return []
-            said = sql.list_found_messages(connection, user=user, scope=only.scope, seqs=[*scores])
-            messages = {row["seq"]: dict(row) async for row in said}
-        return await asyncio.to_thread(as_hits)
+            texts = await Found.read(connection, user, only, scores, now, remarks=corpus.has_saved)
+        wanted = {spelling for term in found.terms for spelling in term.spellings}
+        return await asyncio.to_thread(
+            texts.hits, scores, wanted, only, now, question.language, self._seal
+        )
+
+    async def _search(
+        self, user: str, query: str, now: datetime, language: str | None, only: Filter, limit: int
+    ) -> list[Hit]:
+        if len(query) > MAX_QUERY_CHARS:
+            raise SettingError(
+                f"A search takes {MAX_QUERY_CHARS:,} characters at most; shorten it."
+            )
+        if not 1 <= limit <= MAX_HITS:
+            raise SettingError(f"The limit should be from 1 to {MAX_HITS:,}.")
+        await self._embedder.load(download=False)
+        question = await self.question(query, now, language)
+        # A memory that repeats its message is dropped only once its text has been read.
+        hits = await self.find(user, question, now, only, relevance.for_search, limit + SPARE)
+        return hits[:limit]
 
     def _clock(self, zone: tzinfo | None, now: datetime | None) -> datetime:
         zone = zone or self._settings.zone()

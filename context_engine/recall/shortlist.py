@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from context_engine.language.en.words import Word, stem
+from context_engine.language.en.words import Word
+from context_engine.language.terms import is_english, stem
 from context_engine.recall.corpus import Corpus, Mask, Slots, best
 from context_engine.recall.encoder import Encoder, Floats, product, unit
-from context_engine.recall.index import Trait
+from context_engine.recall.entries import Trait
 from context_engine.recall.question import ParsedQuestion
 
 CANDIDATES = 80
@@ -27,6 +28,8 @@ SUMMARY = 0.2
 CONTEXT = np.array([0.1, 0.2, 0.4, 1, 0.2, 0.1, 0], np.float32)
 # A day is often told of a few days later, and seldom before.
 DAYS_AFTER, DAYS_BEFORE = 7, 2
+NEAR = 0.6  # The most that another day counts for.
+EARLIER = 0.7  # What a word of the turn before a follow-up counts for.
 MISHEARD = 0.8  # What a soundalike counts for, beside the word itself.
 
 
@@ -37,7 +40,10 @@ class Filter:
     scope: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    #: A memory or a note is named with an empty session.
     exclude: Collection[tuple[str, str]] = ()
+    #: Memories and notes alone, whether they are in force or not.
+    saved: bool = False
 
 
 class Term(NamedTuple):
@@ -85,7 +91,7 @@ def shortlist(
     with corpus.lock:
         corpus.arrange()
         columns = corpus.columns
-        visible = corpus.visible(only.scope)
+        visible = corpus.visible(only.scope, ended=only.saved)
         messages = visible & corpus.is_message
         topic, named = _split_speakers(corpus, question, messages)
         terms = _look_up(corpus, question, topic, visible, encoder)
@@ -96,7 +102,7 @@ def shortlist(
         chatter = np.zeros(len(terms), np.bool_)
         if encoder and encoded is not None and terms:
             vectors = encoded[[question.topic.index(term.word) for term in terms]]
-            chatter = encoder.is_chatter(vectors)
+            chatter = encoder.is_chatter(vectors) & is_english(question.language)
             gist = product(np.array([[term.rarity for term in terms]]), vectors.T)
             meaning = corpus.similarity(unit(gist[0]), messages)
 
@@ -161,7 +167,7 @@ def _echoes(corpus: Corpus, question: ParsedQuestion, terms: list[Term]) -> Mask
 
 
 def _allowed(corpus: Corpus, messages: Mask, only: Filter) -> Mask:
-    allowed = messages.copy()
+    allowed = messages & corpus.has(Trait.SAVED) if only.saved else messages.copy()
     if only.since:
         allowed &= corpus.columns["at"] >= only.since.timestamp()
     if only.until:
@@ -182,7 +188,7 @@ def _split_speakers(
     session, topic = corpus.columns["session"], []
     for word in question.topic:
         spoken = np.zeros(len(corpus), np.bool_)
-        for speaker in corpus.names.get(word.term, ()):
+        for speaker in corpus.names.get(stem(question.text[word.start : word.end], "en"), ()):
             spoken |= messages & (corpus.columns["speaker"] == speaker)
         if not spoken.any():
             topic.append(word)
@@ -208,17 +214,21 @@ def _look_up(
         slots = corpus.postings(spellings)
         return slots[visible[slots]]
 
+    others: dict[Word, set[str]] = {word: set() for word in topic}
+    for word in topic:
+        said = question.text[word.start : word.end]
+        others[word] |= {stem(said, language) for language in corpus.languages}
+        others[word] |= {n.term for n in question.numbers if n.start <= word.start < n.end}
     # Speech does not say whether "road trip" is one word or two.
-    joined: dict[Word, list[str]] = {word: [] for word in topic}
     for left, right in pairwise(topic):
         if right.start - left.end == 1:
             compound = question.text[left.start : left.end] + question.text[right.start : right.end]
-            joined[left].append(stem(compound))
-            joined[right].append(stem(compound))
+            for word in (left, right):
+                others[word].add(stem(compound, question.language))
 
     total, terms = int(visible.sum()), []
     for word in topic:
-        spellings, trust = [word.term, *joined[word]], 1.0
+        spellings, trust = [word.term, *sorted(others[word] - {word.term})], 1.0
         if not len(slots := occurring(spellings)):
             common = bool(encoder and encoder.knows(question.text[word.start : word.end]))
             spellings, trust = corpus.soundalikes(word.term, common=common), MISHEARD
@@ -227,6 +237,7 @@ def _look_up(
         # An unknown word weighs as much as the rarest known one, however small the corpus.
         holders = max(1, len(slots))
         rarity = math.log(1 + (max(total, 100) - holders + 0.5) / (holders + 0.5))
+        rarity *= EARLIER if word.start < question.start else 1
         terms.append(Term(word, spellings, slots, counts, rarity, trust))
     return terms
 
@@ -246,7 +257,8 @@ def _timeliness(corpus: Corpus, question: ParsedQuestion) -> Floats:
     for period in question.periods:
         late, early = (at - period.end) / DAYS_AFTER, (period.start - at) / DAYS_BEFORE
         away = np.maximum(np.maximum(late, early), 0).astype(np.float32) / 86_400
-        np.maximum(timely, np.exp(-np.minimum(away, 20)), out=timely)
+        np.maximum(timely, NEAR * np.exp(-np.minimum(away, 20)), out=timely)
+        timely[(at >= period.start) & (at < period.end)] = 1
         timely[corpus.postings(period.days)] = 1
     return timely
 

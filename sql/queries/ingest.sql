@@ -23,14 +23,14 @@ ON CONFLICT (user_id, path) DO UPDATE SET
 -- Have every journal read again from its first line.
 DELETE FROM journals WHERE user_id = :user_id;
 
--- name: add_sessions(user_id, id, started_at, timezone, source, title, scope, continues, timezone_assumed)
+-- name: add_sessions(user_id, id, started_at, timezone, source, title, scope, continues, timezone_assumed, language)
 -- The first header of a session stands. Returns the ids that are new.
 INSERT INTO sessions (
     user_id, last_at, session_id, started_at, timezone, source, title, scope, continues,
-    timezone_assumed)
+    timezone_assumed, language)
 SELECT :user_id, header.started_at, header.* FROM unnest(
     :id::text[], :started_at::timestamptz[], :timezone::text[], :source::text[], :title::text[],
-    :scope::text[], :continues::text[], :timezone_assumed::boolean[]
+    :scope::text[], :continues::text[], :timezone_assumed::boolean[], :language::text[]
 ) AS header (id, started_at)
 ON CONFLICT DO NOTHING
 RETURNING session_id;

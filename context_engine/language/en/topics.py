@@ -2,7 +2,7 @@
 
 import re
 
-from context_engine.language.en.vocabulary import FRAMING_WORDS, SMALL_TALK_WORDS
+from context_engine.language.en.vocabulary import FRAMING_WORDS, OPENS_QUESTION, SMALL_TALK_WORDS
 from context_engine.language.en.words import stem, words
 from context_engine.language.text import clip
 
@@ -12,6 +12,8 @@ WEIGHED_CHARS = 4000
 _EMPTY_TERMS = frozenset(map(stem, FRAMING_WORDS | SMALL_TALK_WORDS))
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMrs\.)\s+(?![a-z])|(?<=[。！？])|\n")
 _PERSONAL = re.compile(r"\b(?:I|my|we|our)\b", re.IGNORECASE)
+_OWN = re.compile(r"\b(?:my|our|I['’](?:m|ve))\b", re.IGNORECASE)
+_ASKS = re.compile(r"[?？]$|^(?:tell|give|show) me\b", re.IGNORECASE)
 PROMISE = re.compile(
     r"\b(?:I(?: promised?| will(?! not)|['’]ll| must| (?:still )?(?:need|have) to)|remind me to"
     r"|(?:don['’]t|do not) let me forget)\b",
@@ -34,6 +36,13 @@ def worth(text: str) -> float:
     count = min(len(topics(text[:300])), 6)
     personal = 3 if count and _PERSONAL.search(text[:300]) else 0
     return (count + personal) * (0.25 if text.rstrip().endswith(("?", "？")) else 1)
+
+
+def is_trivia(text: str) -> bool:
+    """Whether a message only asks, and about nothing of the speaker's own."""
+    asked = sentences(text[:WEIGHED_CHARS])
+    only_asks = all(_ASKS.search(sentence) or OPENS_QUESTION.match(sentence) for sentence in asked)
+    return only_asks and not _OWN.search(text[:WEIGHED_CHARS])
 
 
 def shorten(text: str, chars: int) -> str:

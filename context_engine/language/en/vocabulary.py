@@ -1,4 +1,4 @@
-"""What search knows about English. Other languages are indexed word for word."""
+"""What search knows about English."""
 
 import re
 
@@ -113,6 +113,27 @@ PERSONAL = re.compile(
     rf"\b(?:{_WH}s?\b.{{0,80}}\b(?:i|me|my|we|our)|(?:do|did|have|am|was) (?:i|we)|remind|remember"
     r"|recall|recap|happened|what(?:'s|s| is) (?:on|happening|planned))\b",
     re.IGNORECASE,
+)
+# A turn that leans on the one before it.
+FOLLOWS_UP = re.compile(
+    rf"^\W*(?:and|(?:what|how) about)\b|\b(?:he|she|him|her|his|they|them|their|else)\b"
+    rf"|\b(?:{_AUXILIARY}|{_WH}'s|about) (?:it|that|those)\b|\b(?:it|that|there|then)\W*$",
+    re.IGNORECASE,
+)
+# A question whose answer is spread over several talks.
+GATHERS = re.compile(
+    r"\bhow (?:many|often|has|have)\b|\ball (?:the|my|of)\b|\b(?:list|everything|so far|ever)\b"
+    r"|\b(?:what|which|who) (?:are|were|have|has)\b"
+    r"|\b(?:what|which) (?:\w+ ){0,3}?(?:\w{2,}[^\Wsu]s(?<!does)|people|children) (?:\w+ )?"
+    r"(?:do|does|did|have|has|are|were)\b",
+    re.IGNORECASE,
+)
+INTRODUCES = re.compile(r"\b(?:I'm|I am) [A-Z][a-z]+\b(?!')|\b[Ii]t's [A-Z][a-z]+ here\b")
+GREETS = re.compile(r"^\W*(?:hi|hello|hey)\b.{0,30}\b(?:i'?m|i am|this is|it'?s) \w", re.I)
+ADDRESS = re.compile(
+    r"\b(?:\d+\w?|one|two|three|four|five|six|seven|eight|nine|ten|\w+teen|\w+ty)"
+    r" (?:(?:[A-Z]\w+ ){1,2}(?:Road|Street|Avenue|Lane|Drive|Close|Way|Place|Terrace|Crescent|Court"
+    r"|Boulevard|Gardens)|\w+ (?:road|street|avenue|boulevard))\b"
 )
 ASKS_FOR_YOUR_WORDS = re.compile(
     r"\b(?:did you|you (?:said|told|gave|wrote|made|came up|(?:recommend|suggest|mention|explain"

@@ -1,7 +1,7 @@
 """From text to index terms. Messages and questions go through the same steps."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from context_engine.language.en.vocabulary import (
 from transcripts.phrases import fold
 
 MAX_TERM_CHARS = 40
+#: The whole word is its first group or, in scripts with spaces, its second.
+Token = re.Match[str]
 
 # Thai, Lao, Myanmar, Khmer, kana, Hangul and Han: words there are not set apart by spaces.
 _UNSPACED = (
@@ -63,7 +65,12 @@ FRAMING_TERMS = frozenset(map(stem, FRAMING_WORDS))
 
 
 def words(text: str, *, question: bool = False) -> Iterator[Word]:
-    """The words worth indexing, in order.
+    """The words worth indexing, in order."""
+    return split(text, _english_term, question=question)
+
+
+def split(text: str, term_of: Callable[[Token], str], *, question: bool) -> Iterator[Word]:
+    """The words of any language that have a term.
 
     Letters and digits part, so "QX-2291" and "qx2291" agree. Unspaced scripts give each pair of
     characters; a message gives single characters too, for questions of only one.
@@ -74,13 +81,17 @@ def words(text: str, *, question: bool = False) -> Iterator[Word]:
                 for start in range(token.start(), token.end() - size + 1):
                     if term := fold(text[start : start + size]).strip():
                         yield Word(term, start, start + size)
-        elif term := _term(token[0]) or (stem(token[2]) if _is_name(token) else ""):
+        elif term := term_of(token):
             yield Word(term, *token.span(2))
 
 
 def terms(text: str) -> list[str]:
     """The terms of a message, in order."""
     return [word.term for word in words(text)]
+
+
+def _english_term(token: Token) -> str:
+    return _term(token[0]) or (stem(token[2]) if _is_name(token) else "")
 
 
 @lru_cache(maxsize=50_000)
@@ -91,7 +102,7 @@ def _term(token: str) -> str:
     return stem(word.rstrip("stndrh") if word[:1].isdigit() else word)
 
 
-def _is_name(token: re.Match[str]) -> bool:
+def _is_name(token: Token) -> bool:
     """Whether a stop word is used as a name: "Will rang", "tickets for The Who", "the US"."""
     word, text = token[2], token.string
     if (
@@ -103,7 +114,7 @@ def _is_name(token: re.Match[str]) -> bool:
     before = text[max(0, token.start() - 20) : token.start()].rstrip(" ")
     if word.lower() not in NAME_OR_VERB:
         return word[0].isupper() and before[-1:].islower()
-    if word.islower() and not text[: token.end() + 200].islower():
+    if word.islower() and not text[max(0, token.start() - 2000) : token.end() + 200].islower():
         return False
     if word[0].isupper() and before[-1:].islower():
         return True

@@ -1,0 +1,75 @@
+"""Which of a user's statements belong in the profile, by the cues in each `profile.toml`."""
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple, get_args
+
+from context_engine.language.catalogue import data
+from context_engine.language.en.statements import SPOKEN_CHARS, own_sentences
+from context_engine.language.en.topics import sentences, topics
+from context_engine.language.en.vocabulary import ADDRESS, GREETS, INTRODUCES, OPENS_QUESTION
+from context_engine.language.terms import is_english
+from transcripts.phrases import plain
+
+#: In the order in which the profile shows them.
+Topic = Literal["name", "health", "home", "work", "people", "tastes"]
+TOPICS: tuple[Topic, ...] = get_args(Topic)
+#: How surely a statement belongs. It is `PROBABLE` only on the embedding model's word.
+VITAL, SURE, PROBABLE, LIKELY = 4, 3, 2, 1
+
+_KINDS = {"vital": VITAL, "sure": SURE, "likely": LIKELY}
+_SHAPES = {("name", SURE): INTRODUCES, ("name", LIKELY): GREETS, ("home", SURE): ADDRESS}
+_NAME = re.compile(r"[a-z,] [A-Z][a-z]")
+
+
+class Cued(NamedTuple):
+    topic: Topic
+    weight: int
+
+
+def statements(message: str, language: str) -> list[str]:
+    """The sentences in which the speaker tells something, and neither asks nor orders."""
+    if len(message) > SPOKEN_CHARS:
+        return []
+    english = is_english(language)
+    told = [
+        sentence
+        for sentence in (own_sentences(message) if english else sentences(message))
+        if not (english and OPENS_QUESTION.match(sentence.replace("’", "'")))
+        if not _cues(language, "orders").match(plain(sentence))
+        # "I'm diabetic, can I have mango?" tells something too.
+        if not sentence.endswith(("?", "？")) or _tells_first(sentence, language)
+    ]
+    return told if not english or topics(" ".join(told)) else []
+
+
+def cued(told: list[str], language: str) -> Cued | None:
+    """The topic with the surest cue in these sentences."""
+    text = " ".join(told).replace("’", "'")
+    words = plain(text)
+    personal = _cues(language, "personal").search(words) or _NAME.search(text)
+    for kind, weight in _KINDS.items():
+        for topic in TOPICS:
+            shape = is_english(language) and _SHAPES.get((topic, weight))
+            found = _cues(language, topic, kind).search(words) or (shape and shape.search(text))
+            if found and (personal or weight > LIKELY):
+                return Cued(topic, weight)
+    return None
+
+
+def lacks_subject(sentence: str, language: str) -> bool:
+    """Whether it opens with a word such as "she", which only what came before explains."""
+    return bool(_cues(language, "pronouns").match(plain(sentence)))
+
+
+def _tells_first(question: str, language: str) -> bool:
+    told = question.rpartition(",")[0]
+    return bool(_cues(language, "personal").match(plain(told)))
+
+
+@cache
+def _cues(language: str, *keys: str) -> re.Pattern[str]:
+    table = data(language, "profile")
+    listed = table.get(keys[0], {}).get(keys[1], "") if keys[1:] else table.get(keys[0], "")
+    cues = [re.escape(plain(cue)).replace(r"\*", r"\w*") for cue in listed.split(",") if cue]
+    return re.compile(rf"\b(?:{'|'.join(cues)})\b" if cues else "(?!)")

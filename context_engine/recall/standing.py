@@ -1,0 +1,37 @@
+"""Finding the profile's statements by meaning: each takes the topic of its nearest example."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from context_engine.language.catalogue import data
+from context_engine.language.cues import LIKELY, PROBABLE, TOPICS
+from context_engine.language.terms import is_english
+from context_engine.recall.encoder import Encoder, cosines
+from context_engine.store.queries import Row
+
+#: The cosines with an example from which a statement with no cue is likely, and probable.
+NEAR, CLOSE = 0.33, 0.45
+
+
+class Examples:
+    """The examples of `en/profile.toml`, as a model sees them. Making one blocks."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        table = data("en", "profile")
+        pairs = [(t, text) for t in (*TOPICS, "none") for text in table[t].get("examples", ())]
+        self._topics = [topic for topic, _ in pairs]
+        self._vectors = np.array([encoder.encode(text, ())[0] for _, text in pairs])
+
+    def sort(self, statements: Sequence[Row]) -> list[tuple[int, str, int]]:
+        """The number, topic and weight of each entry that meaning places better than its cues."""
+        signs = np.frombuffer(b"".join(row["whole"] for row in statements), np.uint8)
+        alike = cosines(self._vectors, signs.reshape(len(statements), -1))
+        found = []
+        for row, scores in zip(statements, alike.T, strict=True):
+            topic, score = self._topics[scores.argmax()], scores.max()
+            if topic != "none" and score >= NEAR and is_english(row["language"]):
+                weight = PROBABLE if score >= CLOSE or topic == row["topic"] else LIKELY
+                if weight > (row["weight"] or 0):
+                    found.append((row["seq"], topic, weight))
+        return found
