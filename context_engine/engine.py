@@ -14,9 +14,11 @@ from context_engine.activity import Pace
 from context_engine.agenda import notify
 from context_engine.agenda.store import Agenda
 from context_engine.asker import Asker, checked, name_of
-from context_engine.briefing import answer
-from context_engine.briefing.compose import Briefing, compose, recent_talks
+from context_engine.briefing import answer, profile
+from context_engine.briefing.compose import Briefing
 from context_engine.briefing.digest import Digest, Span, gather
+from context_engine.briefing.gather import brief
+from context_engine.briefing.profile import ProfileLine
 from context_engine.check import Check
 from context_engine.distill.summariser import extract_batch
 from context_engine.embedded import postgres
@@ -211,12 +213,20 @@ class Engine:
         scope: str | None = None,
         zone: ZoneInfo | None = None,
     ) -> list[Hit]:
-        """The best messages for a question, from `since` up to but not including `until`."""
+        """The best messages, memories and notes, from `since` and before `until`."""
         who = await self._caught_up(user, scope, zone)
         hits = await self.searcher.search(
-            who.user, query, limit=limit, since=since, until=until, scope=who.scope, zone=who.zone
+            who.user,
+            query,
+            limit=limit,
+            since=since,
+            until=until,
+            scope=who.scope,
+            zone=who.zone,
+            now=who.now(),
+            language=who.language,
         )
-        self.memory.audit.later(who, "search", (str(hit.address) for hit in hits))
+        self.memory.audit.later(who, "search", (hit.source for hit in hits))
         return hits
 
     async def recall(
@@ -228,8 +238,12 @@ class Engine:
         zone: ZoneInfo | None = None,
         exclude: set[Address] | None = None,
         max_chars: int = 2000,
+        before: str = "",
     ) -> list[Hit]:
-        """Only the lines that bear on what was just said. For speed, it reads no journal first."""
+        """Only the lines that bear on what was just said. For speed, it reads no journal first.
+
+        A follow-up is read with the turn `before` it.
+        """
         asker = await self.memory.asker(user, scope, zone)
         hits = await self.searcher.recall(
             asker.user,
@@ -238,9 +252,12 @@ class Engine:
             zone=asker.zone,
             exclude=exclude or set(),
             max_chars=max_chars,
+            now=asker.now(),
+            language=asker.language,
+            before=before,
         )
         if hits:
-            self.memory.audit.later(asker, "recall", (str(hit.address) for hit in hits))
+            self.memory.audit.later(asker, "recall", (hit.source for hit in hits))
         return hits
 
     async def briefing(
@@ -267,14 +284,8 @@ class Engine:
             async with asyncio.timeout(BRIEFING_SECONDS):
                 level = await self.catch_up(name)
                 asker = await self.memory.asker(user, scope, zone)
-                scope, zone = asker.scope, asker.zone
-                async with self.database.connection(name) as connection:
-                    talks, total = await recent_talks(connection, name, scope, without, zone, chars)
-                now = now.astimezone(zone) if now else asker.now()
-                known = await self.memory.standing(name, scope, talks, now, rules=rules)
-                briefing = await asyncio.to_thread(
-                    compose, talks, total, known, now=now, max_chars=chars, name=self.settings.name
-                )
+                now = now.astimezone(asker.zone) if now else asker.now()
+                briefing = await brief(self.memory, asker, now, chars, without, rules=rules)
             self.memory.audit.later(asker, "briefing", sorted(briefing.memories))
             if briefing.text or level:
                 return briefing
@@ -285,6 +296,16 @@ class Engine:
             reason = describe(error)
         log.warning("No briefing: %s", reason)
         return Briefing(status="unavailable", reason=reason)
+
+    async def profile(self, user: str | Asker, *, scope: str | None = None) -> list[ProfileLine]:
+        """What every call is told about the user: by topic, and newest first."""
+        asker = await self._caught_up(user, scope)
+        if self.settings.memory == "off":
+            return []
+        async with self.database.connection(asker.user) as connection:
+            lines = await profile.read(connection, asker, asker.now())
+        self.memory.audit.later(asker, "view profile", [line.id for line in lines])
+        return profile.in_order(lines)
 
     async def ask(
         self,

@@ -174,7 +174,7 @@ async def run(arguments: argparse.Namespace, path: Path, home: Path) -> None:
         home=home,
         cache=Settings.load().cache,
         timezone=life["timezone"],
-        recall_ms=10_000,
+        recall_ms=5000,
         distill="all" if replay else "off",
         trust_model="on",
         **({"embedding_model": arguments.model} if arguments.model else {}),
