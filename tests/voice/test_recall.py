@@ -4,11 +4,11 @@ import asyncio
 import json
 import socket
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 
 from context_engine.engine import Engine
+from context_engine.recall.hit import Hit
 from tests.fakes.serving import Reply
 from transcripts.records import End, Message, Session
 from transcripts.writer import JournalWriter
@@ -71,10 +71,9 @@ async def test_a_slow_model_gets_only_the_best_line_and_only_when_asked(serve, o
 )
 def test_a_brief_line_has_a_rough_date(days, when):
     now = datetime(2026, 3, 11, 9, tzinfo=UTC)
-    hit = SimpleNamespace(
-        session="s", id="m", at=now - timedelta(days), speaker=None, role="user", text="Hello."
-    )
-    assert quoted([hit], now, {}, brief=True) == f'The user said {when}: "Hello."'
+    at = now - timedelta(days)
+    hit = Hit(session="s", id="m", at=at, speaker=None, role="user", text="Hello.", score=1)
+    assert quoted([hit], now, brief=True) == f'The user said {when}: "Hello."'
 
 
 async def test_the_prefix_is_stable_and_the_clock_is_live(serve, claude, monkeypatch):
@@ -155,4 +154,4 @@ async def test_the_search_tool_says_what_it_found_or_why_not(
         turn = await call.type("Did I mention a locker or a submarine?")
     assert result in (await annie.journal(call, "tool"))[0]["output"]
     assert turn.traces[0]["recall"]["status"] == ("skipped" if memory == "on" else "off")
-    assert ("tools" in claude.streamed[0].body) == (memory == "on")
+    assert ("search_memory" in str(claude.streamed[0].body.get("tools"))) == (memory == "on")

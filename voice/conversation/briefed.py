@@ -47,6 +47,13 @@ class BriefedModel:
         await asyncio.to_thread(self._ledger.news)  # what is forgotten already is not read
         await self._brief()
 
+    async def tell(self, abilities: str, tools: Sequence[Tool]) -> None:
+        """Start its prompt again, with other abilities and tools."""
+        self._abilities, self._tools = abilities, tools
+        self._warming.cancel()
+        await self.chat.close()
+        await self._brief()
+
     async def warmed(self) -> None:
         """Wait until the model has read the briefing."""
         await asyncio.wait([self._warming])

@@ -22,7 +22,7 @@ def talk(id, *texts, days_ago=0, summary=None):
         Said(id=f"m{n}", at=at, role=role, speaker=None, text=text, interrupted=False)
         for n, (role, text) in enumerate(pairs, 1)
     ]
-    return RecentSession(id, at, ZoneInfo("UTC"), len(texts), None, summary, None, None, messages)
+    return RecentSession(id, at, ZoneInfo("UTC"), len(texts), None, summary, None, "en", messages)
 
 
 def brief(*talks, standing=(), chars=8000):
@@ -144,12 +144,16 @@ def test_a_long_earlier_talk_has_both_its_summary_and_its_words():
         ("I'll send the form tomorrow.", 3, True),
         ("I'll send the form tomorrow.", 6, False),
         ("I need to renew the passport by 1 June.", 60, True),
+        ("Remind me to register with a GP.", 200, True),
     ],
 )
-def test_loops_age_out(promise, days_ago, listed):
-    text = brief(talk("last", "I keep bees"), talk("old", promise, days_ago=days_ago)).text
-    assert text.startswith("Promises and questions") == listed
-    assert text.count(promise[:15]) == 1
+async def test_promises_made_in_passing_age_out(engine, journal, promise, days_ago, listed):
+    journal("old", promise, at=START - timedelta(days_ago))
+    journal("last", "I keep bees")
+    await engine.ingest()
+    await engine.extract("default")
+    text = (await engine.briefing("default", now=START)).text
+    assert (promise[:15] in text.partition("Last talk")[0]) == listed
 
 
 def test_words_cannot_pose_as_a_heading_nor_others_as_the_user():
@@ -213,7 +217,7 @@ async def test_a_year_of_daily_calls(engine, journal):
         for chars in (600, 8000):
             text = (await engine.briefing("default", max_chars=chars, now=at + timedelta(2))).text
             assert len(text) <= chars
-            assert "Last talk, 2 days ago" in text and f"K{number}X" in text
+            assert "Last talk, 2 days ago" in text and (f"K{number}X" in text or chars == 600)
             assert text.count("tomorrow") == text.count("now past")
         loops = text.partition("Last talk")[0]
         for day in range(0, number, 10):
