@@ -3,7 +3,8 @@
 import asyncio
 import codecs
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +31,20 @@ async def import_paths(
 
     It can be cancelled or repeated at any point. Embedding is left to the worker or `derive`.
     """
+    async with importing(engine, user, me, encoding, progress) as run:
+        converter = await run(paths)
+    return converter.report
+
+
+@asynccontextmanager
+async def importing(
+    engine: Engine,
+    user: str | Asker,
+    me: str | None = None,
+    encoding: str | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> AsyncIterator[Callable[[Mapping[Path, str]], Awaitable[Converter]]]:
+    """Several imports that share the scans of the journals. Their reports are whole at the end."""
     cancelled, pace = threading.Event(), Pace(engine.settings.home)
 
     def step(size: int) -> None:
@@ -37,21 +52,27 @@ async def import_paths(
             raise asyncio.CancelledError
         progress(size)
 
-    await engine.ingest(
-        name_of(user)
-    )  # which brings the ledger level with what other hosts have erased
-    asker = await engine.memory.asker(user)
-    store = Store(engine.settings.transcripts, user := asker.user)
-    converter = Converter(store, asker.zone, me, encoding and _codec(encoding), step)
-    try:
+    async def run(paths: Mapping[Path, str]) -> Converter:
+        converters.append(converter := Converter(store, asker.zone, me, codec, step))
         for path, name in paths.items():
             await asyncio.to_thread(converter.convert, path, name)
+        return converter
+
+    codec, converters = encoding and _codec(encoding), list[Converter]()
+    await engine.ingest(name_of(user))  # which learns what other hosts have erased
+    asker = await engine.memory.asker(user)
+    store = Store(engine.settings.transcripts, asker.user)
+    try:
+        yield run
     finally:
         cancelled.set()
+    await engine.ingest(asker.user)
+    for converter in converters:  # memories point to their messages, so they go in last
+        await _load_curated(engine, asker.user, converter)
 
+
+async def _load_curated(engine: Engine, user: str, converter: Converter) -> None:
     report = converter.report
-    await engine.ingest(user)
-    # Memories point to the messages that they came from, so they go in last.
     for name, found in converter.curated:
         try:
             if found.format == "mcp-memory":
@@ -65,7 +86,6 @@ async def import_paths(
         except AnnieError as error:
             report.ok = False
             report.skip(name, str(error).removesuffix("."))
-    return report
 
 
 def _codec(name: str) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache, partial
 from pathlib import Path
 
 import psutil
@@ -22,7 +23,7 @@ from context_engine.errors import AnnieError
 from context_engine.ingest.store import Ingested
 from context_engine.language.text import safe
 from context_engine.retry import describe, every
-from context_engine.transfer.importing import import_paths
+from context_engine.transfer.importing import importing
 from context_engine.transfer.report import Report
 from transcripts import locks
 from transcripts.importers.files import is_litter, on_disk
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 REPORTS = "_reports"
 #: A file is read once it has not changed for this long, and nothing has it open for writing.
 SETTLE_SECONDS = 2.0
+#: An inbox with nothing new is left alone this many times as long as its scan took.
+SCAN_REST_RATIO, LONGEST_REST_SECONDS = 1000, 900
 _UNFINISHED = (".part", ".partial", ".crdownload", ".download", ".filepart", ".tmp")
 
 
@@ -70,25 +73,42 @@ class _Drop:
             return not self.report.read_bytes().endswith(self.fingerprint.encode())
         return bool(self.files)
 
-    def is_whole(self) -> bool:
-        """Whether it is still as it was, and no program that this user can see is writing it."""
-        files = set(map(os.path.realpath, self.files))
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                # Only Linux tells how a file is open.
-                if any(
-                    f.path in files and getattr(f, "mode", "w") != "r" for f in process.open_files()
-                ):
-                    return False
-        return self == self.of(self.user, self.path)
+
+def _whole(drops: list[_Drop]) -> list[_Drop]:
+    """Those still new and as they were, which no program that this user can see is writing."""
+    written: set[str] = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            # Only Linux tells how a file is open.
+            written.update(f.path for f in process.open_files() if getattr(f, "mode", "w") != "r")
+    return [
+        drop
+        for drop in drops
+        if drop.is_new() and written.isdisjoint(map(os.path.realpath, drop.files))
+        if drop == _Drop.of(drop.user, drop.path)
+    ]
 
 
 async def watch(engine: Engine) -> None:
-    """Sweep the inbox until cancelled."""
+    """Sweep the inbox until cancelled.
+
+    Once all is done, only its folders' times are looked at. A file that is edited in place is
+    found by a full scan, which comes the more seldom the longer it takes.
+    """
+    folder, seen, next_scan = _folder(engine), None, 0.0
 
     async def step() -> None:
-        for report in await sweep(engine):
-            log.info("Inbox: %s", report.summary())
+        nonlocal seen, next_scan
+        folders, began = await asyncio.to_thread(_times, folder), time.monotonic()
+        if folders == seen and began < next_scan:
+            return
+        seen = None
+        if drops := await asyncio.to_thread(_new, folder, None):
+            for report in await _take(engine, drops):
+                log.info("Inbox: %s", report.summary())
+        else:
+            rest = min((time.monotonic() - began) * SCAN_REST_RATIO, LONGEST_REST_SECONDS)
+            seen, next_scan = folders, began + rest
 
     await every(min(engine.settings.rescan_seconds, SETTLE_SECONDS), "Reading the inbox", step)
 
@@ -107,33 +127,64 @@ async def catch_up(
 
 async def sweep(engine: Engine, user: str | None = None) -> list[Report]:
     """Import what is new and whole, for one user or all, and return the reports."""
-    folder = engine.settings.home / "inbox"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    reports = []
-    for drop in await asyncio.to_thread(_new, folder, user):
-        await asyncio.sleep(min(drop.changed + SETTLE_SECONDS - time.time(), SETTLE_SECONDS))
+    return await _take(engine, await asyncio.to_thread(_new, _folder(engine), user))
+
+
+def _folder(engine: Engine) -> Path:
+    return engine.settings.home / "inbox"
+
+
+def _times(folder: Path) -> list[int | None]:
+    """When a name last came or went in an inbox or its reports."""
+
+    def changed(path: Path) -> int | None:
+        with suppress(OSError):
+            return path.stat().st_mtime_ns
+        return None
+
+    inboxes = [folder, *_personal(folder, changed(folder))]
+    return [changed(path) for inbox in inboxes for path in (inbox, inbox / REPORTS)]
+
+
+@lru_cache(1)
+def _personal(folder: Path, _changed: int | None) -> list[Path]:
+    return sorted(folder.glob("@*"))
+
+
+async def _take(engine: Engine, drops: list[_Drop]) -> list[Report]:
+    reports: list[Report] = []
+    for user in dict.fromkeys(drop.user for drop in drops):
+        own = [drop for drop in drops if drop.user == user]
+        await asyncio.sleep(min(own[-1].changed + SETTLE_SECONDS - time.time(), SETTLE_SECONDS))
         async with locks.acquire(engine.settings.home / "inbox.lock"):
-            if drop.is_new() and await asyncio.to_thread(drop.is_whole):
-                # A folder that cannot take the report would be imported without end.
-                drop.report.parent.mkdir(mode=0o700, exist_ok=True)
-                report = await _import(engine, drop)
-                _write(drop, report, (await engine.asker(drop.user)).now())
-                reports.append(report)
+            if own := await asyncio.to_thread(_whole, own):
+                # A folder that cannot take the reports would be imported without end.
+                for place in {drop.report.parent for drop in own}:
+                    place.mkdir(mode=0o700, exist_ok=True)
+                done, now = await _import(engine, user, own), (await engine.asker(user)).now()
+                await asyncio.to_thread(list, map(partial(_write, now), own, done))
+                reports += done
     return reports
 
 
-async def _import(engine: Engine, drop: _Drop) -> Report:
+async def _import(engine: Engine, user: str, drops: list[_Drop]) -> list[Report]:
+    """One odd file must not hold up the others. An outage or a full disk is worth trying again."""
     try:
-        return await import_paths(engine, drop.user, {drop.path: drop.path.name})
-    except AnnieError:  # an outage or a full disk, which is worth trying again
+        async with importing(engine, user) as run:
+            return [(await run({drop.path: drop.path.name})).report for drop in drops]
+    except AnnieError:
         raise
-    except Exception as error:  # one odd file must not hold up those behind it
+    except Exception as error:
+        if half := len(drops) // 2:
+            first = await _import(engine, user, drops[:half])
+            return first + await _import(engine, user, drops[half:])
         report = Report(ok=False)
-        report.skip(drop.path.name, f"met a fault in Annie ({describe(error)})")
-        return report
+        report.skip(drops[0].path.name, f"met a fault in Annie ({describe(error)})")
+        return [report]
 
 
 def _new(folder: Path, user: str | None) -> list[_Drop]:
+    folder.mkdir(mode=0o700, exist_ok=True)
     drops = (_Drop.of(*entry) for entry in _entries(folder, "default") if user in (None, entry[0]))
     return sorted((drop for drop in drops if drop.is_new()), key=lambda drop: drop.changed)
 
@@ -149,7 +200,7 @@ def _entries(folder: Path, user: str, *, top: bool = True) -> Iterator[tuple[str
             yield from _entries(path, owner, top=False)
 
 
-def _write(drop: _Drop, report: Report, now: datetime) -> None:
+def _write(now: datetime, drop: _Drop, report: Report) -> None:
     verdict = "Imported" if report.ok else "Not imported, or only in part,"
     lines = [
         f"{verdict} at {now:%Y-%m-%d %H:%M %Z} for {drop.user}: {drop.path.name}",

@@ -1,5 +1,6 @@
 """What is dropped in the inbox is imported whole and once, and stays the user's."""
 
+import asyncio
 import json
 import os
 
@@ -7,6 +8,7 @@ import pytest
 
 from context_engine.errors import MemoryUnavailableError
 from context_engine.transfer import inbox
+from context_engine.transfer.convert import Converter
 from tests.fixtures.engine import append, query, working
 from tests.fixtures.exports import chat, chatgpt, jsonl, vtt, zipped
 from tests.waiting import until
@@ -100,3 +102,42 @@ async def test_a_drop_waits_out_an_outage(engine, folder, outage):
             await inbox.sweep(engine)
     await inbox.sweep(engine)
     assert await texts(engine) == ["Hello."]
+
+
+def counted(monkeypatch, owner, name):
+    calls, real = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given, **more: calls.append(1) or real(*given, **more))
+    return calls
+
+
+async def test_loose_files_share_their_scans_and_an_odd_one_stops_no_other(
+    engine, folder, monkeypatch
+):
+    for n in range(40):
+        (folder / f"{n}.json").write_text(json.dumps(chat(f"Line {n}.")))
+    scans = counted(monkeypatch, engine.ingester, "stale")
+    looks = counted(monkeypatch, inbox.psutil, "process_iter")
+    assert [report.messages for report in await inbox.sweep(engine)] == [1] * 40
+    assert (len(scans), len(looks)) == (2, 1)
+
+    convert = Converter.convert
+    monkeypatch.setattr(
+        Converter, "convert", lambda *given: 1 / 0 if given[2] == "odd.json" else convert(*given)
+    )
+    for name in ("before", "odd", "then"):
+        (folder / f"{name}.json").write_text(json.dumps(chat(name)))
+    await inbox.sweep(engine)
+    assert {"before", "odd", "then"}.intersection(await texts(engine)) == {"before", "then"}
+    assert "a fault in Annie" in (folder / "_reports/odd.json.txt").read_text()
+
+
+async def test_a_finished_inbox_is_left_alone_until_a_name_changes(engine, folder, monkeypatch):
+    monkeypatch.setattr(inbox, "SCAN_REST_RATIO", 1e9)
+    (folder / "@mira").mkdir()
+    scans, glances = counted(monkeypatch, inbox, "_new"), counted(monkeypatch, inbox, "_times")
+    watching = asyncio.create_task(inbox.watch(engine))
+    await until(lambda: len(glances) > 5)
+    assert len(scans) == 1
+    (folder / "@mira/a.json").write_text(json.dumps(chat("Hello.")))
+    await until(lambda: texts(engine, "mira"))
+    watching.cancel()
