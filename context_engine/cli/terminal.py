@@ -4,15 +4,17 @@ import asyncio
 import json
 import signal
 import sys
+import textwrap
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 from pydantic_core import to_jsonable_python
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from context_engine.asker import Asker
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+PADDED_CELLS = 200
 _IMPERSONAL = {"serve", "engine", "config", "doctor", "users", "store"}
 
 
@@ -70,12 +73,42 @@ def print_json(value: object) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else safe(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    """Columns, folded to fit a terminal. Rich's own table takes seconds for thousands of rows."""
+    table = [
+        [safe("" if cell is None else str(cell)).expandtabs(4).split("\n") for cell in row]
+        for row in (headers, *rows)
+    ]
+    columns = zip_longest(*table, fillvalue=[""])
+    widths = [max(1, *(cell_len(line) for cell in cells for line in cell)) for cells in columns]
+    if sys.stdout.isatty():
+        room, most = Console().width - 2 * (len(widths) - 1), max(widths)
+        for most in range(min(max(widths), room), 1, -1):
+            if sum(min(width, most) for width in widths) <= room:
+                break
+        widths = [min(width, most) for width in widths]
+    else:  # so that one long text does not pad every row
+        widths = [min(width, PADDED_CELLS) for width in widths]
+
+    def fold(cell: list[str], width: int) -> list[str]:
+        if not sys.stdout.isatty() or all(cell_len(line) <= width for line in cell):
+            return cell
+        wrapped = (part for line in cell for part in textwrap.wrap(line, width) or [""])
+        return [piece for part in wrapped for piece in chop_cells(part, width) or [""]]
+
+    def draw(row: list[list[str]]) -> str:
+        lines = zip_longest(*map(fold, row, widths), fillvalue="")
+        padded = (
+            (
+                part + " " * (width - cell_len(part))
+                for part, width in zip(line, widths, strict=False)
+            )
+            for line in lines
+        )
+        return "\n".join("  ".join(line).rstrip() for line in padded)
+
+    heading, *body = map(draw, table)
+    echo(heading, "bold")
+    sys.stdout.write("".join(f"{row}\n" for row in body))
 
 
 def as_user(
