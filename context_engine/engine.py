@@ -345,7 +345,7 @@ class Engine:
 
     async def checks(self) -> list[Check]:
         """The state of the database, the journals, the summaries and ANNIE_NOTIFY_URL."""
-        checks = await examine(self.ingester, self.database)
+        checks = await examine(self.settings, self.ingester, self.database)
         try:
             await notify.check_setting(self.settings)
         except SettingError as error:

@@ -1,9 +1,6 @@
 """`/metrics`, for Prometheus. It covers all users, and so holds no name and no speech."""
 
-import asyncio
-import os
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -11,9 +8,7 @@ from fastapi import Response
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, generate_latest
 
 from context_engine.errors import AnnieError
-from context_engine.ingest import tailer
-from context_engine.ingest.ingester import is_journal
-from context_engine.store.queries import EVERYONE, Row, sql
+from context_engine.ingest.backlog import Backlog
 
 if TYPE_CHECKING:
     from context_engine.engine import Engine
@@ -49,43 +44,19 @@ class Metrics:
 
     async def _measure(self, now: CollectorRegistry) -> None:
         engine = self._engine
-        users = await asyncio.to_thread(engine.ingester.users)
-        async with (
-            asyncio.timeout(DATABASE_SECONDS),
-            engine.database.connection(EVERYONE) as connection,
-        ):
-            counts = dict(await sql.count_waiting(connection))
-            cursors = {row[0]: row async for row in sql.list_offsets(connection, user_id=users)}
-        unread = await asyncio.to_thread(list, self._unread(users, cursors))
-        self._waiting = {place: self._waiting.get(place, at) for place, at, _ in unread}
+        backlog = await Backlog.read(
+            engine.settings, engine.ingester, engine.database, DATABASE_SECONDS
+        )
+        unread = backlog.unread
+        self._waiting = {one[:2]: self._waiting.get(one[:2], one.changed) for one in unread}
 
         def gauge(name: str, meaning: str, value: float) -> None:
             Gauge(f"annie_{name}", meaning, registry=now).set(value)
 
         lag = max(0, time.time() - min(self._waiting.values())) if unread else 0
         gauge("ingest_lag_seconds", "How long this host's oldest unread line has waited.", lag)
-        gauge("ingest_lag_bytes", "Unread bytes on this host.", sum(size for *_, size in unread))
-        gauge("rejected_lines", "Lines that were set aside.", counts.pop("rejects"))
-        if engine.settings.embedding_model.lower() == "off":
-            del counts["embed"]
-        if engine.settings.distill == "off":
-            del counts["distill"]
+        gauge("ingest_lag_bytes", "Unread bytes on this host.", sum(one.size for one in unread))
+        gauge("rejected_lines", "Lines that were set aside.", backlog.rejects)
         depth = Gauge("annie_queue_depth", "Work that waits, on all hosts.", ["work"], registry=now)
-        for work, count in counts.items():
+        for work, count in backlog.work.items():
             depth.labels(work).set(count)
-
-    def _unread(
-        self, users: Iterable[str], cursors: dict[str, Row]
-    ) -> Iterator[tuple[tuple[str, int], float, int]]:
-        """Each journal with bytes to read: its path and offset, when it changed, and how many."""
-        for user in users:
-            with suppress(OSError), os.scandir(self._engine.ingester.folder / user) as entries:
-                for entry in entries:
-                    if not (is_journal(entry.name) and entry.is_file()):
-                        continue
-                    stat, cursor = entry.stat(), cursors.get(tailer.key(entry.path))
-                    offset = cursor["offset_bytes"] if cursor else 0
-                    # Bytes that the engine has seen and left, such as half a line, are no lag.
-                    left = cursor and cursor["state"] != "behind" and cursor["signature"]
-                    if stat.st_size > offset and not (left and left == tailer.signature(stat)):
-                        yield (entry.path, offset), stat.st_ctime, stat.st_size - offset

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
 
+from context_engine.activity import call_is_live
 from context_engine.ingest import tailer
 from context_engine.ingest.keeper import Keeper, read_screened
 from context_engine.ingest.store import Ingested, store
@@ -21,6 +22,8 @@ from transcripts.ledger import Erased
 from transcripts.records import USER_NAME
 
 BATCH_FILES = 200
+#: A batch holds its user's lock, so beside a call, which may want to write, it is this small.
+LINES_BESIDE_A_CALL = 100
 #: A glance checks this many of the latest journals, even if they have ended.
 RECENT_FILES = 16
 #: Statistics are refreshed when a user has gained this many messages, and at each doubling.
@@ -115,7 +118,7 @@ class Ingester:
             found = sql.find_cursors(connection, user_id=user, path=list(map(tailer.key, first)))
             cursors = {row[0]: tailer.Cursor(*row[1:]) async for row in found}
             erased = await self.keeper.read(user)
-            chunks, done = await asyncio.to_thread(_read, user, first, cursors, erased)
+            chunks, done = await asyncio.to_thread(self._read, user, first, cursors, erased)
             if chunks:
                 await sql.settle_language(connection, user=user, language=self._language)
             ingested = await store(connection, user, chunks) if chunks else Ingested()
@@ -126,6 +129,21 @@ class Ingester:
         if (self._added[user] // ANALYSE_FROM).bit_length() > (before // ANALYSE_FROM).bit_length():
             await self._database.analyse()
         return ingested, list(paths[done:])
+
+    def _read(
+        self, user: str, paths: Sequence[str], cursors: dict[str, tailer.Cursor], erased: Erased
+    ) -> tuple[list[tailer.Chunk], int]:
+        """One batch of chunks, and the number of files that were read to their end."""
+        chunks, allowance = [], tailer.Allowance()
+        if call_is_live(self.folder.parent):
+            allowance.lines = min(allowance.lines, LINES_BESIDE_A_CALL)
+        for done, path in enumerate(paths):
+            cursor = cursors.get(tailer.key(path), tailer.Cursor())
+            if chunk := read_screened(path, user, cursor, allowance, erased):
+                chunks.append(chunk)
+                if chunk.cursor.state == "behind":
+                    return chunks, done
+        return chunks, len(paths)
 
     @staticmethod
     def _look(folder: Path, before: _Look | None) -> _Look:
@@ -160,17 +178,3 @@ def _compare(
             active.add(path)
     active.update(stale, heapq.nlargest(RECENT_FILES, changed, key=changed.__getitem__))
     return sorted(stale, key=changed.__getitem__, reverse=True), active
-
-
-def _read(
-    user: str, paths: Sequence[str], cursors: dict[str, tailer.Cursor], erased: Erased
-) -> tuple[list[tailer.Chunk], int]:
-    """One batch of chunks, and the number of files that were read to their end."""
-    chunks, allowance = [], tailer.Allowance()
-    for done, path in enumerate(paths):
-        cursor = cursors.get(tailer.key(path), tailer.Cursor())
-        if chunk := read_screened(path, user, cursor, allowance, erased):
-            chunks.append(chunk)
-            if chunk.cursor.state == "behind":
-                return chunks, done
-    return chunks, len(paths)
