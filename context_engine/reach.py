@@ -1,13 +1,19 @@
 """How a command finds the home's running server."""
 
 import json
+import logging
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from transcripts import locks
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -21,14 +27,38 @@ class Reach:
 
 @contextmanager
 def published(home: Path, reach: Reach) -> Iterator[None]:
-    """Let commands find this server, unless the home has one already."""
-    with ExitStack() as stack:
-        with suppress(BlockingIOError):
-            descriptor = stack.enter_context(locks.exclusive(home / "server.json", wait=False))
+    """Let commands find this server. If the home has one already, this one is next in line."""
+    stack, ended = ExitStack(), threading.Event()
+
+    def publish() -> None:
+        with ExitStack() as held:
+            descriptor = held.enter_context(locks.exclusive(home / "server.json", wait=False))
             os.ftruncate(descriptor, 0)
-            os.write(descriptor, json.dumps(asdict(reach)).encode())
-            stack.callback(os.ftruncate, descriptor, 0)
-        yield
+            held.callback(os.ftruncate, descriptor, 0)
+            with os.fdopen(descriptor, "ab", closefd=False) as file:
+                file.write(json.dumps(asdict(reach)).encode())
+            stack.push(held.pop_all())
+
+    def keep_trying() -> None:
+        while not ended.wait(RETRY_SECONDS):
+            with suppress(OSError):
+                return publish()
+        return None
+
+    with stack:
+        waiting = None
+        try:
+            publish()
+        except OSError as error:
+            if not isinstance(error, BlockingIOError):
+                log.warning("Commands cannot find this server yet: %s: %s.", home, error.strerror)
+            (waiting := threading.Thread(target=keep_trying, daemon=True)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            if waiting:
+                waiting.join()
 
 
 def find(home: Path) -> Reach | None:

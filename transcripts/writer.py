@@ -58,6 +58,11 @@ class JournalWriter:
         os.fsync(self._fd)
         self._held, self._written, self._in_doubt = bytearray(), 0, False
 
+    def whole(self) -> bytes:
+        """The journal as it would stand if all that is held had been written."""
+        stored = self.path.read_bytes() if self._fd is not None else b""
+        return stored[: len(stored) - self._written] + self._held
+
     def close(self) -> None:
         self._fd = None
         self._lock.close()

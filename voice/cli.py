@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Coroutine
 from contextlib import suppress
 from importlib.metadata import version
@@ -22,6 +23,8 @@ from context_engine.embedded.downloads import work_left_running
 from context_engine.errors import AnnieError, SettingError
 from context_engine.language.text import safe
 from voice.settings import Settings
+
+STOP_SECONDS = 9
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -157,12 +160,26 @@ async def _asked_to_drain() -> None:
     assert task
 
     def receive() -> None:
-        if asked.is_set() and not task.cancelling():
-            task.cancel()
+        if asked.is_set():
+            _stop(task)
         asked.set()
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, receive)
     await asked.wait()
+
+
+def _stop(task: asyncio.Task[Any]) -> None:
+    """Cancel the work, and leave even if it hangs. What this process started then ends itself."""
+
+    def leave() -> None:
+        os.write(2, f"annie: Gave up on a tidy stop after {STOP_SECONDS} seconds.\n".encode())
+        os._exit(1)
+
+    if not task.cancelling():
+        task.cancel()
+        limit = threading.Timer(STOP_SECONDS, leave)
+        limit.daemon = True
+        limit.start()
 
 
 def _until_signal(work: Coroutine[Any, Any, None]) -> bool:
@@ -173,9 +190,7 @@ def _until_signal(work: Coroutine[Any, Any, None]) -> bool:
         assert task
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                asyncio.get_running_loop().add_signal_handler(
-                    number, lambda: task.cancelling() or task.cancel()
-                )
+                asyncio.get_running_loop().add_signal_handler(number, _stop, task)
         await work
 
     with suppress(asyncio.CancelledError):

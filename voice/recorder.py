@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,7 @@ from pipecat.processors.aggregators.llm_response_universal import (
 from context_engine.asker import Asker
 from context_engine.embedded.folders import make_folder
 from context_engine.environment import Environment
+from context_engine.errors import AnnieError
 from context_engine.settings import EngineSettings
 from transcripts.records import Address, End, Message, Record, Session, Summary, Tool, Trace
 from transcripts.writer import JournalWriter, new_session_id
@@ -346,17 +348,48 @@ class Recorder:
 
         async def retry() -> None:
             try:
-                while self.failing:
-                    await asyncio.sleep(self._snapshot_seconds)
+                last = False
+                while self.failing and not last:
+                    with suppress(TimeoutError):
+                        last = await asyncio.wait_for(stopping.wait(), self._snapshot_seconds)
                     await self._write(writer, [])
             finally:
                 if self.failing:
-                    log.error("The end of %s could never be written.", writer.path)
+                    log.error(
+                        "The end of %s could never be written. %s", writer.path, _rescue(writer)
+                    )
                 writer.close()
 
-        _retries.add(task := asyncio.create_task(retry()))
-        task.add_done_callback(_retries.discard)
+        stopping = asyncio.Event()
+        _retries[task := asyncio.create_task(retry())] = self, stopping
+        task.add_done_callback(_retries.pop)
         return None
+
+
+def _rescue(writer: JournalWriter) -> str:
+    """Save a journal in the system's temporary folder, which is often on another disk."""
+    try:
+        with tempfile.NamedTemporaryFile(prefix="annie-", suffix=".jsonl", delete=False) as file:
+            try:
+                file.write(writer.whole())
+                file.flush()
+            except OSError:
+                Path(file.name).unlink()
+                raise
+    except OSError:
+        return "Its last turns are lost."
+    user = writer.path.parent.name
+    return f"Make room, run `annie import --user {user} {file.name}`, and delete that copy."
+
+
+async def finish_journals() -> None:
+    """Try once more to write the turns that a full disk has held up, and fail if any is left."""
+    waiting = dict(_retries)
+    for _, stopping in waiting.values():
+        stopping.set()
+    await asyncio.gather(*waiting)
+    if count := sum(recorder.failing for recorder, _ in waiting.values()):
+        raise AnnieError(f"Journals that could not be finished: {count}. The log says what to do.")
 
 
 async def flush_journals(user: str) -> None:
@@ -366,4 +399,4 @@ async def flush_journals(user: str) -> None:
 
 
 _recording: set[Recorder] = set()
-_retries: set[asyncio.Task[None]] = set()  # the event loop itself holds tasks only weakly
+_retries: dict[asyncio.Task[None], tuple[Recorder, asyncio.Event]] = {}

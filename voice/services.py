@@ -63,6 +63,9 @@ async def open_services(
             *settings.notes(),
         ]:
             say(line)
+        from voice.recorder import finish_journals
+
+        stack.push_async_callback(finish_journals)
         yield Shared(settings, engine, backend, tools), speech
 
 
