@@ -87,7 +87,7 @@ def find_uv(python):
     return TOOLS / "uv" / "bin" / "uv"
 
 
-def install(dev):
+def install(dev, listen=False):
     if sys.platform == "darwin":
         check_mac()
     print("annie: installing Python packages into .venv", file=sys.stderr)
@@ -96,9 +96,15 @@ def install(dev):
     usable = python.exists() and succeeds(python, "-c", "", quiet=True)
     if not (usable or succeeds(uv, "venv", "--quiet", "--clear", "-p", base or VERSIONS, VENV)):
         sys.exit(NO_PYTHON)
-    options = ["--python", python, "--compile-bytecode", "--constraint", LOCK, "--editable", "."]
+    options = ["--python", python, "--compile-bytecode", "--constraint", LOCK]
+    options += ["--editable", ".[listen]" if listen else "."]
     if not succeeds(uv, "pip", "install", *options, *(["--group", "dev"] if dev else [])):
         sys.exit("annie: the install failed (see above). Run this again to carry on from there.")
+
+
+def needs_audio(arguments):
+    """Whether the command uses this machine's microphone, whose libraries are an extra."""
+    return arguments[:1] == ["listen"] or arguments[:3] == ["service", "install", "listen"]
 
 
 def main():
@@ -110,7 +116,9 @@ def main():
     program, *arguments = sys.argv[1 + dev :]
     # The path counts too: a virtual environment does not survive a move.
     inputs = LOCK.read_bytes() + (ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)
-    wanted = hashlib.sha256(inputs).hexdigest() + (" dev" if dev else "")
+    listen = dev or needs_audio(arguments)
+    # What is installed for the tests will do for `listen`, and that for any other command.
+    wanted = hashlib.sha256(inputs).hexdigest() + " listen" * listen + " dev" * dev
 
     def current():
         usable = STAMP.exists() and (VENV / "bin" / "python").exists()
@@ -120,7 +128,7 @@ def main():
         with LOCK.open() as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)  # two first starts take turns
             if not current():
-                install(dev)
+                install(dev, listen)
                 STAMP.write_text(wanted)
     python = str(VENV / "bin" / "python")
     os.execv(python, [python, str(VENV / "bin" / program), *arguments])

@@ -6,10 +6,11 @@ import json
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -53,6 +54,10 @@ def serve(
     host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 7860,
     user: User = "default",
+    wyoming_port: Annotated[
+        int | None, typer.Option(help="Offer hearing and voice to Home Assistant here.")
+    ] = None,
+    wyoming_host: Annotated[str, typer.Option(help="It asks nobody for a token.")] = "127.0.0.1",
 ) -> None:
     """Run everything: calls, the page, the API and the engine."""
     from context_engine.http.listening import listen
@@ -60,13 +65,25 @@ def serve(
     from voice.clients.talk import overriding
 
     async def run() -> None:
-        with listen(host, port) as listener:
-            async with server.running(ctx.obj, listener, echo, user=user, drain=True) as reach:
+        with listen(host, port) as listener, _wyoming(wyoming_host, wyoming_port) as wyoming:
+            options: dict[str, Any] = {"user": user, "drain": True, "wyoming": wyoming}
+            async with server.running(ctx.obj, listener, echo, **options) as reach:
                 with server.published(ctx.obj.home, reach), overriding.published(ctx.obj, reach):
                     echo(f"Annie is ready at {reach.url}", "bold green")
                     await _asked_to_drain()
 
     _until_signal(run())
+
+
+def _wyoming(host: str, port: int | None) -> AbstractContextManager[socket.socket | None]:
+    from context_engine.http.listening import listen
+
+    if port is None and host != "127.0.0.1":
+        raise SettingError("--wyoming-host needs --wyoming-port.")
+    try:
+        return nullcontext() if port is None else listen(host, port)
+    except AnnieError as error:
+        raise type(error)(str(error).replace("--", "--wyoming-")) from None
 
 
 class _InOrder(TyperCommand):
@@ -232,7 +249,7 @@ def _run() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
 
     arguments = sys.argv[1:]
-    if not arguments or arguments[0].partition("=")[0] in ("--host", "--port"):
+    if not arguments or arguments[0].startswith(("--host", "--port", "--wyoming-", "--workers")):
         arguments.insert(0, "serve")
     try:
         app(arguments, prog_name="annie")

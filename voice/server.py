@@ -20,6 +20,7 @@ async def running(
     user: str = "default",
     hearing: bool = True,
     drain: bool = False,
+    wyoming: socket.socket | None = None,
 ) -> AsyncIterator[Reach]:
     """Serve until the block ends, then close the calls and stop what was started.
 
@@ -54,6 +55,10 @@ async def running(
             if tls or exposed:  # `annie talk` needs loopback, for which no certificate is made out
                 inner = stack.enter_context(listening.listen("127.0.0.1", 0))
                 local = await stack.enter_async_context(listening.on_port(app, inner, **options))
+            if wyoming:
+                from voice.clients.wyoming.server import serving
+
+                await stack.enter_async_context(serving(shared, speech, wyoming, say))
             if exposed and not tls:
                 say("No TLS: tokens and speech cross the network unencrypted. See docs/people.md.")
             try:

@@ -61,6 +61,7 @@ class Speaking(FrameProcessor, ABC):
         self.seconds = 0.0
         self.chars = 0
         self.billed = False
+        self.max_lead_seconds: float = _MAX_LEAD_SECONDS
         self.language = "en"
         self.prepare: Callable[[], Awaitable[object]] | None = None
         """Run before the first word. If it raises `AnnieError`, the call goes on in text."""
@@ -157,7 +158,7 @@ class Speaking(FrameProcessor, ABC):
             if record and self._started and text.strip():
                 await self._keep(text.rstrip())
             return
-        await asyncio.sleep(max(0.0, self.lead_seconds - _MAX_LEAD_SECONDS))
+        await asyncio.sleep(max(0.0, self.lead_seconds - self.max_lead_seconds))
         piece = _Piece(text, record, self.language)
         self.chars += len(piece.spoken)
         guess = len(piece.spoken) * _BYTES_A_SECOND // _SLOW_CHARS_A_SECOND

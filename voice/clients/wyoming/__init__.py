@@ -1,0 +1,1 @@
+"""Her hearing and voice for Home Assistant, over the Wyoming protocol."""
