@@ -78,7 +78,7 @@ class _Reader:
     def __init__(self, language: str) -> None:
         self._language = language
         self._data = catalogue.data(language, "speech")
-        self._months = catalogue.say(language, "common.months").split()
+        self._months = catalogue.data(language, "times")["months"]
 
     def rules(self) -> list[Rule]:
         titles, others = self._data["titles"], self._data["abbreviations"]
@@ -123,8 +123,8 @@ class _Reader:
 
     def _iso_date(self, match: Match) -> str:
         year, month, day = map(int, match.groups())
-        date = catalogue.say(self._language, "common.day", day=day, month=self._months[month - 1])
-        date = catalogue.say(self._language, "common.with_year", day=date, year=year)
+        date = catalogue.say(self._language, "times.date", day=day, month=self._months[month - 1])
+        date = catalogue.say(self._language, "times.with_year", date=date, year=year)
         lead = _before(match)[-5:]  # which a German ordinal agrees with
         return spoken(lead + date, self._language).removeprefix(lead)
 
