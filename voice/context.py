@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any, Protocol
 
 from transcripts.records import Address
@@ -49,6 +50,7 @@ class Watcher(Protocol):
     def _compare(self) -> None: ...
     def _exempt(self, entry: Entry, address: Address | None = None) -> None: ...
     def _release(self, entries: Iterable[Entry]) -> None: ...
+    def _supersede(self, entries: Iterable[Entry]) -> None: ...
     def addresses(self, entries: Iterable[Entry]) -> list[Address]: ...
     def summarised(
         self, covered: Sequence[Address], text: str, origin: str, block: Any = None
@@ -75,8 +77,26 @@ class Context:
         asked = [index for index, entry in enumerate(self.entries) if role_of(entry) == "user"]
         self.replace(self.entries[asked[-1] :] if asked else [])
 
-    def adopt(self, address: Address, entry: Entry) -> None:
-        """Add a message of an earlier session, without recording it again."""
+    def holds(self, entry: Entry) -> bool:
+        return any(one is entry for one in reversed(self.entries))
+
+    def rewind(self, entry: Entry) -> None:
+        """Take out an entry and all after it. What is said in place of its turn revises that."""
+        at = next(index for index, one in enumerate(self.entries) if one is entry)
+        after = self.entries[at + 1 :]
+        self._watcher._supersede([entry, *takewhile(lambda one: role_of(one) != "user", after)])
+        self.replace([entry, *after])
+
+    def revise(self, old: Entry, text: str) -> Entry:
+        """Give a message other words, here and in the journal."""
+        new = old | {"content": text}
+        self._watcher._supersede([old])
+        self.replace([old], [new])
+        self._watcher.snapshot()
+        return new
+
+    def adopt(self, address: Address | None, entry: Entry) -> None:
+        """Add a message that was said elsewhere or earlier, without recording it."""
         self.entries.append(entry)
         self._watcher._exempt(entry, address)
 

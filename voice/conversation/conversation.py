@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -16,9 +16,10 @@ from context_engine.language.catalogue import say, translated
 from context_engine.models.client import ModelError, RefusalError
 from context_engine.store.usage import cost_usd
 from voice import prompt
-from voice.context import note, role_of
+from voice.context import Entry, note, role_of
 from voice.conversation.briefed import BriefedModel
 from voice.conversation.events import Flush, Hold, News, Notice, Part, Recorded, Traced, Words
+from voice.conversation.guest import Guest
 from voice.conversation.honesty import NOTHING_RAN, Honesty, Screen, abilities
 from voice.conversation.resume import Earlier
 from voice.conversation.shared import Shared
@@ -41,7 +42,9 @@ MAX_TOOL_ROUNDS = 8
 class Conversation:
     """A client tells it what was `heard`, plays its `answer`, and tells it what was `played`."""
 
-    def __init__(self, shared: Shared, asker: Asker, earlier: Earlier, incognito: bool) -> None:
+    def __init__(
+        self, shared: Shared, asker: Asker, earlier: Earlier, incognito: bool, guest: Guest
+    ) -> None:
         settings, engine = shared.settings, shared.engine
         self.shared, self.incognito, self._language = shared, incognito, asker.language
         self.news: asyncio.Queue[News] = asyncio.Queue()
@@ -81,11 +84,9 @@ class Conversation:
         self.skills, self._honesty = Skills(scene), Honesty(scene)
         parts = shared, self._context, self._recall, self._tasks
         self._tools = ToolUse(*parts, self.skills.tools(), earlier.tools, self._honesty.did)
-        offered, sessions = self._tools.offered, [*earlier.sessions, self.id]
-        scene.outside_tools = [tool for tool in offered if tool.outside]
-        able = self.skills.abilities("en") if settings.skills else []
-        scene.told = abilities(able, by_tools=bool(offered), outside=bool(scene.outside_tools))
-        self.model = BriefedModel(*parts, offered, scene.told, sessions, self.trace)
+        self._scene, sessions = scene, [*earlier.sessions, self.id]
+        told = self._equip(guest)
+        self.model = BriefedModel(*parts, self._tools.offered, told, sessions, self.trace)
         self.speculation = Speculation(
             *parts, self.model, self._is_idle, self.skills.may_take, self.trace
         )
@@ -103,10 +104,12 @@ class Conversation:
         earlier: Earlier | None = None,
         *,
         incognito: bool = False,
+        guest: Guest | None = None,
     ) -> AsyncIterator[Self]:
         """Brief the model, and record until the block ends."""
         earlier = earlier or Earlier()
-        self = cls(shared, replace(asker, scope=asker.scope or earlier.scope), earlier, incognito)
+        asker = replace(asker, scope=asker.scope or earlier.scope)
+        self = cls(shared, asker, earlier, incognito, guest or Guest())
         await self.model.open()
         await shared.budget.refresh()
         async with self._recorder:
@@ -114,25 +117,72 @@ class Conversation:
                 yield self
             finally:
                 self._recorder.end_reason = self.end_reason
+                self._tools.give_up()
                 await self.skills.close()
                 await self._tasks.cancel()
                 await self._recall.close()
                 await self.model.chat.close()
 
-    def heard(self, text: str) -> None:
+    def heard(self, text: str) -> Entry:
         """The user has said or typed this."""
+        self._tools.give_up()
         self._context.add(entry := {"role": "user", "content": text})
         self._silent = False
         self._recorder.snapshot()
         for address in self._context.addresses([entry]):
             self.skills.add(address, text.strip())
+        return entry
 
-    def played(self, text: str, *, interrupted: bool = False) -> None:
+    def played(self, text: str, *, interrupted: bool = False) -> Entry:
         """The user got this much of a reply, which is all that the model and the journal hold."""
         self._recorder.cutting_off = interrupted or self._broke_off
         self._context.add(entry := {"role": "assistant", "content": text})
         self._recorder.snapshot()
         self._reply = next((id for _, id in self._context.addresses([entry])), self._reply)
+        return entry
+
+    def cut_short(self, reply: Entry, text: str) -> Entry:
+        """The user turns out to have got only this much of what was `played`."""
+        self._recorder.cutting_off = True
+        return self._context.revise(reply, text) if self._context.holds(reply) else reply
+
+    def rewind(self, asked: Entry) -> bool:
+        """Go back to before these words were `heard`, if the model still has them."""
+        if held := self._context.holds(asked):
+            self._wake()
+            self._tools.give_up()
+            self._context.rewind(asked)
+        return held
+
+    def recount(self, entry: Entry, *, outside: bool = False) -> None:
+        """Give the model part of a client's own history, which is not recorded."""
+        self._context.adopt(None, entry)
+        self.memory.tainted |= outside
+
+    async def host(self, guest: Guest) -> None:
+        """Take a client's system prompt and tools as they now stand."""
+        notes = self._guest.amendment(guest)
+        if notes is None or (self._amended and not notes):
+            self._wake()
+            await self.model.tell(self._equip(guest), self._tools.offered)
+            self._context.forget_thinking()
+        elif notes != self._amended or not all(map(self._context.holds, self._amended)):
+            self._context.precede_question(notes)
+            self._amended = notes
+
+    @property
+    def awaited(self) -> Mapping[str, tuple[str, object]]:
+        """The calls of a client's tools with which the answer ended: name and arguments, by id."""
+        return self._tools.awaited
+
+    def returned(self, id: str, text: str) -> None:
+        """The client has run an `awaited` call. The next answer goes on from its result."""
+        self._tools.returned(id, text)
+
+    @property
+    def acted(self) -> bool:
+        """Whether anything was done for the user's last words."""
+        return self._honesty.acted
 
     def did(self, result: Result) -> None:
         """Something was done between turns, such as ringing, to which the user may now refer."""
@@ -214,6 +264,16 @@ class Conversation:
             self._warned = True
             self.news.put_nowait(self._notice("budget_warning"))
 
+    def _equip(self, guest: Guest) -> str:
+        """Choose the model's tools, and return what it is to be told of them and of the client."""
+        self._guest, self._amended = guest, list[Entry]()
+        self._tools.offer(guest.tools)
+        scene, offered = self._scene, self._tools.offered
+        scene.outside_tools = [tool for tool in offered if tool.outside]
+        able = self.skills.abilities("en") if scene.settings.skills else []
+        scene.told = abilities(able, by_tools=bool(offered), outside=bool(scene.outside_tools))
+        return f"{scene.told}\n\n{guest.told}".strip()
+
     def _notice(self, key: str, ends: str | None = None) -> Notice:
         return Notice(say(self._language, f"notices.{key}"), ends)
 
@@ -244,6 +304,8 @@ class Conversation:
                 for words in self._say(turn, fixed):
                     yield words
                 if len(fixed) == len(wanted.calls) or any(one.then for one in fixed):
+                    return
+                if self.awaited:
                     return
                 if fixed:
                     yield Flush()
@@ -304,7 +366,8 @@ class Conversation:
         self._wake()
         self.speculation.stop_reading()
         self.skills.by_tools.clear()
-        self._honesty.acted = False
+        self._tools.give_up()
+        self._honesty.acted &= any(role_of(last) == "tool" for last in self._context.entries[-1:])
         self.turn, self._reply = Turn(began=spoken_at or time.monotonic()), None
         if spoken_at:
             self.turn.mark("heard")

@@ -75,7 +75,7 @@ class Toolbox:
             text, error = f"The user has a standing rule against {name}. Tell them so.", True
         else:
             text, error = f"The settings do not let {name} run. Tell the user so.", True
-        text = _fit(text, self._settings.tool_chars)
+        text = fit(text, self._settings.tool_chars)
         if not text.strip():
             text = "The tool failed, giving no reason." if error else "The tool returned nothing."
         return Outcome(text, error, decision, round((time.monotonic() - started) * 1000))
@@ -127,7 +127,7 @@ def _matches(pattern: str, tool: Tool) -> bool:
     return pattern in (server, *names) or any(fnmatchcase(each, pattern) for each in names)
 
 
-def _fit(text: str, limit: int) -> str:
+def fit(text: str, limit: int) -> str:
     """At most `limit` characters, with none that an API or the database would refuse."""
     if len(text) > limit:
         note = f"\n[Cut short: the whole result has {len(text):,} characters.]"

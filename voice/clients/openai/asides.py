@@ -1,0 +1,76 @@
+"""Requests that an app makes for itself: probes, titles, tags. Nothing is recalled or recorded."""
+
+import json
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from pipecat.processors.aggregators.llm_context import LLMContext
+
+from context_engine.activity import open_turn
+from context_engine.asker import Asker
+from context_engine.store.usage import cost_usd
+from voice.clients.openai.history import History
+from voice.clients.openai.shapes import ChatRequest
+from voice.conversation.shared import Shared
+from voice.recorder import Recorder
+from voice.turn import Turn
+
+#: Nobody who wants an answer allows so few tokens for it.
+PROBE_TOKENS = 16
+#: An app's order stands at the start or the end of its message.
+ORDER_CHARS = 400
+
+_GAP = r"[^.?!\n]{0,60}?"
+_LABEL = r"\b(?:titles?|tags|name|headline|follow-up (?:questions|prompts))\b"
+_TALK = (
+    r"\b(?:this|the|our)(?: following| above| given| provided)? (?:conversation|chat|dialog(?:ue)?)"
+    r"(?: history| transcript)?(?=\s*(?:[^\w\s']|$)|\s+(?:in|into|as|an?|using|with|that|so|"
+    r"above|below|based|between)\b)"
+)
+_ORDER = re.compile(
+    r"(?<!not )(?<!n't )(?<!never )\b(?:"
+    r"(?:generate|create|write|provide|suggest|give|produce|make|come up with)(?: me)? (?!the\b|me\b)"
+    rf"{_GAP}{_LABEL}(?:{_GAP}\bfor |{_GAP}\b(?:summari|describ|captur|categori){_GAP}){_TALK}"
+    rf"|(?:give|summari[sz]e) {_TALK}{_GAP}{_LABEL})",
+    re.I,
+)
+
+
+def is_aside(request: ChatRequest, history: History) -> bool:
+    """Whether the app is asking, and not the user."""
+    last, shape = history.last, request.response_format
+    if (request.token_limit or PROBE_TOKENS + 1) <= PROBE_TOKENS:
+        return True
+    if (shape and shape.type != "text") or not last.asked or (last.reply and not last.results):
+        return True
+    if last.asked.startswith("### Task:") or "<chat_history>" in last.asked:
+        return True
+    prompt = "" if history.guest.tools else history.guest.instructions[:ORDER_CHARS]
+    return any(map(_ORDER.search, (last.asked[:ORDER_CHARS], last.asked[-ORDER_CHARS:], prompt)))
+
+
+async def answer(
+    shared: Shared, asker: Asker, request: ChatRequest, history: History, turn: Turn
+) -> AsyncGenerator[str]:
+    """The bare model's reply, as it wrote it."""
+    system = history.guest.instructions or f"You are {shared.settings.name}, an assistant."
+    if (shape := request.response_format) and shape.type != "text":
+        schema = (shape.json_schema or {}).get("schema")
+        system += "\nAnswer with one JSON value and nothing else."
+        system += f" Its schema: {json.dumps(schema)}" if schema else ""
+    entries = [entry for step in history.steps for entry in step.entries()]
+    if not entries or entries[-1]["role"] == "assistant":
+        entries.append({"role": "user", "content": "(Go on.)"})
+    context = Recorder(LLMContext(entries), asker, incognito=True).editor
+    chat = shared.backend.chat(context, system, [], lambda _: None)
+    try:
+        with open_turn(shared.settings.home):
+            async with aclosing(chat.reply(turn)) as response:
+                async for item in response:
+                    if isinstance(item, str):
+                        yield item
+    finally:
+        shared.metrics.observe(turn)
+        shared.budget.add(cost_usd(shared.settings, turn.usage))
+        await chat.close()

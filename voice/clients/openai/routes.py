@@ -1,0 +1,96 @@
+"""The routes under `/v1`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Response
+
+from context_engine.errors import LimitError
+from context_engine.http.dependencies import Caller
+from voice.call.switchboard import Switchboard
+from voice.clients.openai import asides
+from voice.clients.openai.chat import Reply
+from voice.clients.openai.chats import Chats
+from voice.clients.openai.completions import Completion
+from voice.clients.openai.history import History
+from voice.clients.openai.shapes import MODEL, ChatRequest, Options
+from voice.clients.openai.streaming import Made
+from voice.conversation.shared import Shared
+from voice.speech.services import Speech
+from voice.turn import Turn
+
+EVENTS, JSON = "text/event-stream", "application/json"
+
+
+def _gives(*media_types: str) -> dict[str, Any]:
+    content: dict[str, Any] = {kind: {} for kind in media_types}
+    return {"methods": ["POST"], "responses": {200: {"content": content}}}
+
+
+@asynccontextmanager
+async def openai_routes(
+    switchboard: Switchboard, shared: Shared, speech: Speech
+) -> AsyncIterator[APIRouter]:
+    """The routes. When the block ends, so does every conversation that they opened."""
+    routes = _Routes(switchboard, shared, speech)
+    sweeping = asyncio.create_task(routes.chats.sweep())
+    try:
+        yield routes.router
+    finally:
+        sweeping.cancel()
+        await asyncio.wait([sweeping])
+        await routes.chats.close()
+
+
+class _Routes:
+    def __init__(self, switchboard: Switchboard, shared: Shared, speech: Speech) -> None:
+        self._switchboard, self._shared, self._speech = switchboard, shared, speech
+        self.chats = Chats(shared)
+        self.router = router = APIRouter(prefix="/v1", tags=["openai"])
+        router.add_api_route("/models", self.models)
+        router.add_api_route("/models/{model:path}", self.model)
+        router.add_api_route("/chat/completions", self.complete, **_gives(JSON, EVENTS))
+
+    async def models(self) -> dict[str, Any]:
+        """The one model, `annie`."""
+        return {"object": "list", "data": [await self.model(MODEL)]}
+
+    async def model(self, model: str) -> dict[str, Any]:
+        """Any name stands for Annie."""
+        return {"id": model, "object": "model", "created": 0, "owned_by": MODEL}
+
+    async def complete(
+        self,
+        request: ChatRequest,
+        user: Caller,
+        options: Annotated[Options, Query()],
+        x_chat_id: Annotated[str | None, Header(max_length=200)] = None,
+        x_openwebui_chat_id: Annotated[str | None, Header(max_length=200)] = None,
+    ) -> Response:
+        """Take a turn. Send the whole history each time, as to OpenAI."""
+        history, spent, shared = History(request), Turn(), self._shared
+
+        async def reply() -> Reply:
+            with self._switchboard.seat(user):
+                await self._check_budget()
+                parts: Reply
+                if asides.is_aside(request, history) or self.chats.is_about_one(user, history):
+                    asker = await shared.engine.asker(user, actor=None)
+                    parts = asides.answer(shared, asker, request, history, spent)
+                else:
+                    id, group = x_chat_id or x_openwebui_chat_id, request.user
+                    parts = self.chats.answer(user, history, options, spent, id=id, group=group)
+                async with aclosing(parts):
+                    async for part in parts:
+                        yield part
+
+        completion = Completion(request, reply(), spent)
+        if request.stream:
+            return Made(completion.streamed(), EVENTS)
+        return Made(completion.whole(), JSON)
+
+    async def _check_budget(self) -> None:
+        if self._shared.budget.spent_out:
+            raise LimitError("ANNIE_DAILY_BUDGET is spent for today.")
