@@ -40,6 +40,7 @@ async def running(
         from voice import web
         from voice.call.protocol import MAX_MESSAGE_BYTES
         from voice.call.switchboard import Switchboard
+        from voice.clients.openai.routes import openai_routes
         from voice.clients.rtvi.routes import CallRoutes
 
         switchboard = Switchboard(shared, speech)
@@ -49,6 +50,8 @@ async def running(
         web.mount(app)
         options = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_per_message_deflate": False}
         async with AsyncExitStack() as stack:
+            openai = openai_routes(switchboard, shared, speech)
+            app.include_router(await stack.enter_async_context(openai))
             url = local = await stack.enter_async_context(
                 listening.serving(app, listener, **options)
             )

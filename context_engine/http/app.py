@@ -1,13 +1,13 @@
 """The HTTP API."""
 
 import asyncio
-import json
 import secrets
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, Response
+from starlette.exceptions import HTTPException
 
 from context_engine.engine import Engine
 from context_engine.errors import (
@@ -21,7 +21,7 @@ from context_engine.http import agenda, forget, history, influence, mcp, memory,
 from context_engine.http.guard import Guard
 from context_engine.http.metrics import Metrics
 from context_engine.http.reference import reference_page
-from context_engine.http.refusals import Refusals
+from context_engine.http.refusals import Refusals, problem
 from context_engine.memory.gate import RefusedError
 from context_engine.models.asking import ModelError
 
@@ -33,11 +33,6 @@ _STATUS = {
     ModelError: 502,
     MemoryUnavailableError: 503,
 }
-
-
-def _problem(detail: object, status: int) -> Response:
-    # Escaped, since a message may quote half of a surrogate pair, which UTF-8 cannot hold.
-    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
 
 
 def create_app(engine: Engine, user: str = "default") -> FastAPI:
@@ -52,15 +47,19 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
         app.include_router(routes.router)
 
     @app.exception_handler(AnnieError)
-    async def explain(_: Request, error: AnnieError) -> Response:
+    async def explain(request: Request, error: AnnieError) -> Response:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
-        return _problem(str(error), status)
+        return problem(request.scope["path"], str(error), status)
+
+    @app.exception_handler(HTTPException)
+    async def refuse(request: Request, error: HTTPException) -> Response:
+        return problem(request.scope["path"], error.detail, error.status_code, error.headers)
 
     @app.exception_handler(RequestValidationError)
-    async def point_out(_: Request, error: RequestValidationError) -> Response:
+    async def point_out(request: Request, error: RequestValidationError) -> Response:
         # Without the input, which may be a token, or a value such as NaN that JSON cannot hold.
         wrong = [{key: one[key] for key in ("type", "loc", "msg")} for one in error.errors()]
-        return _problem(wrong, 422)
+        return problem(request.scope["path"], wrong, 422)
 
     app.state.metrics, app.state.draining = Metrics(engine), False
     app.add_api_route("/metrics", app.state.metrics.scrape, response_class=Response)

@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from context_engine.http.refusals import Refusals
+from context_engine.http.refusals import Refusals, is_openai, problem
 from context_engine.people.grant import Grant
 from context_engine.people.tokens import People
 from context_engine.retry import describe
@@ -28,11 +27,14 @@ MAX_BODY_BYTES = 2**20
 WRONG_TOKEN = "That token or link is wrong, used up or revoked."
 REVOKED = "Sign in again: the token was revoked, or one is needed now."
 
+_TOKEN = re.compile(r"annie_[0-9a-f]{64}")
 _OPEN = re.compile(r"/|/healthz|/api/sign-(in|out)|/static/.*")
 #: Posts that a read-only token may make. `/mcp` refuses its writing tools itself.
 _READING_POSTS = {"/api/ask", "/api/influence/resolve", "/mcp"}
 #: Routes that keep a limit of their own on the body.
 _UPLOADS = {"/api/import"}
+#: A whole history, and a recording with the form around it.
+_LARGER_BODIES = {"/v1/chat/completions": 16 * 2**20, "/v1/audio/transcriptions": 26 * 2**20}
 
 
 class Guard:
@@ -57,7 +59,7 @@ class Guard:
         try:
             grant = await self._admit(connection)
             if scope["type"] == "http" and scope["path"] not in _UPLOADS:
-                receive = await _read_body(connection.headers, receive)
+                receive = await _read_body(connection, receive)
             if grant and not self._people.holds(grant):  # the body may have been slow to come
                 raise unauthorised(REVOKED)
         except HTTPException as refusal:
@@ -104,7 +106,9 @@ class Guard:
             if not USER_NAME.fullmatch(user := connection.query_params.get("user", self._user)):
                 raise HTTPException(400, "A user's name is made of a-z, 0-9, _ and -.")
             return people.stand_in(user)
-        if not bearer and not people.closed:
+        # OpenAI's clients insist on a key, so theirs may be anything until a token exists.
+        any_key = is_openai(connection.scope["path"]) and not _TOKEN.fullmatch(bearer)
+        if (any_key or not bearer) and not people.closed:
             if people.unasked:
                 await people.try_refresh()
             if local and not people.closed:
@@ -155,22 +159,23 @@ def unauthorised(detail: str) -> HTTPException:
 
 
 def _answer(refusal: HTTPException, scope: Scope) -> ASGIApp:
-    if scope["type"] == "websocket":
+    if scope["type"] == "websocket" and not is_openai(scope["path"]):
         return WebSocketClose(1008, refusal.detail)
-    return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+    return problem(scope["path"], refusal.detail, refusal.status_code, refusal.headers)
 
 
-async def _read_body(headers: Headers, receive: Receive) -> Receive:
+async def _read_body(connection: HTTPConnection, receive: Receive) -> Receive:
     """Take in the body, and return a `receive` that gives it again. A long one is refused."""
-    too_large = HTTPException(413, f"A request holds {MAX_BODY_BYTES >> 20} MB at most.")
-    if float(headers.get("content-length") or 0) > MAX_BODY_BYTES:
+    most = _LARGER_BODIES.get(connection.scope["path"], MAX_BODY_BYTES)
+    too_large = HTTPException(413, f"A request holds {most >> 20} MB at most.")
+    if float(connection.headers.get("content-length") or 0) > most:
         raise too_large
     body = bytearray()
     message: Message = {"more_body": True}
     while message.get("more_body"):
         message = await receive()
         body += message.get("body", b"")
-        if len(body) > MAX_BODY_BYTES:
+        if len(body) > most:
             raise too_large
     if message["type"] == "http.disconnect":
         raise HTTPException(400, "The request was cut off.")

@@ -17,6 +17,7 @@ from voice.conversation.events import Flush, Notice, Words
 from voice.conversation.guest import Guest
 from voice.conversation.resume import Earlier, read_back
 from voice.conversation.shared import Shared
+from voice.recorder import flush_journals
 from voice.skills.skill import Result
 from voice.turn import Turn
 
@@ -114,7 +115,7 @@ class Chat:
                 yield old.calls
                 return
         else:
-            undone = await self._undo(live, old) if live and old else ""
+            undone = await self._undo(live, old) if live and old and not again else ""
             await self._begin(history, at, again)
             if undone:
                 self._turns[at].said = undone
@@ -173,6 +174,7 @@ class Chat:
         await self.close("replaced")
         shared, user, options = self._shared, self._user, self._options
         folder = shared.settings.transcripts
+        await flush_journals(user)
         asker = await shared.engine.asker(user, scope=options.scope, timezone=options.timezone)
         earlier, steps = Earlier([self._session] if self._session else []), history.steps[:-1]
         if resume and self._session and self._journal_is_whole:
