@@ -135,7 +135,9 @@ async def test_a_clients_tool_is_returned_to_it_and_its_result_is_outside_conten
     assert len(model.streamed) == 3 and result["content"] in model.streamed[1].prompt
     tools = await annie.records("tool")
     assert (tools[0]["name"], tools[0]["output"]) == ("turn_on", result["content"])
-    assert [tool.get("error") for tool in tools] == [None, True]
+    assert "outside" in tools[1]["output"]
+    async with httpx.AsyncClient(trust_env=False) as http:
+        assert "Bob" not in (await http.get(f"{annie.served.url}/api/notes")).text
     assert "Bob" not in str(await annie.said())
 
 

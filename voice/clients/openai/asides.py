@@ -4,14 +4,15 @@ import json
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from datetime import UTC
 
 from pipecat.processors.aggregators.llm_context import LLMContext
 
 from context_engine.activity import open_turn
-from context_engine.asker import Asker
 from context_engine.store.usage import cost_usd
 from voice.clients.openai.history import History
 from voice.clients.openai.shapes import ChatRequest
+from voice.context import Entry
 from voice.conversation.shared import Shared
 from voice.recorder import Recorder
 from voice.turn import Turn
@@ -30,7 +31,8 @@ _TALK = (
 )
 _ORDER = re.compile(
     r"(?<!not )(?<!n't )(?<!never )\b(?:"
-    r"(?:generate|create|write|provide|suggest|give|produce|make|come up with)(?: me)? (?!the\b|me\b)"
+    r"(?:generate|create|write|provide|suggest|give|produce|make|come up with)"
+    r"(?: me)? (?!the\b|me\b)"
     rf"{_GAP}{_LABEL}(?:{_GAP}\bfor |{_GAP}\b(?:summari|describ|captur|categori){_GAP}){_TALK}"
     rf"|(?:give|summari[sz]e) {_TALK}{_GAP}{_LABEL})",
     re.I,
@@ -50,19 +52,24 @@ def is_aside(request: ChatRequest, history: History) -> bool:
     return any(map(_ORDER.search, (last.asked[:ORDER_CHARS], last.asked[-ORDER_CHARS:], prompt)))
 
 
-async def answer(
-    shared: Shared, asker: Asker, request: ChatRequest, history: History, turn: Turn
-) -> AsyncGenerator[str]:
-    """The bare model's reply, as it wrote it."""
-    system = history.guest.instructions or f"You are {shared.settings.name}, an assistant."
+def prompt(request: ChatRequest, history: History) -> tuple[str, list[Entry]]:
+    """A request's own system prompt and messages."""
+    system = history.guest.instructions
     if (shape := request.response_format) and shape.type != "text":
         schema = (shape.json_schema or {}).get("schema")
         system += "\nAnswer with one JSON value and nothing else."
         system += f" Its schema: {json.dumps(schema)}" if schema else ""
-    entries = [entry for step in history.steps for entry in step.entries()]
+    return system.strip(), [entry for step in history.steps for entry in step.entries()]
+
+
+async def answer(
+    shared: Shared, user: str, system: str, entries: list[Entry], turn: Turn
+) -> AsyncGenerator[str]:
+    """The bare model's reply, as it wrote it."""
+    system = system or f"You are {shared.settings.name}, an assistant."
     if not entries or entries[-1]["role"] == "assistant":
         entries.append({"role": "user", "content": "(Go on.)"})
-    context = Recorder(LLMContext(entries), asker, incognito=True).editor
+    context = Recorder(LLMContext(entries), user, incognito=True, zone=UTC).editor
     chat = shared.backend.chat(context, system, [], lambda _: None)
     try:
         with open_turn(shared.settings.home):

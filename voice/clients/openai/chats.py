@@ -35,7 +35,7 @@ class Chats:
         id: str | None,
         group: str | None,
     ) -> Reply:
-        """`id` is one chat's alone. Chats with different `group`s are never taken for each other."""
+        """`id` is one chat's alone. Chats of different `group`s are never confused."""
         chats, key = self._chats.setdefault(user, {}), (id, group, options)
         while True:
             places = {chat: chat.place(history) for chat, its in chats.items() if its == key}

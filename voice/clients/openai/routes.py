@@ -77,8 +77,7 @@ class _Routes:
                 await self._check_budget()
                 parts: Reply
                 if asides.is_aside(request, history) or self.chats.is_about_one(user, history):
-                    asker = await shared.engine.asker(user, actor=None)
-                    parts = asides.answer(shared, asker, request, history, spent)
+                    parts = asides.answer(shared, user, *asides.prompt(request, history), spent)
                 else:
                     id, group = x_chat_id or x_openwebui_chat_id, request.user
                     parts = self.chats.answer(user, history, options, spent, id=id, group=group)
