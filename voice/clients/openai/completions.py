@@ -12,6 +12,7 @@ from context_engine.errors import AnnieError
 from context_engine.http.refusals import openai_error
 from voice.clients.openai.chat import Reply
 from voice.clients.openai.shapes import MODEL, ChatRequest
+from voice.clients.openai.streaming import event
 from voice.turn import Turn
 
 CHARS_A_TOKEN = 4
@@ -58,7 +59,7 @@ class Completion:
         except AnnieError as error:
             if role:
                 raise
-            yield _event(openai_error(str(error), 502))
+            yield event(openai_error(str(error), 502))
             return
         yield self._chunk(role, self._finish)
         if (options := self._request.stream_options) and options.include_usage:
@@ -83,7 +84,7 @@ class Completion:
 
     def _chunk(self, delta: object, finish: str | None = None, **more: object) -> bytes:
         choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
-        return _event(self._head | {"object": "chat.completion.chunk", "choices": choices} | more)
+        return event(self._head | {"object": "chat.completion.chunk", "choices": choices} | more)
 
     def _usage(self) -> dict[str, Any]:
         read, cached, written = token_counts(self._spent.usage)
@@ -93,7 +94,3 @@ class Completion:
             "total_tokens": read + written,
             "prompt_tokens_details": {"cached_tokens": cached},
         }
-
-
-def _event(data: object) -> bytes:
-    return f"data: {json.dumps(data)}\n\n".encode()

@@ -11,22 +11,16 @@ from context_engine.errors import LimitError
 from context_engine.http.dependencies import Caller
 from voice.call.switchboard import Switchboard
 from voice.clients.openai import asides
+from voice.clients.openai.audio import AudioRoutes
 from voice.clients.openai.chat import Reply
 from voice.clients.openai.chats import Chats
 from voice.clients.openai.completions import Completion
 from voice.clients.openai.history import History
 from voice.clients.openai.shapes import MODEL, ChatRequest, Options
-from voice.clients.openai.streaming import Made
+from voice.clients.openai.streaming import EVENTS, JSON, Made, posting
 from voice.conversation.shared import Shared
 from voice.speech.services import Speech
 from voice.turn import Turn
-
-EVENTS, JSON = "text/event-stream", "application/json"
-
-
-def _gives(*media_types: str) -> dict[str, Any]:
-    content: dict[str, Any] = {kind: {} for kind in media_types}
-    return {"methods": ["POST"], "responses": {200: {"content": content}}}
 
 
 @asynccontextmanager
@@ -51,7 +45,8 @@ class _Routes:
         self.router = router = APIRouter(prefix="/v1", tags=["openai"])
         router.add_api_route("/models", self.models)
         router.add_api_route("/models/{model:path}", self.model)
-        router.add_api_route("/chat/completions", self.complete, **_gives(JSON, EVENTS))
+        router.add_api_route("/chat/completions", self.complete, **posting(JSON, EVENTS))
+        router.include_router(AudioRoutes(switchboard, shared, speech).router)
 
     async def models(self) -> dict[str, Any]:
         """The one model, `annie`."""
@@ -74,7 +69,8 @@ class _Routes:
 
         async def reply() -> Reply:
             with self._switchboard.seat(user):
-                await self._check_budget()
+                if shared.budget.spent_out:
+                    raise LimitError("ANNIE_DAILY_BUDGET is spent for today.")
                 parts: Reply
                 if asides.is_aside(request, history) or self.chats.is_about_one(user, history):
                     parts = asides.answer(shared, user, *asides.prompt(request, history), spent)
@@ -89,7 +85,3 @@ class _Routes:
         if request.stream:
             return Made(completion.streamed(), EVENTS)
         return Made(completion.whole(), JSON)
-
-    async def _check_budget(self) -> None:
-        if self._shared.budget.spent_out:
-            raise LimitError("ANNIE_DAILY_BUDGET is spent for today.")

@@ -14,7 +14,8 @@ MODEL = "annie"
 MAX_TOOLS, MAX_MESSAGES = 128, 20_000
 MAX_SCHEMA_CHARS, MAX_SCHEMA_DEPTH = 100_000, 40
 
-Text = Annotated[str, Field(max_length=MAX_TEXT_CHARS), AfterValidator(storable)]
+STORABLE = AfterValidator(storable)
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARS), STORABLE]
 
 
 def _bounded(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,26 @@
 """A response that is made while it is sent."""
 
 import asyncio
+import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
+
+EVENTS, JSON = "text/event-stream", "application/json"
+
+
+def posting(*media_types: str) -> dict[str, Any]:
+    """What the API's reference says of a route that answers in one of these."""
+    content: dict[str, Any] = {kind: {} for kind in media_types}
+    return {"methods": ["POST"], "responses": {200: {"content": content}}}
+
+
+def event(data: object) -> bytes:
+    """One server-sent event."""
+    return f"data: {json.dumps(data)}\n\n".encode()
 
 
 class Made(Response):
