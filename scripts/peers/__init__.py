@@ -1,0 +1,1 @@
+"""Other people's programs, installed and driven as their users would."""
