@@ -128,6 +128,7 @@ async def measure(engine: Engine, life: Life, chars: int, verbose: bool) -> None
         passed[kind] += not lacks
         if lacks and verbose:
             print(f"  Lacks {lacks}: {' / '.join(question['turns'])}")
+            print(f"    It ends: {request[-300:]!r}")
     kinds = ", ".join(f"{kind} {passed[kind]}/{count}" for kind, count in asked.items())
     print(f"Evidence in the prompt: {share(passed.total(), asked.total())}; {kinds}")
 

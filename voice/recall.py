@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 QUERY_CHARS = 1000  # of a long turn, the end holds the question
 BEST_LINE_CHARS = 240  # a budget below this is a slow model's, and is spent only on questions
+FIRST_TURN_MS = 600  # the least that a conversation's first look-up gets, since all is cold
 SEARCH_HITS = 8
 NOTE_CHARS = 1000
 KEPT_USES = 2000  # for a bot that never collects them
@@ -158,7 +159,8 @@ class Recall:
     async def _recall(self, text: str, entries: list[Entry]) -> _Found:
         if self._off or not self._deadline_ms:
             return _Found("off" if self._off else "skipped")
-        deadline = time.monotonic() + self._deadline_ms / 1000
+        patience_ms = self._deadline_ms if self._lookup else max(self._deadline_ms, FIRST_TURN_MS)
+        deadline = time.monotonic() + patience_ms / 1000
         # A late look-up runs on, since it warms the index; none is piled on top of it.
         while True:
             if (lookup := self._lookup) and not lookup.done():

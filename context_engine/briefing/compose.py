@@ -12,7 +12,7 @@ from context_engine.briefing.profile import ProfileLine, in_order
 from context_engine.language.cues import SURE, VITAL
 from context_engine.language.dating import ago, dated, day, speakers_zone
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.topics import WEIGHED_CHARS, is_trivia, shorten, topics
+from context_engine.language.en.topics import WEIGHED_CHARS, is_slight, is_trivia, shorten, topics
 from context_engine.language.terms import is_english
 from context_engine.language.text import clip, speaker_of
 from context_engine.memory.extractive import ranked
@@ -40,7 +40,7 @@ SUMMARY_CHARS = 800
 #: An earlier talk gets a fifth of the room that is left, within these bounds.
 EARLIER_CHARS = (160, 500)
 LAST_TALK_MESSAGES, EARLIER_MESSAGES = 400, 40
-MAX_TALKS, COUNTED_TALKS = 40, 1000
+MAX_TALKS, COUNTED_TALKS = 100, 1000
 
 PROFILE, EARLIER = "About the user, newest first:", "Earlier talks:"
 SECRET = "[a secret, left out]"
@@ -69,7 +69,7 @@ async def recent_talks(
 ) -> tuple[list[RecentSession], int]:
     """The talks that a budget could hold, the latest first, and how many there are in all."""
     among = {"user_id": user, "scope": scope, "without": list(without)}
-    limit = min(max(10, max_chars // EARLIER_CHARS[0]), MAX_TALKS)
+    limit = min(max(10, 2 * max_chars // EARLIER_CHARS[0]), MAX_TALKS)
     talks = {
         row["session_id"]: RecentSession(
             row["session_id"],
@@ -226,10 +226,17 @@ class _Composer:
             self.page.add(heading, -1, f"The user felt: {talk.mood}", share)
 
     def earlier(self) -> int:
-        """Add a line for each earlier talk until one does not fit. Return how many are covered."""
+        """Add a line for each earlier talk until one does not fit. Return how many are covered.
+
+        Talks that hold only passing remarks come after the others.
+        """
         seen = {m.text.casefold() for m in self.talks[0].messages}
-        for covered, talk in enumerate(self.talks[1:]):
-            best = [m for m in _telling(talk) if (talk.id, m.id) not in self.quoted]
+        told = [
+            (place, talk, [m for m in _telling(talk) if (talk.id, m.id) not in self.quoted])
+            for place, talk in enumerate(self.talks[1:])
+        ]
+        told.sort(key=lambda one: all(is_slight(m.text) for m in one[2]))
+        for covered, (place, talk, best) in enumerate(told):
             if not (best := [m for m in best if m.text.casefold() not in seen]):
                 continue
             line = f"- {day(talk.last_at.astimezone(talk.zone))}:"
@@ -258,7 +265,7 @@ class _Composer:
             if not quotes:
                 return covered
             self.page.add(
-                EARLIER, covered, line + "".join(quotes.get(m.id, "") for m in talk.messages)
+                EARLIER, place, line + "".join(quotes.get(m.id, "") for m in talk.messages)
             )
         return len(self.talks) - 1
 

@@ -116,7 +116,11 @@ class Embedder:
 
     def _signs(self, model: Encoder, row: Row) -> tuple[bytes, ...]:
         text = row["text"] if row["session_id"] else saved_text(row, self._seal)
-        signs = model.signs(text[: encoder.MAX_CHARS])
+        try:
+            signs = model.signs(text[: encoder.MAX_CHARS])
+        except Exception as error:  # the entries after it must not wait for ever
+            log.warning("A text is found by keyword only: %s", type(error).__name__)
+            signs = bytes(model.dimensions // 8), b""
         if row["path"] and self._seal.on:
             return tuple(self._seal.close(bits.hex()).encode() for bits in signs)
         return signs

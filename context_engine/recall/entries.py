@@ -1,8 +1,9 @@
 """What the index holds of a text."""
 
+import logging
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,11 +16,13 @@ from context_engine.language.terms import is_english, terms
 from context_engine.store.queries import Row
 from context_engine.store.sealing import Seal
 
+log = logging.getLogger(__name__)
+
 # A message about a whole season or year says little about any one day of it.
 MAX_MENTION_DAYS = 31
 MAX_MENTIONS = 8
-#: Dates are looked for in this much of a text.
-DATED_CHARS = 20_000
+#: Keywords and dates are looked for in this much of a text.
+INDEXED_CHARS, DATED_CHARS = 500_000, 20_000
 _NAME = re.compile(r"[a-z] (?:[A-Z]\w|\d)")
 _SENTENCE_END = re.compile(r"[.!。！]\s+\w|[。！]\w")
 
@@ -50,7 +53,18 @@ class Description(NamedTuple):
 
 
 def describe(text: str, at: datetime, zone: str | None, language: str, *, own: bool) -> Description:
-    """A message that was said in that zone. Only the user's `own` can be part of the profile."""
+    """A message that was said in that zone. Only the user's `own` can be part of the profile.
+
+    One that cannot be read gets no terms, so that it is still stored and holds up no other.
+    """
+    try:
+        return _describe(text, at, zone, language, own)
+    except Exception as error:
+        log.warning("A text of %s is left out of the index: %s", at, type(error).__name__)
+        return Description("", None, 0, len(text), language, at)
+
+
+def _describe(text: str, at: datetime, zone: str | None, language: str, own: bool) -> Description:
     with suppress(OverflowError):
         at = at.astimezone(speakers_zone(zone, at.tzinfo))
     english = is_english(language)
@@ -61,7 +75,7 @@ def describe(text: str, at: datetime, zone: str | None, language: str, *, own: b
         if (mention.last - mention.first).days < MAX_MENTION_DAYS
         for day in range(mention.first.toordinal(), mention.last.toordinal() + 1)
     }
-    found = terms(text, language)
+    found = terms(text[:INDEXED_CHARS], language)
     traits = Trait.TELLS_TIME if mentions or (english and not TIME_WORDS.isdisjoint(found)) else 0
     if _NAME.search(text):
         traits |= Trait.NAMES
@@ -79,7 +93,8 @@ def describe(text: str, at: datetime, zone: str | None, language: str, *, own: b
 
 
 def describe_summary(text: str, language: str) -> Description:
-    return Description(" ".join(dict.fromkeys(terms(text, language))), None, 0, len(text), language)
+    found = describe(text, datetime.now(UTC), None, language, own=False).terms.split()
+    return Description(" ".join(dict.fromkeys(found)), None, 0, len(text), language)
 
 
 def saved_text(row: Row, seal: Seal) -> str:

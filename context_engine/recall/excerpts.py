@@ -4,13 +4,14 @@ from bisect import bisect_left
 from collections.abc import Container
 
 from context_engine.language.terms import words
+from context_engine.recall.entries import INDEXED_CHARS
 from context_engine.recall.hit import Hit
 
 
 def highlights(text: str, terms: Container[str], language: str = "en") -> list[tuple[int, int]]:
     """The ranges of the text that give these terms, in order, with those that touch merged."""
     spans: list[tuple[int, int]] = []
-    matching = (word for word in words(text, language) if word.term in terms)
+    matching = (word for word in words(text[:INDEXED_CHARS], language) if word.term in terms)
     for start, end in sorted((word.start, word.end) for word in matching):
         if spans and start <= spans[-1][1]:
             start, end = spans[-1][0], max(end, spans.pop()[1])

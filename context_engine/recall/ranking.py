@@ -19,6 +19,7 @@ WEIGHTS = {
     "meaning": 2.0,  # its cosine with the whole question
     "answers": 1.0,  # it follows a question that matches
     "session": 1.0,  # its session holds a good match
+    "same_talk": -0.3,  # instead, for a list or a count: each better candidate in its session
     "speaker": 2.5,  # by the person asked about
     "date": 4.0,  # said on, soon after or about a day asked about
     "tells_when": 2.5,  # has a time in it, and a time is asked for
@@ -65,7 +66,8 @@ def rank(found: Shortlist, question: ParsedQuestion, vectors: Mapping[int, bytes
         "words_nearby": (shares[:, None] * nearby).sum(axis=0),
         "meaning": found.meaning[me],
         "answers": (found.match * asks)[previous],
-        "session": best_of_group(found.match, columns["session"])[me],
+        "session": best_of_group(found.match, columns["session"])[me] * (not question.gathers),
+        "same_talk": np.zeros(len(me)),
         "speaker": found.named[me],
         "date": found.timely[me],
         "tells_when": timed[me] & question.asks_when,
@@ -76,9 +78,13 @@ def rank(found: Shortlist, question: ParsedQuestion, vectors: Mapping[int, bytes
         "latest": np.searchsorted(times, columns["at"][me]) / len(times) * question.personal,
     }
     floats = {name: np.asarray(value, np.float32) for name, value in features.items()}
+    scores = np.sum([WEIGHTS[name] * value for name, value in floats.items()], axis=0)
+    if question.gathers:
+        talks = columns["session"][me]
+        floats["same_talk"] += ((talks[:, None] == talks) & (scores[:, None] < scores)).sum(axis=1)
     return Ranking(
         features=floats,
-        scores=np.sum([WEIGHTS[name] * value for name, value in floats.items()], axis=0),
+        scores=scores + WEIGHTS["same_talk"] * floats["same_talk"],
         shares=shares,
         sure=np.clip((matches - UNRELATED) / (SAME - UNRELATED), 0, 1),
     )

@@ -24,8 +24,11 @@ TOUCHES = 0.2
 # From here up, the cosine of a message with the whole question counts as such a share too.
 MIN_MEANING = 0.35
 LIGHT = 0.25
-# How far below the best score a recalled line may be; half as far if it has no claim of its own.
-MARGIN = 4.0
+# How far below the best score a recalled line may be, when memory is asked and when it is not.
+# One with no claim of its own may be half as far.
+WIDE, NARROW = 10.0, 4.0
+# A reply with fewer terms, such as "Sensible.", tells nothing.
+MIN_REPLY_TERMS = 3
 MAX_ASSISTANT_LINES = 2
 MAX_LINES_FOR_A_STATEMENT = 4
 
@@ -63,15 +66,19 @@ def for_recall(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> 
     else:
         support = _support(found, ranking, question)
         passage = support.passage * ~found.echo[me]
-        passes = (passage >= ASKED) & (passage.max(initial=0) >= _needed(found, question.personal))
+        asked = question.personal or bool(question.asks and found.named.any())
+        passes = passage >= (TOUCHES if asked else ASKED)
+        passes &= passage.max(initial=0) >= _needed(found, asked)
         behind = ranking.scores.max(where=passes, initial=-np.inf) - ranking.scores
         claims = np.maximum(support.own, support.prompt) >= TOUCHES
-        keep = passes & (behind <= np.where(claims, MARGIN, MARGIN / 2))
+        keep = passes & (behind <= (WIDE if asked else NARROW) * np.where(claims, 1, 0.5))
+        keep &= claims | ~(found.has(Trait.ONLY_ASKS) | found.columns["assistant"])[me]
     chosen = _best_first(ranking, keep)
     if question.asks_assistant:
         return chosen
     replies = found.columns["assistant"][me[chosen]]
-    chosen = np.append(chosen[~replies], chosen[replies][:MAX_ASSISTANT_LINES])
+    telling = replies & (found.columns["length"][me[chosen]] >= MIN_REPLY_TERMS)
+    chosen = np.append(chosen[~replies], chosen[telling][:MAX_ASSISTANT_LINES])
     return chosen if question.asks else chosen[:MAX_LINES_FOR_A_STATEMENT]
 
 

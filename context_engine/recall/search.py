@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from datetime import datetime, tzinfo
 
 from context_engine.asker import Asker
-from context_engine.errors import SettingError
-from context_engine.limits import (
-    MAX_HITS,
-    MAX_QUERY_CHARS,
-)
+from context_engine.errors import MemoryUnavailableError, SettingError
+from context_engine.limits import MAX_HITS, MAX_QUERY_CHARS
 from context_engine.recall import relevance
 from context_engine.recall.corpora import Corpora
 from context_engine.recall.corpus import Slots
@@ -22,13 +20,14 @@ from context_engine.recall.ranking import Ranking, rank
 from context_engine.recall.shortlist import REACH, Filter, Shortlist, shortlist
 from context_engine.settings import EngineSettings
 from context_engine.store.database import Database
-from context_engine.store.queries import sql
+from context_engine.store.queries import EVERYONE, rows, sql
 from context_engine.store.sealing import Seal
 from transcripts.phrases import fold
 
-MAX_RECALLED = 12
+MAX_RECALLED = 18
 MAX_LINE_CHARS = 500
 SPARE = 3
+WARM_USERS, WARM_SECONDS = 4, 5
 
 #: Picks candidates, and puts them in order.
 Cut = Callable[[Shortlist, Ranking, ParsedQuestion], Slots]
@@ -50,11 +49,21 @@ class Searcher:
         return self._embedder.problem
 
     async def warm(self, user: str | None = None) -> None:
-        """Download and load the model, and read the user's index, so that no turn has to."""
+        """Load the model and read the user's index, so that no turn has to.
+
+        With no user, it reads the largest indexes, for a few seconds at most.
+        """
         if user:
             await self._read(user)  # Keywords need not wait for a download.
         if await self._embedder.load(download=True) and user:
             await self._read(user)
+        if not user:
+            with suppress(TimeoutError, MemoryUnavailableError):
+                async with asyncio.timeout(WARM_SECONDS):
+                    async with self._database.connection(EVERYONE) as connection:
+                        largest = await rows(sql.list_largest_indexes(connection, count=WARM_USERS))
+                    for (name,) in largest:
+                        await self._read(name)
 
     async def embed(self, user: str | None = None, limit: int | None = None) -> int:
         """Embed waiting entries and say how many; 0 if none wait or there is no model.
@@ -111,7 +120,7 @@ class Searcher:
         if (question := await self.question(text, now, language, before)).small_talk:
             await self._read(user)  # An outage must not pass for "nothing found".
             return []
-        hits = await self.find(user, question, now, only, relevance.for_recall, 3 * MAX_RECALLED)
+        hits = await self.find(user, question, now, only, relevance.for_recall, 2 * MAX_RECALLED)
         lines: dict[str, Hit] = {}
         room = max_chars
         for hit in hits:

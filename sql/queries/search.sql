@@ -123,6 +123,9 @@ UPDATE search_users SET epoch = gen_random_uuid() WHERE user_id = :user;
 -- How far a user's index has come.
 SELECT last_seq, model, embedded_seq, epoch, language FROM search_users WHERE user_id = :user;
 
+-- name: list_largest_indexes(count)
+SELECT user_id FROM search_users ORDER BY last_seq DESC LIMIT :count;
+
 -- name: list_search_entries(user, after, through)
 -- Entries with what ranking needs to know of their messages.
 SELECT e.seq, e.session_id, e.message_id, e.terms, e.days, e.traits, e.chars,

@@ -45,6 +45,11 @@ def is_trivia(text: str) -> bool:
     return only_asks and not _OWN.search(text[:WEIGHED_CHARS])
 
 
+def is_slight(text: str) -> bool:
+    """Whether it is a passing remark: a few words, with no name or number among them."""
+    return len(topics(text[:300])) < 5 and not _NAME_OR_NUMBER.search(text[:300])
+
+
 def shorten(text: str, chars: int) -> str:
     """The text on one line, or as many of its best sentences as fit."""
     if len(whole := " ".join(text[:WEIGHED_CHARS].split())) <= chars and len(text) <= WEIGHED_CHARS:

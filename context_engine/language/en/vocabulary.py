@@ -99,7 +99,8 @@ _LEAD_IN = r"\W*(?:(?:hey|hi|ok|okay|so|and|um|uh|well|oh|please|sorry)\W+)*"
 _WH = r"(?:what|which|who|where|when|why|how)"
 _AUXILIARY = r"(?:do|does|did|is|are|was|were|have|has|can|could|will|would|should)"
 OPENS_QUESTION = re.compile(
-    rf"{_LEAD_IN}(?:{_WH}(?:'?s| (?:\w+ )?{_AUXILIARY})|{_AUXILIARY} (?:i|you|we|my|the|there))\b",
+    rf"{_LEAD_IN}(?:{_WH}(?:'?s| (?:\w+ )?{_AUXILIARY})|who|how (?:many|much|long|far|old|often)"
+    rf"|{_AUXILIARY} (?:i|you|we|my|the|there))\b",
     re.IGNORECASE,
 )
 # These only say "now", so their nouns are no topic.
@@ -123,7 +124,8 @@ FOLLOWS_UP = re.compile(
 # A question whose answer is spread over several talks.
 GATHERS = re.compile(
     r"\bhow (?:many|often|has|have)\b|\ball (?:the|my|of)\b|\b(?:list|everything|so far|ever)\b"
-    r"|\b(?:what|which|who) (?:are|were|have|has)\b"
+    r"|\b(?:what|which|who) (?:are|were|have|has)\b|\b(?:kinds|types|sorts) of\b"
+    r"|\b(?:what|which|who|where)\b[^?.]{0,60}?\b(?:has|have) (?:(?:I|we|my)\b|(?-i:[A-Z]))"
     r"|\b(?:what|which) (?:\w+ ){0,3}?(?:\w{2,}[^\Wsu]s(?<!does)|people|children) (?:\w+ )?"
     r"(?:do|does|did|have|has|are|were)\b",
     re.IGNORECASE,
