@@ -169,7 +169,7 @@ class Engine:
         return ingested
 
     async def warm(self, user: str | None = None) -> None:
-        """Load the search model, and a user's index, so that the first recall need not wait."""
+        """Load the search model, and a user's index or the largest, so that no turn waits."""
         try:
             await self.searcher.warm(user)
             if user:  # a first look-up also prepares the queries and runs the model in

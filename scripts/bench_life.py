@@ -1,4 +1,4 @@
-"""Measure what Annie knows after a simulated life; docs/briefing.md has the method and the format.
+"""Measure what Annie knows after a simulated life; docs/figures.md has the method.
 
 The talks become journals, which are read in order. Each question is then put to a new conversation,
 whose model answers nothing, and passes if its evidence is in the last request to that model.

@@ -1,4 +1,4 @@
-"""Measure search and per-turn recall on LoCoMo-format files; docs/search.md has the method.
+"""Measure search and per-turn recall on LoCoMo-format files; docs/figures.md has the method.
 
 Everything goes through journals, ingest and the real search, on a private PostgreSQL.
 """

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, Field
 
 from context_engine.briefing.profile import ProfileLine, in_order
-from context_engine.language.cues import SURE, VITAL
+from context_engine.language.cues import PROBABLE, VITAL
 from context_engine.language.dating import ago, dated, day, speakers_zone
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.topics import WEIGHED_CHARS, is_slight, is_trivia, shorten, topics
@@ -316,7 +316,8 @@ def _fill(
     page, missing = composer.page, {}
     health = [line for line in profile if line.topic == "health"]
     composer.profile([line for line in health if line.weight == VITAL], VITAL_SHARE)
-    composer.profile([line for line in health if line.weight == SURE], page.taking(HEALTH_SHARE))
+    likely = [line for line in health if line.weight >= PROBABLE]
+    composer.profile(likely, page.taking(HEALTH_SHARE))
     composer.profile([line for line in profile if line.topic == "name"][:1], 1)
     if not page.lines[PROFILE]:
         composer.profile(health[:1], HEALTH_SHARE)

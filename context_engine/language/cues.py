@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 from context_engine.language.catalogue import data
 from context_engine.language.en.statements import SPOKEN_CHARS, own_sentences
-from context_engine.language.en.topics import sentences, topics
+from context_engine.language.en.topics import topics
 from context_engine.language.en.vocabulary import ADDRESS, GREETS, INTRODUCES, OPENS_QUESTION
 from context_engine.language.terms import is_english
 from transcripts.phrases import plain
@@ -14,11 +14,19 @@ from transcripts.phrases import plain
 #: In the order in which the profile shows them.
 Topic = Literal["name", "health", "home", "work", "people", "tastes"]
 TOPICS: tuple[Topic, ...] = get_args(Topic)
-#: How surely a statement belongs. It is `PROBABLE` only on the embedding model's word.
+#: How surely a statement belongs. It is `PROBABLE` by its meaning, or as an introduction.
 VITAL, SURE, PROBABLE, LIKELY = 4, 3, 2, 1
 
-_KINDS = {"vital": VITAL, "sure": SURE, "likely": LIKELY}
-_SHAPES = {("name", SURE): INTRODUCES, ("name", LIKELY): GREETS, ("home", SURE): ADDRESS}
+_KINDS = {VITAL: "vital", SURE: "sure", PROBABLE: "probable", LIKELY: "likely"}
+_SHAPES = {("name", PROBABLE): INTRODUCES, ("name", LIKELY): GREETS, ("home", SURE): ADDRESS}
+# An introduction often tells of home and work too, and must outlast them.
+_ORDER: list[tuple[Topic, int]] = [
+    ("health", VITAL),
+    ("name", SURE),
+    ("name", PROBABLE),
+    *((topic, SURE) for topic in TOPICS[1:]),
+    *((topic, LIKELY) for topic in TOPICS),
+]
 _NAME = re.compile(r"[a-z,] [A-Z][a-z]")
 
 
@@ -34,7 +42,7 @@ def statements(message: str, language: str) -> list[str]:
     english = is_english(language)
     told = [
         sentence
-        for sentence in (own_sentences(message) if english else sentences(message))
+        for sentence in own_sentences(message, english=english)
         if not (english and OPENS_QUESTION.match(sentence.replace("’", "'")))
         if not _cues(language, "orders").match(plain(sentence))
         # "I'm diabetic, can I have mango?" tells something too.
@@ -48,12 +56,11 @@ def cued(told: list[str], language: str) -> Cued | None:
     text = " ".join(told).replace("’", "'")
     words = plain(text)
     personal = _cues(language, "personal").search(words) or _NAME.search(text)
-    for kind, weight in _KINDS.items():
-        for topic in TOPICS:
-            shape = is_english(language) and _SHAPES.get((topic, weight))
-            found = _cues(language, topic, kind).search(words) or (shape and shape.search(text))
-            if found and (personal or weight > LIKELY):
-                return Cued(topic, weight)
+    for topic, weight in _ORDER:
+        shape = is_english(language) and _SHAPES.get((topic, weight))
+        found = _cues(language, topic, _KINDS[weight]).search(words)
+        if (found or (shape and shape.search(text))) and (personal or weight > LIKELY):
+            return Cued(topic, weight)
     return None
 
 

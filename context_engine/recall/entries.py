@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 MAX_MENTION_DAYS = 31
 MAX_MENTIONS = 8
 #: Keywords and dates are looked for in this much of a text.
-INDEXED_CHARS, DATED_CHARS = 500_000, 20_000
+INDEXED_CHARS, DATED_CHARS = 500_000, 5000
 _NAME = re.compile(r"[a-z] (?:[A-Z]\w|\d)")
 _SENTENCE_END = re.compile(r"[.!。！]\s+\w|[。！]\w")
 

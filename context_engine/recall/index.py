@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from context_engine.recall.entries import Description, describe, describe_summary
-from context_engine.recall.entries import Trait as Trait
 from context_engine.store.database import Database
 from context_engine.store.queries import Connection, rows, sql
 
 _REBUILD_PAGE = 2000
 _REFRESH_PAGE = 500
 # Characters above which a message takes longer to describe than to hand to a thread.
-_LONG = 2000
+_LONG = 600
 
 
 class Indexable(NamedTuple):

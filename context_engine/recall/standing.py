@@ -11,7 +11,9 @@ from context_engine.recall.encoder import Encoder, cosines
 from context_engine.store.queries import Row
 
 #: The cosines with an example from which a statement with no cue is likely, and probable.
-NEAR, CLOSE = 0.33, 0.45
+NEAR, CLOSE = 0.38, 0.43
+#: The same for one with a weak cue, which the example confirms.
+AGREES = 0.33
 
 
 class Examples:
@@ -23,15 +25,19 @@ class Examples:
         self._topics = [topic for topic, _ in pairs]
         self._vectors = np.array([encoder.encode(text, ())[0] for _, text in pairs])
 
-    def sort(self, statements: Sequence[Row]) -> list[tuple[int, str, int]]:
+    def sort(self, statements: Sequence[Row]) -> list[tuple[int, str | None, int | None]]:
         """The number, topic and weight of each entry that meaning places better than its cues."""
         signs = np.frombuffer(b"".join(row["whole"] for row in statements), np.uint8)
         alike = cosines(self._vectors, signs.reshape(len(statements), -1))
-        found = []
+        found: list[tuple[int, str | None, int | None]] = []
         for row, scores in zip(statements, alike.T, strict=True):
             topic, score = self._topics[scores.argmax()], scores.max()
-            if topic != "none" and score >= NEAR and is_english(row["language"]):
-                weight = PROBABLE if score >= CLOSE or topic == row["topic"] else LIKELY
-                if weight > (row["weight"] or 0):
-                    found.append((row["seq"], topic, weight))
+            agrees, cued = topic == row["topic"], row["weight"] or 0
+            if score < (AGREES if agrees else NEAR) or not is_english(row["language"]):
+                continue
+            weight = PROBABLE if score >= CLOSE or agrees else LIKELY
+            if topic == "none" and cued == LIKELY:
+                found.append((row["seq"], None, None))
+            elif topic != "none" and weight > cued:
+                found.append((row["seq"], topic, weight))
         return found

@@ -59,9 +59,7 @@ async def speed(systems: dict[str, System], conversations: list[Conversation]) -
         p50, p95[name] = np.percentile(seconds, [50, 95]) * 1000
         print(f"| {name} | {p50:.1f} | {p95[name]:.1f} |", flush=True)
     if "Mem0" in p95:
-        print(
-            f"\nAnnie's p95 is {p95['Annie'] / p95['Mem0']:.2f} of Mem0's (target: 0.33 at most)."
-        )
+        print(f"\nAnnie's p95 is {p95['Annie'] / p95['Mem0']:.2f} of Mem0's.")
 
 
 async def cut(engine: Engine, conversations: list[Conversation], small_talk: list[str]) -> None:

@@ -87,7 +87,7 @@ def mem0(
             print(json.dumps(request), file=child.stdin, flush=True)
             if not (reply := child.stdout.readline()):
                 raise AnnieError(
-                    f"Mem0 failed under {python}; docs/search.md says how to set it up."
+                    f"Mem0 failed under {python}; docs/figures.md says how to set it up."
                 )
             return json.loads(reply)
 

@@ -210,12 +210,7 @@ SELECT s.session_id, s.message_id, m.status, m.valid_to, m.ending, m.topic, hold
 FROM unnest(CAST(:sessions AS text[]), CAST(:messages AS text[])) AS said (session_id, message_id)
 JOIN memory_sources s USING (session_id, message_id)
 JOIN memories m ON (m.user_id, m.id) = (s.user_id, s.memory_id)
-CROSS JOIN LATERAL (
-    SELECT count(*) > 0 AS partly, array_agg(o.id) AS ids
-    FROM memory_sources t JOIN memories o ON (o.user_id, o.id) = (t.user_id, t.memory_id)
-    WHERE t.user_id = :user AND (t.session_id, t.message_id) = (s.session_id, s.message_id)
-        AND o.status = 'active' AND o.valid_to IS NULL AND o.kind <> 'procedure'
-) holds LEFT JOIN LATERAL (
+LEFT JOIN LATERAL (
     WITH RECURSIVE later (id) AS (
         SELECT m.superseded_by
         UNION
@@ -224,6 +219,13 @@ CROSS JOIN LATERAL (
     SELECT o.* FROM later JOIN memories o ON o.user_id = :user AND o.id = later.id
     WHERE o.status = 'active' AND o.valid_to IS NULL LIMIT 1
 ) next ON true
+CROSS JOIN LATERAL (
+    SELECT count(*) > 0 AS partly
+    FROM memory_sources t JOIN memories o ON (o.user_id, o.id) = (t.user_id, t.memory_id)
+    WHERE t.user_id = :user AND (t.session_id, t.message_id) = (s.session_id, s.message_id)
+        AND o.status = 'active' AND o.valid_to IS NULL AND o.kind <> 'procedure'
+        AND o.id IS DISTINCT FROM next.id
+) holds
 WHERE s.user_id = :user AND m.kind IN ('fact', 'rule', 'loop')
     AND (m.scope IS NULL OR m.scope = :scope)
     AND (m.status = 'active' AND m.valid_to IS NOT NULL OR m.status = 'rejected' AND NOT partly)

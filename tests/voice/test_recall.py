@@ -12,7 +12,7 @@ from context_engine.recall.hit import Hit
 from tests.fakes.serving import Reply
 from transcripts.records import End, Message, Session
 from transcripts.writer import JournalWriter
-from voice.prompt import quoted
+from voice.prompt import LATE, quoted
 
 PATIENT = {"ANNIE_RECALL_MS": "5000", "ANNIE_BRIEFING_CHARS": "300", "ANNIE_TIMEZONE": "UTC"}
 FACTS = ["My locker at the gym is number 417.", "My sister Odile keeps bees in Ghent."]
@@ -114,6 +114,7 @@ async def test_slow_recall_does_not_hold_the_reply(serve, claude, monkeypatch):
     assert [(t.reply, t.traces[0]["recall"]["status"]) for t in turns] == [
         ("I heard you.", "late")
     ] * 2
+    assert all(LATE in request.last_text for request in claude.streamed)
 
 
 async def test_with_the_database_down_the_call_is_recorded_and_lands_later(

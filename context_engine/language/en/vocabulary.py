@@ -130,8 +130,12 @@ GATHERS = re.compile(
     r"(?:do|does|did|have|has|are|were)\b",
     re.IGNORECASE,
 )
-INTRODUCES = re.compile(r"\b(?:I'm|I am) [A-Z][a-z]+\b(?!')|\b[Ii]t's [A-Z][a-z]+ here\b")
-GREETS = re.compile(r"^\W*(?:hi|hello|hey)\b.{0,30}\b(?:i'?m|i am|this is|it'?s) \w", re.I)
+INTRODUCES = re.compile(
+    r"\b(?:I'm|I am) (?!\w{3,}(?:ish|ese|ian|ican)\b)[A-Z][a-z]+\b(?!')|\b[Ii]t's [A-Z][a-z]+ here"
+    r"|(?i:^\W*(?:hi|hello|hey|(?:good )?(?:morning|afternoon|evening))\b.{0,20}\bthis is "
+    r"(?!(?:an?|the|my|our|so|not|just|\w+ly)\b)\w)"
+)
+GREETS = re.compile(r"^\W*(?:hi|hello|hey)\b.{0,30}\b(?:i'?m|i am) (?!\w+(?:ing|ed)\b)\w", re.I)
 ADDRESS = re.compile(
     r"\b(?:\d+\w?|one|two|three|four|five|six|seven|eight|nine|ten|\w+teen|\w+ty)"
     r" (?:(?:[A-Z]\w+ ){1,2}(?:Road|Street|Avenue|Lane|Drive|Close|Way|Place|Terrace|Crescent|Court"

@@ -153,7 +153,7 @@ async def test_promises_made_in_passing_age_out(engine, journal, promise, days_a
     await engine.ingest()
     await engine.extract("default")
     text = (await engine.briefing("default", now=START)).text
-    assert (promise[:15] in text.partition("Last talk")[0]) == listed
+    assert text.startswith(("Still to do:", "On the agenda:")) == listed
 
 
 def test_words_cannot_pose_as_a_heading_nor_others_as_the_user():

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from context_engine.recall import corpora, index
+from context_engine.recall import corpora, entries, index
+from context_engine.recall.encoder import Encoder
 from context_engine.settings import EngineSettings
-from tests.fixtures.engine import append, message, query, working
+from tests.fixtures.engine import append, message, query, stored, working
 from tests.waiting import until
 
 MODEL = EngineSettings.model_fields["embedding_model"].default
@@ -178,3 +179,28 @@ async def test_memory_is_bounded_however_many_users_search(engine, journal, monk
             assert await texts(engine, "kayak", each) == [f"The kayak belongs to {each}."]
         assert 0 < held.bytes <= 30_000
     assert [user in held for user in ("u0", "u1", "u10", "u11")] == [True, False, True, True]
+
+
+async def test_what_cannot_be_indexed_is_stored_holds_up_nothing_and_can_be_forgotten(
+    open_engine, journal, home, monkeypatch
+):
+    def failing(read):
+        return lambda *given: 1 / 0 if "Pickle" in str(given) else read(*given)
+
+    monkeypatch.setattr(entries, "terms", failing(entries.terms))
+    monkeypatch.setattr(Encoder, "signs", failing(Encoder.signs))
+    journal("s", "My nickname is Pickle.", "We bought a kayak.")
+    async with open_engine(ANNIE_EMBEDDING_MODEL=write_model(home / "model", "zork", 0)) as engine:
+        await engine.ingest()
+        await engine.derive()
+        assert len(await stored(engine, "s")) == 2
+        assert await texts(engine, "zork") == ["We bought a kayak."]
+        await engine.forgetting.erase(await engine.forgetting.plan("default", matching="Pickle"))
+        assert await stored(engine, "s") == ["We bought a kayak."]
+
+
+async def test_the_largest_indexes_are_read_before_any_call(engine, journal):
+    journal("s", "We bought a kayak.")
+    await engine.ingest()
+    await engine.warm()
+    assert "default" in engine.searcher.corpora

@@ -211,3 +211,79 @@ async def test_an_overlong_search_is_refused_and_an_overlong_turn_is_read_from_i
     with pytest.raises(SettingError, match="2,000 characters"):
         await engine.search("default", "beagle " * 300)
     assert addresses(await engine.recall("default", "um " * 9000 + "beagle")) == ["dog/m1"]
+
+
+async def test_a_follow_up_uses_the_turn_before_it(engine, journal):
+    journal("vet", "Ruth is a vet.", "Her husband Femi teaches chemistry.")
+    journal("pilot", "Astrid is an actuary.", "Her husband Anders flies planes.")
+    journal("dog", "My dog is called Biscuit.")
+    await engine.ingest()
+
+    async def best(text, before):
+        return addresses(await engine.recall("default", text, before=before))[:1]
+
+    for name, session in (("Ruth", "vet"), ("Astrid", "pilot")):
+        before = f"What does {name} do?"
+        assert (await best("And what about her husband?", before))[0].startswith(session)
+        assert await best("What's my dog called?", before) == ["dog/m1"]
+        assert await best("Thanks, that's it.", before) == []
+
+
+async def test_a_list_draws_on_several_talks(engine, journal):
+    journal("many", *(f"I read chapter {n} of the book Emma." for n in range(14)))
+    for n, title in enumerate(["Orbital", "Piranesi", "Beloved"]):
+        journal(title, f"I read the book {title} in a week.", at=START - timedelta(n + 1))
+    hits = await engine.search("default", "Which books have I read?")
+    assert {hit.session for hit in hits} == {"many", "Orbital", "Piranesi", "Beloved"}
+
+
+async def test_empty_replies_and_trivia_take_no_room(engine, journal):
+    said = "I sold the kayak.", ("assistant", "Sensible."), "Who directed Jaws?"
+    journal("s", *said, ("assistant", "Steven Spielberg directed that film."))
+    await engine.ingest()
+    assert addresses(await engine.recall("default", "What did I do with my kayak?")) == ["s/m1"]
+
+
+async def test_the_day_that_is_named_ranks_above_the_next(engine, journal):
+    journal("named", "I cooked a risotto.", at=datetime(2026, 2, 3, 20, tzinfo=UTC))
+    journal("next", "I cooked a curry.", at=datetime(2026, 2, 4, 0, 10, tzinfo=UTC))
+    await engine.ingest()
+    hits = await engine.searcher.search("default", "What did I cook on 3 February?", now=START)
+    assert [hit.session for hit in hits] == ["named", "next"]
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"),
+    [
+        ("Order five five one eight turned up dented.", "5518"),
+        ("Order 5518 turned up dented.", "five five one eight"),
+        ("The rent is fourteen hundred.", "1400"),
+        ("It cost two thousand and forty.", "2,040"),
+        ("Room four oh two.", "402"),
+    ],
+)
+async def test_a_number_is_found_in_words_and_in_digits(engine, journal, said, asked):
+    journal("s", said, "Order 7730 was the one I wanted.")
+    assert addresses(await engine.search("default", asked))[0] == "s/m1"
+
+
+async def test_each_talk_is_read_by_the_rules_of_its_own_language(open_engine, journal):
+    journal("fr", "Les ours mangeaient des baies.", "Quelles belles fleurs !")
+    journal("de", "Die Häuser sind alt.", language="de")
+    journal("en", "That boat is ours.", "The bell rang.", language="en")
+    async with open_engine(ANNIE_LANGUAGE="fr") as engine:
+        assert addresses(await engine.search("default", "ours")) == ["fr/m1"]
+        assert addresses(await engine.search("default", "manger")) == ["fr/m1"]
+        assert addresses(await engine.search("default", "Haus")) == ["de/m1"]
+        assert await engine.recall("default", "Merci beaucoup !") == []
+
+
+async def test_a_change_of_language_has_the_talks_read_again(open_engine, journal):
+    journal("s", "Les ours mangeaient des baies.")
+    async with open_engine() as engine:
+        assert await engine.search("default", "baies") != []
+    journal("t", "Bonjour.")
+    async with open_engine(ANNIE_LANGUAGE="fr") as engine:
+        await engine.ingest()
+        await engine.derive()
+        assert addresses(await engine.search("default", "manger")) == ["s/m1"]
