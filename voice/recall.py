@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
 from pipecat.frames.frames import Frame, LLMContextFrame
 from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
@@ -19,6 +20,7 @@ from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.language.en.statements import names
 from context_engine.language.period import period
+from context_engine.memory.commands import NOTES_DESCRIPTION, NOTES_SCHEMA
 from context_engine.recall.excerpts import excerpt
 from context_engine.recall.hit import Hit
 from transcripts.records import Address
@@ -29,6 +31,7 @@ from voice.tools import Tool
 
 log = logging.getLogger(__name__)
 
+NOTES = "memory"
 QUERY_CHARS = 1000  # of a long turn, the end holds the question
 BEST_LINE_CHARS = 240  # a budget below this is a slow model's, and is spent only on questions
 FIRST_TURN_MS = 600  # the least that a conversation's first look-up gets, since all is cold
@@ -81,6 +84,8 @@ class Recall:
             incognito=bool(recorder and recorder.incognito),
         )
         self._asker = self.memory.asker
+        if recorder:
+            recorder.seal = lambda tool, value: self.memory.seal(value) if tool == NOTES else value
         self.uses: list[dict[str, Any]] = []
         """What the model has been given to read since this was last emptied."""
         self.briefed(briefing or Briefing(status="empty"))
@@ -111,6 +116,14 @@ class Recall:
         """The model's own search of earlier conversations."""
         description = "Search everything said in earlier conversations with the user."
         return Tool("search_memory", description, SEARCH_SCHEMA, self._search)
+
+    def notes(self) -> Tool:
+        """The model's own notes."""
+        return Tool(NOTES, NOTES_DESCRIPTION, NOTES_SCHEMA, self.memory.notes)
+
+    def functions(self) -> list[FunctionSchema]:
+        """Both tools with their handlers, for the context of a bot on Pipecat's own services."""
+        return [_function(self.tool()), _function(self.notes())]
 
     async def preview(self, text: str, entries: list[Entry]) -> list[Entry]:
         """The note, if any, that these words would get. With no words, how any note will begin."""
@@ -246,6 +259,18 @@ def _turn_before(text: str, entries: list[Entry]) -> str:
         if role == "assistant":
             named += names(words[:QUERY_CHARS])
     return ""
+
+
+def _function(tool: Tool) -> FunctionSchema:
+    async def handle(call: Any) -> None:
+        try:
+            result = await tool.run(dict(call.arguments))
+        except AnnieError as error:
+            result = f"Error: {error}"
+        await call.result_callback(result)
+
+    fields, required = tool.schema["properties"], tool.schema["required"]
+    return FunctionSchema(tool.name, tool.description, fields, required, handle)
 
 
 class _Processor(FrameProcessor):

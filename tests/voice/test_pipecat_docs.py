@@ -1,15 +1,19 @@
-"""The examples in docs/pipecat.md, run on Pipecat's own Anthropic service."""
+"""The script in docs/pipecat.md, and each of its parts, on Pipecat's own Anthropic service."""
 
 import asyncio
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from anthropic import AsyncAnthropic
 from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
 from pipecat.frames.frames import LLMMessagesAppendFrame
+from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineWorker
 from pipecat.processors.aggregators.llm_context import LLMContext
+from pipecat.processors.aggregators.llm_response_universal import LLMContextAggregatorPair
 from pipecat.services.anthropic.llm import AnthropicLLMService
 from pipecat.workers.runner import WorkerRunner
 
@@ -17,13 +21,33 @@ from context_engine import SettingError
 from tests.fakes.serving import Reply
 from tests.fixtures.annie import read_journal
 from tests.waiting import until
-from voice import add_compaction
+from voice import Recall, Recorder, add_compaction
 
 BULK = "The tide tables run on and on. " * 11_000
 PAGE = Path(__file__).parents[2] / "docs" / "pipecat.md"
-examples = {}
-for code in re.findall(r"(?s)```python\n(.*?)```", PAGE.read_text()):
-    exec(code, examples)
+
+
+async def bot(engine, user, llm, context, run):
+    turns, briefing = LLMContextAggregatorPair(context), await engine.briefing(user)
+    llm.append_system_instruction(briefing.text)
+    async with Recorder(context, user) as recorder:
+        recorder.watch(turns)
+        add_compaction(llm, recorder)
+        recall = Recall(engine, user, recorder=recorder, briefing=briefing, deadline_ms=30_000)
+        await run(Pipeline([turns.user(), recall.processor(), llm, turns.assistant()]))
+
+
+async def recorded_bot(user, llm, context, run):
+    turns = LLMContextAggregatorPair(context)
+    async with Recorder(context, user, folder="journals") as recorder:
+        recorder.watch(turns)
+        await run(Pipeline([turns.user(), llm, turns.assistant()]))
+
+
+async def long_bot(llm, context, run):
+    add_compaction(llm, context, trigger=50_000)
+    turns = LLMContextAggregatorPair(context)
+    await run(Pipeline([turns.user(), llm, turns.assistant()]))
 
 
 @pytest.fixture
@@ -60,26 +84,50 @@ async def own_bot(claude):
     assert not claude.rejected
 
 
+def test_the_script_keeps_its_prompt_and_uses_the_memory_tools(
+    configure, database_url, claude, journal, home
+):
+    (script,) = re.findall(r"(?s)```python\n(.*?)```", PAGE.read_text())
+    (home / "bot.py").write_text(script)
+    configure(ANTHROPIC_API_KEY=claude.key, ANTHROPIC_BASE_URL=claude.url)
+    configure(ANNIE_EMBEDDING_MODEL="off")
+    journal("earlier", "My locker is number 417.", user="mira")
+    note = {"command": "create", "path": "/memories/trips.md", "file_text": "Takes the early ferry"}
+    claude.say(
+        Reply(tools=[("search_memory", {"query": "locker"})]),
+        "It is 417.",
+        Reply(tools=[("memory", note), ("search_memory", {"query": ""})]),
+        "Noted.",
+    )
+    typed = "Which locker is mine?\nI take the early ferry.\n"
+    ran = subprocess.run(
+        [sys.executable, "bot.py", "mira"], input=typed, capture_output=True, text=True, timeout=200
+    )
+    assert (ran.returncode, ran.stdout) == (0, "It is 417.\nNoted.\n"), ran.stderr
+    first, searched, *_, last = claude.streamed
+    assert first.system.startswith("You sell ferry tickets.") and "417" in first.system
+    assert "417" in str(searched.messages[-1]) and not claude.rejected
+    assert "created" in last.prompt and "Give a query." in last.prompt
+    assert any("early ferry" in path.read_text() for path in home.glob("transcripts/mira/*"))
+
+
 async def test_a_bot_with_every_part_remembers_each_user(own_bot, claude, open_engine):
     async with open_engine(ANNIE_BRIEFING_CHARS="300") as engine:
-        await examples["bot"](engine, "mira", *own_bot("My locker is number 417.", BULK, "Bye."))
+        await bot(engine, "mira", *own_bot("My locker is number 417.", BULK, "Bye."))
         assert claude.streamed[-1].messages[0]["content"][0]["type"] == "compaction"
         for n in range(4):
-            await examples["bot"](
-                engine, "mira", *own_bot(f"Errand {n} is to sort a garage shelf.")
-            )
+            await bot(engine, "mira", *own_bot(f"Errand {n} is to sort a garage shelf."))
         await engine.warm("mira")
-        await examples["bot"](engine, "mira", *own_bot("What is my locker's number?"))
-        await examples["bot"](engine, "tomas", *own_bot("What is my locker's number?"))
+        await bot(engine, "mira", *own_bot("What is my locker's number?"))
+        await bot(engine, "tomas", *own_bot("What is my locker's number?"))
     mira, tomas = claude.streamed[-2:]
     assert mira.system.startswith("You sell ferry tickets.") and "Errand 3" in mira.system
     assert "417" in mira.last_text and "417" not in tomas.prompt
-    assert "My locker is number 417." in dict(await examples["look_up"]("mira", "locker")).values()
 
 
 async def test_recording_alone_needs_no_database(own_bot, claude, home):
     claude.say(Reply(tools=[("fare", {})]))
-    await examples["recorded_bot"]("mira", *own_bot("What is the fare?"))
+    await recorded_bot("mira", *own_bot("What is the fare?"))
     (path,) = home.glob("journals/mira/*")
     said = [record.get("text") or record.get("output") for record in read_journal(path)[1:-1]]
     assert said == ["What is the fare?", '{"euros": 12}', "I heard you."]
@@ -88,7 +136,7 @@ async def test_recording_alone_needs_no_database(own_bot, claude, home):
 
 async def test_compaction_alone_sends_the_block_back_and_happens_once(own_bot, claude, home):
     claude.summaries.add(None, "Tides.")
-    await examples["long_bot"](*own_bot(BULK, "One.", "Two.", "Three."))
+    await long_bot(*own_bot(BULK, "One.", "Two.", "Three."))
     assert [bool(request.instructions) for request in claude.streamed] == [True, True, False, False]
     last = claude.streamed[-1]
     assert last.messages[0]["content"][0] == {"type": "compaction", "content": "Tides."}

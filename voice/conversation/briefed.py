@@ -11,9 +11,8 @@ from voice import prompt
 from voice.context import Context, Entry, note, role_of, text_of
 from voice.conversation.shared import Shared
 from voice.conversation.tasks import Tasks
-from voice.conversation.tool_use import NOTES
 from voice.llm.chat import Report
-from voice.recall import Recall
+from voice.recall import NOTES, Recall
 from voice.tools import Tool
 
 NO_RULES = "The user has no standing instructions now."

@@ -25,7 +25,7 @@ from voice.conversation.resume import Earlier
 from voice.conversation.shared import Shared
 from voice.conversation.speculation import Speculation
 from voice.conversation.tasks import Tasks
-from voice.conversation.tool_use import NOTES, ToolUse
+from voice.conversation.tool_use import ToolUse
 from voice.llm.chat import Delay, ToolCalls
 from voice.recall import Recall
 from voice.recorder import Recorder
@@ -73,7 +73,6 @@ class Conversation:
             max_chars=shared.backend.recall_chars,
         )
         self.memory = memory = self._recall.memory
-        recorder.seal = lambda tool, value: memory.seal(value) if tool == NOTES else value
         recorder.on_message = lambda message: self.news.put_nowait(Recorded(message))
         recorder.on_trouble = lambda error: self.news.put_nowait(
             self._notice("not_recording" if error else "recording_again")

@@ -4,19 +4,17 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from context_engine.memory.commands import NOTES_DESCRIPTION, NOTES_SCHEMA
 from voice.context import Context, Entry
 from voice.conversation.guest import AWAITED
 from voice.conversation.shared import Shared
 from voice.conversation.tasks import Tasks
 from voice.llm.chat import ToolCalls
-from voice.recall import Recall
+from voice.recall import NOTES, Recall
 from voice.tools import Outcome, Tool, Toolbox
 from voice.tools.arguments import mend
 from voice.tools.toolbox import fit
 from voice.turn import Turn
 
-NOTES = "memory"
 CANCELLED = Outcome("Cancelled: the user spoke before this finished.", True, "allowed", 0)
 UNANSWERED = "The app returned no result."
 
@@ -35,9 +33,8 @@ class ToolUse:
         """`did` is told of each call that may have changed something, other than a skill's."""
         self._did = did
         self._context, self._memory, self._tasks = context, recall.memory, tasks
-        notes = Tool(NOTES, NOTES_DESCRIPTION, NOTES_SCHEMA, self._memory.notes)
         self._shared, self._of_skills = shared, of_skills
-        self._own = [recall.tool(), notes, *of_skills]
+        self._own = [recall.tool(), recall.notes(), *of_skills]
         self._memory.tainted = bool(set(called_before) - {tool.name for tool in self._own})
         self.awaited: dict[str, tuple[str, object]] = {}
         """The name and arguments of each call that the client is to run, by its id."""
