@@ -44,6 +44,7 @@ class Quote(NamedTuple):
     text: str
     message: Said
     doubt: str | None = None
+    forbids: bool | None = None  # of the rule that a `lift` means
 
 
 def by_code(talk: Talk, name: str) -> list[Quote]:
@@ -54,7 +55,8 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
         if not (own := talk.own.get(message.id)):
             continue
         if just_saved and (better := corrected(quotes[-1].text, message.text, language, name)):
-            quotes[-1] = quotes[-1]._replace(text=better.text or quotes[-1].text)
+            if better.text and better.sure:
+                quotes[-1] = quotes[-1]._replace(text=better.text)
             continue
         asked = list[MemoryRequest]()
         if talk.to_annie or "remember" in message.text.lower():
@@ -71,8 +73,11 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
                     quotes.append(Quote("fact", sentence, message))
                 if _TIMELY.search(sentence):
                     quotes.append(Quote("news", sentence, message))
-        asked = [one for one in asked if one.text and one.kind != "change"]
-        quotes += [Quote(_ASKED.get(one.kind, one.kind), one.text, message) for one in asked]
+        asked = [one for one in asked if one.text and one.kind != "change" and not one.unsure]
+        quotes += [
+            Quote(_ASKED.get(one.kind, one.kind), one.text, message, forbids=one.forbids)
+            for one in asked
+        ]
         just_saved = any(one.message is message and one.kind in _ORDERS for one in quotes[-1:])
     return [quote for quote in quotes if talk.to_annie or quote.kind in ("fact", "asked", "news")]
 
@@ -118,6 +123,7 @@ class _Saving:
     ) -> None:
         self._connection, self._settings, self._talk = connection, settings, talk
         self._kind, self._text, self._at = quote.kind, quote.text, talk.time_of(quote.message)
+        self._forbids = quote.forbids
         self._origin = Origin("extraction", talk.id, doubt=quote.doubt)
         self._changes = Changes(connection, settings, talk.asker, self._origin, self._at)
         sources = [talk.address(quote.message)]
@@ -133,7 +139,8 @@ class _Saving:
                         await self._note_events(fact)
             case "lift":
                 rules = sql.list_rules(connection, user_id=user, scope=self._draft.scope)
-                for id in [row["id"] async for row in rules if is_about(row["text"], self._text)]:
+                meant = self._text, self._forbids
+                for id in [row["id"] async for row in rules if is_about(row["text"], *meant)]:
                     await facts.close(connection, settings, user, id, self._draft, self._origin)
             case "loop" | "reminder":
                 await self._note_task()

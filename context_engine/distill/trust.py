@@ -26,7 +26,8 @@ from transcripts.disk import replacing
 SET = Path(__file__).with_name("qualification.toml")
 #: Of the remarks that do change something, a model must see this share. It may do no harm at all.
 SEEN_SHARE = 0.75
-_ENDINGS = ("end", "move", "done", "cancel")
+#: A model that has failed is asked no more after this many faults, since a CPU takes minutes.
+ENOUGH_FAULTS = 4
 
 
 class Verdict(BaseModel):
@@ -94,9 +95,11 @@ async def qualify(
 ) -> Verdict:
     """Put each remark to the model, as after a talk, and keep the verdict. `tell` gets progress."""
     remarks = _remarks()
-    changes = sum("old" in remark for remark in remarks)
-    verdict = Verdict(edition=_edition(), at=datetime.now(UTC), asked=len(remarks), changes=changes)
+    verdict = Verdict(edition=_edition(), at=datetime.now(UTC), asked=0, changes=0)
     for n, remark in enumerate(remarks, 1):
+        if len(verdict.harms) + len(verdict.missed) >= ENOUGH_FAULTS:
+            break
+        verdict.asked, verdict.changes = n, verdict.changes + ("old" in remark)
         review = _review(remark["say"], settings.name, model.room(INSTRUCTIONS))
         answer = Proposals()
         with suppress(BadAnswerError):  # which changes nothing
@@ -142,7 +145,11 @@ def _set() -> dict[str, Any]:
 
 
 def _remarks() -> list[dict[str, Any]]:
-    return [*({"say": say} for say in _set()["harmless"]), *_set()["changes"]]
+    """Mixed, so that a model which sees no change fails as soon as one which sees too many."""
+    remarks = [{"say": say} for say in _set()["harmless"]]
+    for n, change in enumerate(_set()["changes"]):
+        remarks.insert(4 * n + 3, change)
+    return remarks
 
 
 def _edition() -> str:

@@ -17,14 +17,21 @@ from context_engine.language.wording import MAX_CHARS, Slot, key_of, spelled, wo
 HEAD_WORDS = 20
 
 _NO_NEWS = statements.pattern(
-    r"(?:you|your|it|there)\b|(?:I|we) (?:told you|said|mentioned|talked|were talking)\b"
+    r"(?:you|your|it(?!['’]s| is)|there (?:was|were))\b"
+    r"|(?:I|we) (?:told you|said|mentioned|talked|were talking)\b"
 )
 _TO_DO = statements.pattern(r"(?:I|we) (?:still )?(?:need|have|promised) to ")
 # An order that is the subject of its sentence, or somebody's saying, is only talked about.
 _TALKED_OF = statements.pattern(
     r"^(?:(?!\b(?:when|whenever|if|unless|what|how|whether|before|after|because|since|while|which"
     r"|who|where|until|I|you|they)\b).)*\b(?:is|was|said|says|they say|used to)\b"
-    r"|\bsay (?:never|die)\b|\b(?:say|saying|using|mention) (?:that|this|it)(?: again)?\W*$"
+    r"|\bsay (?:never|die)\b|\b(?:say|saying|using|mention) (?:that|this|it)(?: again)?\W*(?:$|,)"
+)
+# So is advice to anybody, and what the speaker goes on to call a habit or a motto.
+_ADVICE = statements.pattern(
+    r"\byour(?:self)?\b(?! (?:answer|repl|respon|source|voice|reason|tool|memor|sugg|own|name))"
+    r"|\banswer (?:the|a) (?!question)|\bsay (?:no|yes) to (?!me|us|my)"
+    r"|, (?:that['’]s|that is|I do\W*$|me\W*$|my (?:\w+\W*$|\w+ (?:\w+ed|taught|always)\b))"
 )
 _TIMES = re.compile(r"\w*day|back|later|tonight|tomorrow|yet|crazy|old|lazy|stupid")
 
@@ -43,6 +50,10 @@ class MemoryRequest:
     old: str = ""
     #: What to save if there proves to be nothing to change.
     otherwise: str = ""
+    #: Whether a rule may be only a remark, so that the user is to be asked.
+    unsure: bool = False
+    #: Whether a rule to lift is one that forbids or one that demands, if the words tell.
+    forbids: bool | None = None
 
 
 class Opening(NamedTuple):
@@ -79,6 +90,16 @@ def _statement(slot: Slot) -> str | None:
     return slot.text if statements.is_clause(slot.text) and not _NO_NEWS.match(slot.text) else None
 
 
+def _given(slot: Slot) -> str | None:
+    """One of the speaker's things with its value, and no verb: "my plate, ABC123"."""
+    has_value = re.search(r"[\w ][:,] \w|\d", slot.text)
+    return slot.text if has_value and re.match(r"(?:my|our|where (?:i|we)) ", slot.key) else None
+
+
+def _valued(slot: Slot) -> str | None:
+    return _statement(slot) if slot.text[-1].isdigit() else None
+
+
 def _title(slot: Slot) -> str | None:
     is_word = " " not in slot.key and slot.key not in STOP_WORDS
     return slot.text if is_word and not _TIMES.fullmatch(slot.key) else None
@@ -87,6 +108,9 @@ def _title(slot: Slot) -> str | None:
 READERS: dict[str, Reader] = {
     "fact": _fact,
     "statement": _statement,
+    "given": _given,
+    "valued": _valued,
+    "noted": lambda slot: None if slot.key.split()[0] in ("of", "that", "to", "for") else slot.text,
     "title": _title,
     "name": lambda slot: _title(slot) if slot.text[:1].isupper() else None,
     "code": lambda slot: slot.text if re.search(r"[\d@]", slot.plain) else None,
@@ -102,7 +126,8 @@ def requests(message: str, language: str, name: str) -> tuple[list[MemoryRequest
     others: list[str] = []
     follows_other = False
     for sentence in (remaining := iter(own)):
-        action, request = next(_readings(sentence, language, name), ("", None))
+        readings = _readings(sentence, language, name)
+        action, request = min(readings, key=lambda one: one[1].unsure, default=("", None))
         if not request:
             others.append(sentence)
         elif request.text:
@@ -143,29 +168,38 @@ def _readings(sentence: str, language: str, name: str) -> Iterator[tuple[str, Me
 
 def _request(match: Match, framed: Opening, sentence: str, language: str) -> MemoryRequest | None:
     slots, english = match.slots, base(language) == "en"
-    if match.action == "lift":
-        return MemoryRequest("lift", slots["about"])
+    if match.action in ("lift", "allow", "release"):
+        forbids = {"allow": True, "release": False}.get(match.action)
+        return MemoryRequest("lift", slots["about"], forbids=forbids)
     if match.action == "address":
         return MemoryRequest("rule", capitalised(framed.rest))
     if framed.muses:
         return None
     match match.action:
-        case "that" | "this":
+        case "that" | "this" | "mind":
             if match.lead:  # "I parked on level 3, can you remember that?"
-                return kept(match.lead) if framed.asks else None
-            return MemoryRequest("fact", "")
+                tells = framed.asks or _statement(Slot(match.lead, language))
+                return kept(match.lead) if tells else None
+            return None if match.action == "mind" else MemoryRequest("fact", "")
         case "task":
+            if english and _ADVICE.search(slots["task"]):
+                return None
             return MemoryRequest("loop", capitalised(slots["task"]))
         case "change" | "revise":
             thing, new = slots["thing"], slots["new"]
             stated = f"My {thing} is {new}." if match.action == "revise" else ""
             return MemoryRequest("change", new, thing, slots.get("old", ""), stated)
-        case "rule":
+        case "rule" | "maybe":
             # After a remark, "never buy anything online" may have lost its "I".
             if (match.lead and not framed.asks) or (english and _TALKED_OF.search(framed.rest)):
                 return None
-            return MemoryRequest("rule", capitalised(framed.rest))
+            if english and _ADVICE.search(framed.rest) and not framed.asks:
+                return None
+            unsure = match.action == "maybe" and not framed.asks
+            return MemoryRequest("rule", capitalised(framed.rest), unsure=unsure)
     text = slots["fact"]
+    if match.action == "labelled" and f": {text}" not in sentence:
+        return None
     if english and sentence.endswith("?") and not statements.follows_that(text):
         return None
     # These close a request, but also a statement: "dairy is bad for me".

@@ -114,10 +114,10 @@ class Call:
         """Hold to a rule that could not be saved, for this call."""
         self._passing_rules[f"unsaved-{next(self._numbers)}"] = rule
 
-    def rules_about(self, matter: str | None = None) -> dict[str, str]:
+    def rules_about(self, matter: str = "", forbids: bool | None = None) -> dict[str, str]:
         """The rules in force, by id: those about something, or all."""
         rules = self._all_rules.items()
-        return {id: rule for id, rule in rules if matter is None or is_about(rule, matter)}
+        return {id: rule for id, rule in rules if not matter or is_about(rule, matter, forbids)}
 
     async def lift(self, id: str) -> bool:
         """End a rule, and say whether that was allowed."""

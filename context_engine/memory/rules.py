@@ -32,6 +32,7 @@ _KEYS = {
     "form of address": r"\b(?:call|address) me (?:as )?(?-i:[A-Z])\w+\W*$",
     "language": r"\b(?:answer|reply|respond|speak)(?: to me)?(?: in)? (?-i:[A-Z])\w+\W*$",
 }
+_OF_ANY_RULE = topics("use word phrase tool call always future unit")
 _WORD = re.compile(r"[^\W_]+")
 _DENIALS = frozenset(listed("no not never none nothing nobody nor neither without cannot t"))
 _PAUSES = ".,;:!?…—"
@@ -47,9 +48,18 @@ def rule_key(rule: str) -> str | None:
     return next((key for key, source in _KEYS.items() if pattern(source).search(rule)), None)
 
 
-def is_about(rule: str, matter: str) -> bool:
-    """Whether "you can say X again" or "drop the rule about X" means this rule."""
-    return set() < topics(matter) - {"use", "word", "tool", "call"} <= topics(rule)
+def is_about(rule: str, matter: str, forbids: bool | None = None) -> bool:
+    """Whether "drop the rule about X" means this rule.
+
+    "You can X again" means one that `forbids`, "you needn't X" one that does not, and either must
+    name most of it.
+    """
+    named, own = topics(matter) - _OF_ANY_RULE, topics(rule) - _OF_ANY_RULE
+    if forbids is not None:
+        is_ban = bool(pattern(rf"{_NEVER}|\bno more\b").search(rule))
+        if is_ban != forbids or 2 * len(named) <= len(own):
+            return False
+    return set() < named <= own
 
 
 def banned_words(rule: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
 
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError
@@ -14,6 +15,7 @@ from context_engine.language.en.forgetting import (
     is_day,
     yes_or_no,
 )
+from context_engine.language.en.topics import topics
 from context_engine.language.saying import say_list
 from context_engine.language.templates import Reader
 from context_engine.language.text import clip
@@ -23,7 +25,7 @@ from voice.skills.skill import Offer, Result, Said, Skill
 
 log = logging.getLogger(__name__)
 
-PLAN_SECONDS = 30
+LOOK_UP_SECONDS, PLAN_SECONDS = 2, 30
 QUOTE_CHARS = 90
 
 TOOL = Offer(
@@ -57,10 +59,12 @@ class Forget(Skill):
 
     async def hear(self, said: Said, **_: object) -> Result | None:
         request = forget_request(self._message, self.asker.language, self.scene.settings.name)
-        return await self._offer(request, said) if request else None
+        if not request or (request.if_saved and not await self._is_saved(request.about or "")):
+            return None
+        return await self._offer(request, said)
 
     # Whether a template's words are an order depends on what was said around them.
-    that = everything = call = day = word = topic = bare = hear
+    that = everything = call = day = word = topic = bare = own = it = hear
 
     async def erase(self, said: Said, about: str = "", extent: str = "") -> Result:
         extents = {
@@ -72,6 +76,13 @@ class Forget(Skill):
         if not request and not is_day(extent):
             return Result(note="Nothing was erased. Give `about` or `extent`.")
         return await self._offer(request or ForgetRequest(when=extent), said)
+
+    async def _is_saved(self, about: str) -> bool:
+        with suppress(AnnieError, TimeoutError):
+            async with asyncio.timeout(LOOK_UP_SECONDS):
+                facts = await self.scene.memory.facts()
+            return any(set() < topics(about) <= topics(fact.text) for fact in facts)
+        return False
 
     async def _offer(self, request: ForgetRequest, said: Said) -> Result:
         self._asked = said.address

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -62,8 +62,10 @@ class Remember(Skill):
             return result
         asked, others = requests(said.text, self.asker.language, self.scene.settings.name)
         results = [one for request in asked if (one := await self._carry_out(request, said))]
-        if not results:
-            return None
+        if len(results) > 1:  # a question amid other words could not be answered
+            results = [one for one in results if not one.then] or results[:1]
+        if not results or results[0].then:
+            return next(iter(results), None)
         result = _joined(results)
         adds = all(request.kind in ("fact", "loop") for request in asked)
         if adds and result.changed and any(one.endswith("?") for one in others):
@@ -72,7 +74,8 @@ class Remember(Skill):
         return result
 
     # A message may hold several requests, so it is read whole whichever template found it.
-    fact = that = this = task = rule = address = lift = change = revise = hear
+    fact = labelled = that = this = mind = task = change = revise = hear
+    rule = maybe = address = lift = allow = release = hear
 
     async def save(self, said: Said, text: str, kind: str = "", replaces: str = "") -> Result:
         """A model's call. It may add; but to end a fact it needs the user's yes."""
@@ -83,20 +86,25 @@ class Remember(Skill):
         old = max(facts, key=lambda fact: _overlap(wanted, topics(fact.text)), default=None)
         if not old or _overlap(wanted, topics(old.text)) < 0.5 or holds_secret(text):
             return await self._save(draft, by_tool=True)
+        words = f"{self.say('fact', text=_short(text))} {self._replaces(old.text)}"
+        return self._ask_to_edit(old, text, words)
 
+    def _ask_to_edit(self, old: Memory, text: str, words: str) -> Result:
+        question = self.say("replace", old=_short(old.text), new=_short(text))
+        return self._ask(question, partial(self._edit, old, text, words))
+
+    def _ask(self, question: str, act: Callable[[], Awaitable[Result]]) -> Result:
         async def answered(answer: Said) -> Result | None:
             if not (agreed := self.agrees(answer)):
                 return None if agreed is None else Result(self.say("left"))
-            words = f"{self.say('fact', text=_short(text))} {self._replaces(old.text)}"
-            return await self._edit(old, text, words)
+            return await act()
 
-        question = self.say("replace", old=_short(old.text), new=_short(text))
         return Result(question, then=answered)
 
     async def _carry_out(self, request: MemoryRequest, said: Said) -> Result | None:
         sources = [said.address]
         if request.kind == "lift":
-            return await self._lift(request.text)
+            return await self._lift(request)
         if request.kind == "change":
             return await self._change(request, said)
         if not request.text:
@@ -104,7 +112,8 @@ class Remember(Skill):
                 return Result(self.say("nothing"))
             request, sources = kept(meant), [self._before.address, *sources]
         assert request.kind != "lift" and request.kind != "change"
-        return await self._save(Draft(request.text, request.kind, sources=sources))
+        save = partial(self._save, Draft(request.text, request.kind, sources=sources))
+        return self._ask(self.say("as_rule"), save) if request.unsure else await save()
 
     def _claims(self, message: str) -> str:
         language, name = self.asker.language, self.scene.settings.name
@@ -152,6 +161,8 @@ class Remember(Skill):
         async with asyncio.timeout(SAVE_SECONDS):
             old = await self.scene.engine.memory.get(self.asker, saved.replaces or "")
         words = self.say("corrected", old=better.old, new=better.new, text=_short(better.text))
+        if not better.sure:
+            return self._ask_to_edit(old, better.text, words)
         return await self._edit(old, better.text, words)
 
     async def _change(self, request: MemoryRequest, said: Said) -> Result | None:
@@ -182,9 +193,9 @@ class Remember(Skill):
         about = Draft(text, old.kind, replaces=written.id)
         return Result(words, changed=True, undo=partial(self._restore, old.id), about=about)
 
-    async def _lift(self, about: str) -> Result | None:
+    async def _lift(self, request: MemoryRequest) -> Result | None:
         memory, results = self.scene.memory, []
-        for id, rule in memory.rules_about(about).items():
+        for id, rule in memory.rules_about(request.text, request.forbids).items():
             async with asyncio.timeout(SAVE_SECONDS):
                 if not await memory.lift(id):
                     return Result(self.say("cannot_lift"))

@@ -76,7 +76,9 @@ _UNANCHORED = re.compile(
 )
 _LOOSE_WEEKDAY = re.compile(r"\b(?:a|one|that|the(?: first| second| third| fourth)?) $", re.I)
 _LOOSE_END = re.compile(
-    r" (?:(?:before|after)(?: that| next| last|\s*(?:$|[,.!?]))|and a half)", re.I
+    r" (?:(?:before|after)(?: that| next| last|\s*(?:$|[,.!?]))|and a half"
+    r"|(?:morning|afternoon|evening|night)s\b)",
+    re.I,
 )
 _SHIFT = re.compile(
     rf"\b(?:(?P<lasting>for )?{_COUNT}|(?:the )?(?P<one>day|night|week|weekend|month)"

@@ -14,14 +14,18 @@ from context_engine.language.requests import Opening, opening
 from context_engine.language.templates import Match, Reader, matches, vocabulary
 from context_engine.language.wording import MAX_CHARS, Slot, split, wordings
 
-_FIRST = {"call": -1, "bare": 1}  # of several readings, the one that erases less
-_PAUSE = re.compile(r"[,;!?…—]|(?<!\b[DM]r)(?<!\bMrs)\. | - ")
+_FIRST = {"call": -1, "it": 1, "own": 1, "bare": 2}  # of several readings, the one that erases less
+_PAUSE = re.compile(r"[,;!?…—]|(?<!\b[DM]r)(?<!\bMrs)\. | - | (?:if|unless) ")
 _IDIOM = re.compile(r"(?:about )?(?:it|you|me|that|this|them|him|her|all|everything|the rule)\b")
-_OWN = re.compile(r"(?:my|our|where|who|what)\b|\d")
+_OWN = re.compile(r"(?:my|our|where|who|what)\b|(?:\d\W{0,2}){5}")
+_REGRETS = statements.pattern(
+    r"\bshould(?:n['’]t| not) have (?:said|told|mentioned)|\boff the record|\b(?:private|secret)\b"
+)
 _NO_VALUE = re.compile(r"(?:is|was|of|for|i|that|to|we|you)\b")
 _TELLS = statements.pattern(r"\b(?:my|our) (?!mistake|fault)(?:\w+ ){1,3}(?:is|are) ")
 _POINTS_BACK = statements.pattern(r"^\W*(?:\w+, )?(?:that|this)(?:['’]s| is| was)(?: an?)? \w+\W*$")
 _PLANS = statements.pattern(r"\b(?:let['’]?s|I['’]ll|we['’]ll|I was going|I want)\b")
+_WONDERS = statements.pattern(r"\W*(?:will you (?!please)(?!.*please).*\?$|help me\b)")
 _CHANGES_MIND = statements.pattern(r"\W*(?:actually|no|nah|wait|oh|on second)\b")
 
 
@@ -37,6 +41,8 @@ class ForgetRequest:
     when: str | None = None
     #: Which message a bare "that" means: the one before, the one that asks, or perhaps either.
     that: Literal["previous", "own", "both"] = "previous"
+    #: Whether the words are an order only if a saved fact is about this. Otherwise they are talk.
+    if_saved: bool = False
 
 
 def _topic(slot: Slot) -> str | None:
@@ -54,6 +60,8 @@ def is_day(words: str) -> bool:
 READERS: dict[str, Reader] = {
     "topic": _topic,
     "clause": lambda slot: _topic(slot) if statements.is_clause(slot.text) else None,
+    "mine": lambda slot: _topic(slot) if re.match(r"(?:i|we) \w+ \w", slot.key) else None,
+    "reason": lambda slot: None if _PAUSE.search(slot.text) else slot.text,
     "word": lambda slot: None if _NO_VALUE.match(slot.key) else _topic(slot),
     "day": lambda slot: slot.text if is_day(slot.text) else None,
 }
@@ -69,7 +77,7 @@ def forget_request(text: str, language: str = "en", name: str = "Annie") -> Forg
         framed = opening(order, language, name)
         # What comes before a "no, wait" is not dropped, but weighed as the lead of a shorter order.
         corrects = sum(wording.whole for wording in wordings(order, language, name)) > 1
-        if corrects or framed.muses or (order.endswith("?") and not framed.asks):
+        if corrects or (order.endswith("?") and not framed.asks) or _WONDERS.match(order):
             continue
         if before.endswith(",") and not (framed.asks or _CHANGES_MIND.match(order)):
             continue
@@ -91,7 +99,15 @@ def _endings(own: list[str]) -> Iterator[tuple[str, str]]:
 
 def _request(match: Match, framed: Opening, before: str, order: str) -> ForgetRequest | None:
     slots = match.slots
+    if framed.muses:  # "you can forget my old address", but not "let's forget about work"
+        allows = re.search(r"(?i)\byou can\b", order) and slots.get("topic", "").startswith("my ")
+        return ForgetRequest(slots["topic"], if_saved=True) if allows else None
     match match.action:
+        case "it":
+            polite = framed.asks and framed.rest.lower().startswith(("forget", "erase"))
+            return ForgetRequest() if _REGRETS.search(before) or (polite and not before) else None
+        case "own":
+            return ForgetRequest(f"my {slots['topic']}", if_saved=True)
         case "everything":
             return ForgetRequest(everything=True)
         case "call":
@@ -112,10 +128,17 @@ def _request(match: Match, framed: Opening, before: str, order: str) -> ForgetRe
     about = slots["topic"]
     if quoted := re.search(r'["“]([^"”]+)', order):
         return ForgetRequest(quoted[1].strip(".,"), literal=True)
-    if match.action == "bare" and not (framed.asks or _OWN.match(about.lower())):
+    if match.action != "bare":
+        return ForgetRequest(about)
+    is_name = about[:1].isupper()
+    if framed.asks:
+        return ForgetRequest(about) if is_name or topics(about) else None
+    if topics(before):
         return None
-    dismisses = match.action == "bare" or framed.rest.lower().startswith("forget about")
-    return None if dismisses and topics(before) and not framed.asks else ForgetRequest(about)
+    says_about = " about " in framed.rest.lower()
+    if _OWN.match(about.lower()) or (is_name and says_about):
+        return ForgetRequest(about)
+    return ForgetRequest(about, if_saved=True) if is_name or says_about else None
 
 
 def yes_or_no(text: str, language: str = "en") -> bool | None:

@@ -41,7 +41,7 @@ _FRAMES = pattern(
     r"|in (?:my|the|this) (?:story|novel|game|play|script)"
     rf"|here(?:['’]s| is| are) (?:what|(?:\S+ ){{0,4}}(?:{_TEXTS})s?)"
     rf"|this (?:is|came|was) (?:from|what|(?:\S+ ){{0,3}}(?:{_TEXTS})))\b"
-    rf"|\b(?:{_WROTE})(?::|, (?:and I )?quote)|(?<!make a )\b(?:{_TEXTS}) [^:]{{1,60}}:(?: |$)"
+    rf"|\b(?:{_WROTE})(?::|, (?:and I )?quote)|(?<!make a )\b(?:{_TEXTS}) (?!to self)[^:]{{1,60}}:(?: |$)"
 )
 # Such a sentence is the speaker's own, but what follows it may well be the text.
 _MENTIONS_TEXT = pattern(
@@ -145,7 +145,7 @@ def errand(sentence: str) -> str | None:
 def is_clause(text: str) -> bool:
     """Whether the words have a verb of their own: "the bins go out", but not "the film we saw"."""
     first, *rest = bare_words(text).split() or [""]
-    if first in _SUBJECTS:
+    if first in _SUBJECTS or (first == "it" and rest[:1] == ["s"]):
         return bool(rest)
     for n, word in enumerate(rest[:8]):
         if word in _RELATIVES:
@@ -158,8 +158,10 @@ def is_clause(text: str) -> bool:
 
 def follows_that(text: str) -> bool:
     """Whether "that" before these words opens a statement, unlike in "that film we saw"."""
-    first = [*bare_words(text).split(), ""][0]
-    return is_clause(text) or (first in STOP_WORDS and bool(topics(text)))
+    first, second, *_ = [*bare_words(text).split(), "", ""]
+    if first in STOP_WORDS:
+        return is_clause(text) or bool(topics(text))
+    return is_clause(text) or bool(re.fullmatch(r"\w{2,}[^sui]s", second))  # "grandma knits"
 
 
 def wording(text: str) -> str:

@@ -246,6 +246,24 @@ async def test_a_rule_that_replaces_another_says_so_and_can_be_undone(engine):
     assert await known(engine) == {"Always use metric."}
 
 
+async def test_what_may_be_only_a_remark_is_asked_about_first(engine):
+    async with talking(engine) as call:
+        assert "as a rule" in await reply(call, "Always start my day with coffee.")
+        assert await reply(call, "It wakes me up.") == NOTHING
+        await reply(call, "Never talk about politics.")
+        assert "keep to that rule" in await reply(call, "Yes.")
+        assert await reply(call, "You can talk now.") == NOTHING
+        assert await reply(call, "You don't need to talk about politics.") == NOTHING
+        await reply(call, "Remember that I'm allergic to peanuts.")
+        assert (await reply(call, "Actually, it's shellfish.")).startswith("Shall I change")
+        await reply(call, "Yes.")
+        assert await reply(call, "Delete my playlist.") == NOTHING
+        assert "would erase" in await reply(call, "Forget about shellfish.")
+    await engine.ingest()
+    await engine.extract()
+    assert await known(engine) == {"Never talk about politics.", "I'm allergic to shellfish."}
+
+
 async def test_a_request_that_is_understood_is_never_dropped_in_silence(engine):
     async with talking(engine) as call:
         assert "can't tell what" in await reply(call, "Remember that.")
