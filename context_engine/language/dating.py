@@ -38,6 +38,9 @@ def dated(text: str, said_at: datetime, today: date | None = None) -> str:
     With `today`, what lay ahead then and is over now is marked as past.
     """
     for found in reversed(find_dates(text, said_at, ahead=True)):
+        # On a Wednesday, a bare "Wednesday" may as well be next week's.
+        if text[found.start : found.end].casefold() == f"{said_at:%A}".casefold():
+            continue
         notes = [] if _YEAR.search(text, found.start, found.end) else [_days(*found[2:])]
         if today and said_at.date() <= found.last < today:
             notes.append("now past")

@@ -25,7 +25,7 @@ def pattern(source: str) -> re.Pattern[str]:
 
 _UNREAL = pattern(
     r"\b(?:if|unless|whether|would|could|might|maybe|perhaps|wonder(?:ing)?|wish|hop(?:e|ing)"
-    r"|dream(?:t|ed|ing)?|(?:thinking|thought) (?:of|about)|consider(?:ing)?|tempted|some ?day"
+    r"|dream(?:t|ed|ing)?|(?:thinking|thought) (?:of|about|I|we)|consider(?:ing)?|tempted|some ?day"
     r"|one day|(?:I|we) may|(?:I|we)['’]d(?! (?:like|rather|prefer))|kidding|joking)\b"
 )
 _TEXTS = (
@@ -41,7 +41,8 @@ _FRAMES = pattern(
     r"|in (?:my|the|this) (?:story|novel|game|play|script)"
     rf"|here(?:['’]s| is| are) (?:what|(?:\S+ ){{0,4}}(?:{_TEXTS})s?)"
     rf"|this (?:is|came|was) (?:from|what|(?:\S+ ){{0,3}}(?:{_TEXTS})))\b"
-    rf"|\b(?:{_WROTE})(?::|, (?:and I )?quote)|(?<!make a )\b(?:{_TEXTS}) (?!to self)[^:]{{1,60}}:(?: |$)"
+    rf"|\b(?:{_WROTE})(?::|, (?:and I )?quote)"
+    rf"|(?<!make a )\b(?:{_TEXTS}) (?!to self)[^:]{{1,60}}:(?: |$)"
 )
 # Such a sentence is the speaker's own, but what follows it may well be the text.
 _MENTIONS_TEXT = pattern(

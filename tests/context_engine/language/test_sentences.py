@@ -75,7 +75,7 @@ from context_engine.memory.rules import WordFilter, banned_words, bans_tool
         ("I'm European, so always use metric.", "rule", "Always use metric."),
         ("Always tell me when the bus is late.", "rule", "Always tell me when the bus is late."),
         ("You can call me Sam.", "rule", "Call me Sam."),
-        ("My name is Priya, remember that.", "fact", "My name is Priya"),
+        ("My name is Priya, remember that.", "fact", "My name is Priya."),
         ("Add this to your memory: I like jazz.", "fact", "I like jazz."),
         ("Remember for later: the bins go out today.", "fact", "The bins go out today."),
         ("Please remember: no dairy for me.", "fact", "No dairy for me."),
