@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 from unittest.mock import patch
 
-WORK_SECONDS = 0.2  # what any job on a thread is taken to last, whatever the machine
+WORK_SECONDS = 0.2  # what a transcription is taken to last, whatever the machine
 
 
 class _Selector(selectors.DefaultSelector):
@@ -19,7 +19,9 @@ class _Selector(selectors.DefaultSelector):
 
 class _Loop(asyncio.SelectorEventLoop):
     def run_in_executor(self, executor: Any, function: Any, *arguments: Any) -> Any:
-        return self.create_task(asyncio.sleep(WORK_SECONDS, function(*arguments)))
+        # The voice detectors and turn models have executors of their own, and take no time.
+        seconds = 0 if executor else WORK_SECONDS
+        return self.create_task(asyncio.sleep(seconds, function(*arguments)))
 
 
 def simulate(work: Coroutine[Any, Any, Any]) -> Any:

@@ -34,7 +34,7 @@ from context_engine.activity import open_turn
 from context_engine.errors import AnnieError, LimitError, SettingError
 from context_engine.store.usage import cost_usd
 from voice.conversation.shared import Shared
-from voice.speech.hearing import CaughtUpFrame
+from voice.speech.frames import CaughtUpFrame
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.speech.services import Speech
 from voice.speech.speakable import SpeakableText
@@ -70,12 +70,16 @@ async def transcribe(
         return " ".join([*(turn["content"] for turn in ended), user.aggregation_string()]).strip()
 
     async def seen(frame: Frame) -> None:
-        if isinstance(frame, InputAudioRawFrame):
-            taken.put_nowait(None)
-        elif isinstance(frame, VADUserStartedSpeakingFrame | CaughtUpFrame):
+        if isinstance(frame, VADUserStartedSpeakingFrame | CaughtUpFrame):
             (quiet.set if isinstance(frame, CaughtUpFrame) else quiet.clear)()
         elif until_turn_ends and context.messages and not turn_ended.done():
             turn_ended.set_result(None)
+
+    def took(_: object, frame: Frame) -> None:
+        if isinstance(frame, InputAudioRawFrame):
+            taken.put_nowait(None)
+
+    stt.add_event_handler("on_after_process_frame", took)
 
     async def feed(chunk: bytes) -> None:
         for at in range(0, len(chunk), _FRAME_BYTES):
@@ -91,6 +95,7 @@ async def transcribe(
             if idle and fed > NO_SPEECH_SECONDS * _SECOND:
                 break
         await feed(bytes(_SECOND))  # in which the detector finds the end of the last word
+        await stt.caught_up()
         await quiet.wait()
 
     async with _running(shared, [stt, user], seen, lambda: {"stt_seconds": stt.seconds}) as errand:

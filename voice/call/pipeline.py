@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from pipecat.frames.frames import (
+    BotSpeakingFrame,
     BotStartedSpeakingFrame,
     CancelFrame,
     EndFrame,
@@ -16,6 +17,7 @@ from pipecat.frames.frames import (
     InterruptionFrame,
     LLMMessagesAppendFrame,
     LLMRunFrame,
+    OutputAudioRawFrame,
     OutputTransportMessageUrgentFrame,
     UserSpeakingFrame,
     VADUserStartedSpeakingFrame,
@@ -29,6 +31,7 @@ from pipecat.processors.aggregators.llm_response_universal import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.processors.frameworks.rtvi.models import ClientMessage
 from pipecat.transports.base_input import BaseInputTransport
+from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import BaseTransport
 from pipecat.workers.runner import WorkerRunner
 
@@ -40,7 +43,8 @@ from voice.call.responder import Announce, Played, Responder, Say
 from voice.conversation.conversation import Conversation
 from voice.conversation.events import Notice, Recorded, Traced, Words
 from voice.conversation.ringing import Ringing
-from voice.speech.hearing import CaughtUpFrame, HearingFrame, LullFrame
+from voice.speech.frames import CaughtUpFrame, HearingFrame, LullFrame
+from voice.speech.hearing import Hearing
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.speech.services import Speech
 from voice.turn import Turn
@@ -73,12 +77,13 @@ class Call:
         self._user = aggregators.user()
         stages = [
             transport.input(),
-            self._stt,
+            self._stt or _Without(InputAudioRawFrame),
             self._user,
-            _NoAudio(enable_direct_mode=True),
             self._responder,
             self._tts,
+            _Without(BotSpeakingFrame),
             transport.output(),
+            _Without(OutputAudioRawFrame, BotSpeakingFrame),
             aggregators.assistant(),
             _Tail(self._reached_end),
         ]
@@ -100,7 +105,7 @@ class Call:
         self._floor_is_free.set()
         self._open_turn = ExitStack()
         self._started = asyncio.Event()
-        self._markers: dict[int, asyncio.Event] = {}
+        self._guess: str | None = None
         self._tasks = asyncio.TaskGroup()
         self._chores: list[asyncio.Task[None]] = []
 
@@ -111,6 +116,16 @@ class Call:
         self._user.add_event_handler("on_user_turn_started", lambda *_: self._floor_is_free.clear())
         self._user.add_event_handler("on_user_turn_stopped", self._user_stopped)
         self._user.add_event_handler("on_before_process_frame", self._reached_user)
+        if self._stt:
+            self._connect_hearing(self._stt)
+
+    def _connect_hearing(self, stt: Hearing) -> None:
+        source, output = self._transport.input(), self._transport.output()
+        if isinstance(source, BaseInputTransport):
+            # Its own queue costs a task for every frame, and only passes the audio on.
+            source.push_audio_frame = stt.queue_frame  # type: ignore[method-assign, assignment]
+        if isinstance(output, BaseOutputTransport):
+            stt.playback.attach(output)
 
     async def run(self) -> None:
         runner = WorkerRunner(handle_sigint=False)
@@ -222,35 +237,36 @@ class Call:
             await self._ringing.opened.wait()
         await self._audio_caught_up()
         await self._floor_is_free.wait()
+        await self._conversation.news.join()  # such as her asking again
         await self._worker.flush_pipeline(SYNC_SECONDS)
         await self._conversation.news.join()
         await self._send({"type": "server-response", "id": id, "data": {"t": "sync"}})
 
     async def _audio_caught_up(self) -> None:
-        source = self._transport.input()
-        if self._stt and isinstance(source, BaseInputTransport):
-            marker = InputAudioRawFrame(bytes(2), INPUT_RATE, 1)
-            self._markers[marker.id] = arrived = asyncio.Event()
-            await source.push_audio_frame(marker)
-            await arrived.wait()
+        if self._stt:
+            await self._stt.caught_up()
             await asyncio.sleep(0)  # the turn's start, if there was one, is announced by a task
 
     async def _reached_user(self, _: object, frame: Frame) -> None:
-        if arrived := self._markers.pop(frame.id, None):
-            arrived.set()
-        elif isinstance(frame, LLMMessagesAppendFrame):
+        if isinstance(frame, LLMMessagesAppendFrame):
             if said := self._user.aggregation_string():  # spoken first, though its turn is open
                 frame.messages.insert(0, {"role": "user", "content": said})
                 await self._user.reset()
         elif self.leaving:
             return
         elif isinstance(frame, LullFrame):
-            said = self._user.aggregation_string()
-            self._speculation.guess(frame.text and f"{said} {frame.text}".strip())
+            said = self._user.aggregation_string().removesuffix(frame.replaces).rstrip()
+            self._speculate(frame.text and f"{said} {frame.text}".strip())
         elif isinstance(frame, HearingFrame):
             self._speculation.heard(f"{self._user.aggregation_string()} {frame.text}".strip())
         elif isinstance(frame, CaughtUpFrame):
-            self._speculation.guess(self._user.aggregation_string())
+            self._speculate(self._user.aggregation_string())
+        elif isinstance(frame, VADUserStartedSpeakingFrame):
+            self._speculate(None)
+
+    def _speculate(self, text: str | None) -> None:
+        self._guess = text
+        self._speculation.guess(text)
 
     async def _user_stopped(self, _: object, __: object, message: UserTurnStoppedMessage) -> None:
         # A cough that cut a reply short before its first word must not leave the question open.
@@ -258,6 +274,9 @@ class Call:
             await self._user.queue_frame(LLMRunFrame())
         elif not message.content:
             self._open_turn.close()
+            if self._stt and not self.leaving and (excuse := self._stt.excuse()):
+                self._conversation.news.put_nowait(Notice(excuse))
+        self._guess = None
         self._floor_is_free.set()
 
     def _reached_end(self, frame: Frame) -> None:
@@ -276,10 +295,9 @@ class Call:
         if cut_short and (played := self._announcing) and not played.arrived.is_set():
             self._announcing = None
             played.arrived.set()
-        if isinstance(frame, VADUserStartedSpeakingFrame):
-            self._speculation.guess(None)
-        elif isinstance(frame, InterruptionFrame) and not self.leaving:
+        if isinstance(frame, InterruptionFrame) and not self.leaving:
             conversation.user_began(spoken=not self._floor_is_free.is_set())
+            self._speculation.guess(self._guess)  # words over hers are known before they stop her
             self._open_turn.enter_context(open_turn(self._settings.home))
         elif isinstance(frame, Played):
             frame.arrived.set()
@@ -336,12 +354,16 @@ class Call:
                     return conversation.news.put_nowait(Notice(self._say("idle"), ends="idle"))
 
 
-class _NoAudio(FrameProcessor):
-    """Nothing further on needs the user's audio, whose frames are most of a call's work."""
+class _Without(FrameProcessor):
+    """Drops frames that come many times a second, and that nothing further on needs."""
+
+    def __init__(self, *kinds: type[Frame]) -> None:
+        super().__init__(enable_direct_mode=True)
+        self._kinds = kinds
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
-        await super().process_frame(frame, direction)
-        if not isinstance(frame, InputAudioRawFrame):
+        if not isinstance(frame, self._kinds):
+            await super().process_frame(frame, direction)
             await self.push_frame(frame, direction)
 
 

@@ -1,18 +1,12 @@
 """What all recognisers share: finding speech in the audio, and transcribing it in order."""
 
 import asyncio
-import copy
 import logging
-import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 
-import numpy as np
-from pipecat.audio.vad.silero import SileroVADAnalyzer
-from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
 from pipecat.audio.vad.vad_controller import VADController
 from pipecat.frames.frames import (
     BotStartedSpeakingFrame,
@@ -21,174 +15,51 @@ from pipecat.frames.frames import (
     EndFrame,
     Frame,
     InputAudioRawFrame,
-    InterimTranscriptionFrame,
     StartFrame,
     SystemFrame,
-    TranscriptionFrame,
     UserSpeakingFrame,
+    UserStartedSpeakingFrame,
+    UserStoppedSpeakingFrame,
     VADUserStartedSpeakingFrame,
     VADUserStoppedSpeakingFrame,
 )
+from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
 from pipecat.utils.time import time_now_iso8601
 
+from context_engine.language import catalogue
+from voice.speech.detector import WINDOW_BYTES, SharedSilero
+from voice.speech.echo import Echo
 from voice.speech.faults import report
+from voice.speech.frames import (
+    CaughtUpFrame,
+    HeardFrame,
+    HearingFrame,
+    LullFrame,
+    PausedFrame,
+    RevisedFrame,
+    StirFrame,
+)
 from voice.speech.models import INPUT_RATE
+from voice.speech.playback import Playback, is_wordless
+from voice.speech.utterance import BYTES_A_SECOND, Utterance
 
 log = logging.getLogger(__name__)
 
-BYTES_A_SECOND = 2 * INPUT_RATE
-# The detector needs 0.2 s of clear speech, and a soft first word comes before that.
-_PRE_ROLL_BYTES = BYTES_A_SECOND
-_STEP_BYTES = BYTES_A_SECOND // 10  # the recogniser is woken for no less, until a lull
-_MIN_AMPLITUDE = 0.002  # -54 dBFS; anything fainter is talk in another room
+# A soft first word comes before the detector is sure. Other talk may, too.
+_PRE_ROLL_BYTES, _PRE_ROLL_BYTES_IN_TALK = BYTES_A_SECOND, BYTES_A_SECOND * 2 // 5
+_GAP_BYTES = 3 * BYTES_A_SECOND  # of a pause inside a turn, which may hold soft words
+_LAST_SOUND_WINDOWS = 8  # kept after the user's last clear one, when other talk follows
+_PUZZLING_WINDOWS = 8  # of clear speech without words, which is more than a cough
+_INSISTENT_WINDOWS = 75  # of speech over hers, which then ends her reply whatever its words
+_TURN_BYTES = 8 * BYTES_A_SECOND  # as much as Smart Turn judges
+_ECHO_CHECK_BYTES = BYTES_A_SECOND // 8
+_MAX_EXCUSES = 2  # in a row, or a radio would keep her asking
 _MAX_UTTERANCE_BYTES = 120 * BYTES_A_SECOND
 _MAX_BACKLOG_BYTES = 600 * BYTES_A_SECOND
 # The client's playback buffer and the room carry Annie's voice past the end of her audio.
 _ECHO_SECONDS = 0.6
 _LAST_WORDS_SECONDS = 10
-# This many of the detector's 32 ms windows without speech are a lull, which may become a pause.
-_LULL_WINDOWS = 1
-_FAINT = 0.2  # of an utterance's loudness; a tail that is louder may hold a soft last word
-
-
-@dataclass
-class HeardFrame(TranscriptionFrame, SystemFrame):
-    """A transcript that no interruption discards, and that no hang-up overtakes."""
-
-
-@dataclass
-class HearingFrame(InterimTranscriptionFrame, SystemFrame):
-    """A live caption, kept in order with the transcript that replaces it."""
-
-
-@dataclass
-class LullFrame(SystemFrame):
-    """The utterance's words, if it turns out to have ended here. None once it has gone on."""
-
-    text: str | None = None
-
-
-@dataclass
-class StirFrame(SystemFrame):
-    """The detector has begun, or ceased, to hear what may be the start of speech."""
-
-    stirring: bool = False
-
-
-@dataclass
-class CaughtUpFrame(SystemFrame):
-    """Everything said so far has been transcribed, possibly as nothing."""
-
-
-class SharedSilero(SileroVADAnalyzer):
-    """A call's own detector state, on a network that is loaded once."""
-
-    def __init__(self, loaded: SileroVADAnalyzer) -> None:
-        VADAnalyzer.__init__(self, params=VADParams(min_volume=_MIN_AMPLITUDE))
-        self._model = copy.copy(loaded._model)
-        self._model.reset_states()
-        self._windows_since_reset = self._low_confidence_windows = 0
-
-    @property
-    def unsure(self) -> bool:
-        """Whether it hears what may be the start of speech."""
-        return self._vad_state == VADState.STARTING
-
-    @property
-    def lulled(self) -> bool:
-        """Whether it hears what may be the end of speech."""
-        stopping = self._vad_state == VADState.STOPPING
-        return stopping and self._vad_stopping_count >= _LULL_WINDOWS
-
-    async def analyze_audio(self, buffer: bytes) -> VADState:
-        # A window takes the network less time than handing it to a thread would.
-        return self._run_analyzer(buffer)
-
-    def voice_confidence(self, buffer: bytes) -> float:
-        # The network is a call's largest cost, and sound this faint is ignored whatever it says.
-        if self._vad_state == VADState.QUIET and loudness(buffer) < _MIN_AMPLITUDE / 4:
-            return 0.0
-        return super().voice_confidence(buffer)
-
-    def _get_smoothed_volume(self, audio: bytes) -> float:
-        # Pipecat's meter takes so long to rise that it misses a lone "No" and delays barge-in.
-        return loudness(audio)
-
-
-def loudness(audio: bytes | bytearray) -> float:
-    """The root mean square, where full scale is 1."""
-    samples = np.frombuffer(audio, np.int16).astype(np.float64)
-    count = len(samples) or 1
-    variance = np.square(samples).sum() / count - (samples.sum() / count) ** 2
-    return math.sqrt(max(0, variance)) / 32768
-
-
-class Utterance:
-    """The audio from one pause to the next, readable while it is still being spoken."""
-
-    def __init__(self, audio: bytes) -> None:
-        self.audio = bytearray(audio)
-        self._ended = False
-        self._lull_at: int | None = None
-        self._told_at: int | None = None
-        self._read = 0
-        self._changed = asyncio.Event()
-
-    @property
-    def settled(self) -> bool:
-        """Whether nothing has been said since the last lull that `chunks` marked."""
-        return self._lull_at is not None and self._lull_at == self._told_at
-
-    def add(self, audio: bytes) -> None:
-        steps = len(self.audio) // _STEP_BYTES
-        self.audio += audio
-        if len(self.audio) // _STEP_BYTES > steps:
-            self._changed.set()
-
-    def lull(self, quiet: bool) -> None:
-        if quiet != (self._lull_at is not None):
-            self._lull_at = len(self.audio) if quiet else None
-            self._changed.set()
-
-    def end(self) -> bytes:
-        """Returns the faint tail that is left unheard, which may be a soft word of the next one."""
-        if loudness(self.audio[self._lull_at :]) > _FAINT * loudness(self.audio):
-            self._lull_at = None
-        self._ended = True
-        self._changed.set()
-        if not self.settled:
-            return b""
-        tail, self.audio = self.audio[self._read :], self.audio[: self._read]
-        return bytes(tail)
-
-    async def whole(self) -> bytes:
-        """All the audio, once the utterance has ended, with the quiet that ended it."""
-        while not self._ended:
-            self._changed.clear()
-            await self._changed.wait()
-        return bytes(self.audio)
-
-    async def chunks(self) -> AsyncIterator[bytes]:
-        """The audio from its start, at most a second at a time. An empty chunk marks a lull.
-
-        If the utterance ends in that lull, nothing follows: so recognition can finish during the
-        0.2 s that it takes to be sure of a pause.
-        """
-        self._read, self._told_at = 0, None
-        while True:
-            chunk = bytes(self.audio[self._read : self._read + BYTES_A_SECOND])
-            if chunk and not self.settled:
-                self._read += len(chunk)
-                yield chunk
-            elif self._ended:
-                return
-            elif self._lull_at is not None and not self.settled:
-                self._told_at = self._lull_at
-                yield b""
-            else:
-                self._changed.clear()
-                await self._changed.wait()
 
 
 class Hearing(FrameProcessor, ABC):
@@ -196,24 +67,41 @@ class Hearing(FrameProcessor, ABC):
 
     With the detector here, and not further down the pipeline, an utterance is cut at the right
     samples however far a busy machine falls behind, and silence never reaches the recogniser.
+    A sound that may be nothing is kept from the rest of the call until it proves to hold words.
+    So is speech over Annie's, which pauses her until it proves to ask for the floor.
     """
+
+    keen = False
+    """Whether it costs nothing to try a sound that the detector does not take for a voice."""
 
     def __init__(self, detector: SharedSilero, *, loudspeaker: bool = False) -> None:
         super().__init__()
         self.seconds = 0.0
         self.loudspeaker = loudspeaker
-        self._deaf_until = 0.0
+        self.language = "en"
+        self._echo = Echo()
+        self.playback = Playback(self._echo.played)
+        self._deaf_until = self._stopped_at = 0.0
+        self._turn_audio, self._stopped_audio = bytearray(), b""
+        self._aside = ""  # words that did not ask for the floor, but may open some that do
+        self._in_turn = self._announced = False
+        self._revision: RevisedFrame | None = None
+        self._excuse, self._excuses = "", 0
         self._silero = detector
         self._detector = VADController(detector)
         self._detector.add_event_handler("on_speech_started", self._speech_started)
         self._detector.add_event_handler("on_speech_stopped", self._speech_stopped)
         self._detector.add_event_handler("on_speech_activity", self._speech_goes_on)
-        self._pre_roll = b""
+        self._pre_roll = bytearray()
         self._current: Utterance | None = None
         self._waiting: deque[Utterance] = deque()
         self._more = asyncio.Event()
         self._closing = False
         self._worker: asyncio.Task[None] | None = None
+
+    @property
+    def _busy(self) -> bool:
+        return self._in_turn or bool(self._waiting)
 
     @abstractmethod
     async def transcribe(self, utterance: Utterance) -> str:
@@ -224,8 +112,34 @@ class Hearing(FrameProcessor, ABC):
         await more.wait()
 
     def lead_in(self, audio: bytes) -> bytes:
-        """What to hear of the last second before speech was detected."""
-        return audio
+        """What to hear of the audio from before speech was detected."""
+        return audio[-_PRE_ROLL_BYTES:]
+
+    async def detected(self, frame: Frame) -> None:
+        """Told of all audio, and of each start and stop of speech, even if the call is not."""
+
+    def turn_ended(self) -> None:
+        """What follows is no part of what went before."""
+        self._silero.speaker.forget()
+        self._turn_audio.clear()
+        self._aside = ""
+
+    def excuse(self) -> str | None:
+        """What to say after a turn without words, if someone did speak."""
+        excuse, self._excuse = self._excuse, ""
+        self._excuses += bool(excuse)
+        if not excuse or self._excuses > _MAX_EXCUSES:
+            return None
+        return catalogue.say(self.language, f"speech.{excuse}")
+
+    async def caught_up(self) -> None:
+        """Wait until each sound queued so far has become a turn, or proved to be none."""
+        await _passed(self)
+        doubtful = list(self._waiting)
+        while any(one in self._waiting and not one.announced for one in doubtful):
+            await asyncio.sleep(0.01)
+        if self.next:
+            await _passed(self.next)
 
     async def speech_resumed(self) -> bool:
         """Whether another utterance follows the one in hand. It waits while that is in doubt."""
@@ -236,16 +150,22 @@ class Hearing(FrameProcessor, ABC):
 
     async def caption(self, text: str) -> None:
         """Show the words so far."""
-        await self.push_frame(HearingFrame(text, "", time_now_iso8601()))
+        await self._take_floor(text.rpartition(" ")[0])  # the last word may be half of one
+        if self._announced:
+            await self.push_frame(HearingFrame(text, "", time_now_iso8601()))
 
-    async def foretell(self, utterance: Utterance, text: str) -> None:
+    async def foretell(self, utterance: Utterance, text: str, replaces: str = "") -> None:
         """Offer the words up to a lull, unless more have been spoken since."""
         if text and utterance.settled and len(self._waiting) == 1:
-            await self.push_frame(LullFrame(text))
+            await self._take_floor(text)
+            if self._announced:
+                await self.push_frame(LullFrame(text, replaces))
 
     async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
         await super().setup(setup)
         await self._detector.setup(setup)
+        if isinstance(self.next, LLMUserAggregator):
+            self.next.add_event_handler("on_before_process_frame", _revise)
 
     async def cleanup(self) -> None:
         await super().cleanup()  # type: ignore[no-untyped-call]
@@ -254,11 +174,18 @@ class Hearing(FrameProcessor, ABC):
             await self.cancel_task(self._worker)
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        if isinstance(frame, InputAudioRawFrame):  # most of a call's frames, so no observer is told
+            for at in range(0, len(frame.audio), WINDOW_BYTES):
+                await self._listen(frame.audio[at : at + WINDOW_BYTES])
+            return
         await super().process_frame(frame, direction)
-        if isinstance(frame, InputAudioRawFrame):
-            await self._listen(frame)
-        elif isinstance(frame, EndFrame | CancelFrame):
+        if isinstance(frame, EndFrame | CancelFrame):
             await self._hear_last_words()
+        elif isinstance(frame, UserStartedSpeakingFrame | UserStoppedSpeakingFrame):
+            self._in_turn = isinstance(frame, UserStartedSpeakingFrame)
+            if not self._in_turn:
+                self.turn_ended()
+                self._pause_if_spoken_over()
         elif self.loudspeaker and isinstance(frame, BotStartedSpeakingFrame):
             self._deaf_until = float("inf")
         elif self.loudspeaker and isinstance(frame, BotStoppedSpeakingFrame):
@@ -268,30 +195,105 @@ class Hearing(FrameProcessor, ABC):
             await self._detector.start()
             self._worker = self.create_task(self._work())
 
-    async def _listen(self, frame: InputAudioRawFrame) -> None:
+    async def _listen(self, heard: bytes) -> None:
         if self._closing:
             return
         # Someone who was already speaking when Annie began keeps the floor.
-        if time.monotonic() < self._deaf_until and not self._current:
-            frame.audio = bytes(len(frame.audio))
+        deaf = time.monotonic() < self._deaf_until and not self._current
+        cleaned = None if deaf else self._echo.clean(heard)
+        self._silero.masked = cleaned is None
+        frame = InputAudioRawFrame(bytes(len(heard)) if cleaned is None else cleaned, INPUT_RATE, 1)
+        await self.detected(frame)
+        self._turn_audio += frame.audio
+        del self._turn_audio[: -(_TURN_BYTES if self._busy else _PRE_ROLL_BYTES)]
         if self._current:
             self._current.add(frame.audio)
             if len(self._current.audio) >= _MAX_UTTERANCE_BYTES:
                 await self._begin(self._current.end())
         else:
-            self._pre_roll = self._pre_roll[-_PRE_ROLL_BYTES:] + frame.audio
+            self._pre_roll += frame.audio
+            del self._pre_roll[:-_GAP_BYTES]
+        self._silero.keen = self.keen and not (self._in_turn or self._announced)
         unsure = self._silero.unsure
         await self._detector.process_frame(frame)
         if unsure != self._silero.unsure:
             await self.push_frame(StirFrame(not unsure))
-        if current := self._current:
-            settled = current.settled
-            current.lull(self._silero.lulled)
-            if settled and not current.settled:
-                await self.push_frame(LullFrame())
+        if self._current:
+            await self._follow(self._current)
+
+    async def _follow(self, current: Utterance) -> None:
+        """Note on the utterance what the detector has made of its latest audio."""
+        silero, speaker, length = self._silero, self._silero.speaker, len(current.audio)
+        if speaker.displaced:
+            speaker.displaced, current.displaces = False, True
+            current.start = max(0, length - _PRE_ROLL_BYTES_IN_TALK)
+        soft_bytes = (speaker.soft_windows - _LAST_SOUND_WINDOWS) * WINDOW_BYTES
+        overheard = speaker.gone and (current.stop or silero.overhears)
+        current.stop = (current.stop or max(0, length - soft_bytes)) if overheard else None
+        if not current.announced:
+            self._look_for_echo(current)
+        if silero.voiced and not current.voiced:
+            current.voiced, current.start = True, max(current.start, length - _GAP_BYTES)
+        current.echo &= not silero.voiced
+        current.voiced_windows, current.clear_windows = silero.voiced_windows, silero.clear_windows
+        held = self._speaks_over and silero.voiced_windows < _INSISTENT_WINDOWS
+        if current.voiced and not (current.announced or current.echo or held):
+            await self._announce()
+        self._pause_if_spoken_over()
+        settled = current.settled
+        current.lull(silero.lulled)
+        if settled and not current.settled and current.announced:
+            await self.push_frame(LullFrame())
+
+    def _look_for_echo(self, current: Utterance) -> None:
+        if len(current.audio) >= current.checked + _ECHO_CHECK_BYTES or not current.checked:
+            current.checked = len(current.audio)
+            if self._echo.discover():
+                current.echo, current.start = True, len(current.audio)
+                self._silero.start_over()
+
+    @property
+    def _speaks_over(self) -> bool:
+        """Whether speech now is over Annie's, and has yet to take the floor from her."""
+        return self.playback.playing and not (self._in_turn or self._announced)
+
+    def _pause_if_spoken_over(self) -> None:
+        if self._speaks_over and any(one.voiced and not one.echo for one in self._waiting):
+            self.playback.pause()
+        elif not (self._in_turn or self._announced):
+            self.playback.resume()
+
+    async def _take_floor(self, text: str) -> None:
+        """Announce the utterance in hand, if these words of it call for that."""
+        if self._announced or not self._waiting or self._waiting[0].echo:
+            return
+        if self._speaks_over and self.playback.yields_to(text, self.language):
+            await self._announce()
+
+    async def _announce(self) -> None:
+        """Tell the call that the user has spoken, which interrupts Annie."""
+        if not (self._in_turn or self._announced):
+            self._excuse = ""
+        self._announced = True
+        for utterance in self._waiting:
+            utterance.announced = True
+        start_secs = self._silero.params.start_secs
+        await self.broadcast_frame(VADUserStartedSpeakingFrame, start_secs=start_secs)
+        if self._current:
+            self._current.announced = True
+        else:
+            await self._announce_stop()
+
+    async def _announce_stop(self) -> None:
+        late = time.monotonic() - self._stopped_at
+        await self.push_frame(PausedFrame(self._stopped_audio))
+        stop_secs = self._silero.params.stop_secs + late
+        await self.broadcast_frame(VADUserStoppedSpeakingFrame, stop_secs=stop_secs)
 
     async def _begin(self, audio: bytes) -> None:
-        self._current = Utterance(audio)
+        before, self._current = self._current, Utterance(audio)
+        self._current.voiced = self._silero.voiced or not self.keen
+        self._current.announced = bool(before and before.announced)
         if sum(len(waiting.audio) for waiting in self._waiting) > _MAX_BACKLOG_BYTES:
             await self.push_error(
                 "Speech recognition is ten minutes behind, so new speech is skipped. "
@@ -302,24 +304,36 @@ class Hearing(FrameProcessor, ABC):
         self._more.set()
 
     async def _speech_started(self, _: VADController) -> None:
-        audio, self._pre_roll = self._pre_roll, b""
+        audio, self._pre_roll = bytes(self._pre_roll), bytearray()
+        if self._silero.speaker.in_talk:
+            audio = audio[-_PRE_ROLL_BYTES_IN_TALK:]
         await self._begin(self.lead_in(audio))
-        await self.broadcast_frame(
-            VADUserStartedSpeakingFrame, start_secs=self._silero.params.start_secs
-        )
+        start_secs = self._silero.params.start_secs
+        await self.detected(VADUserStartedSpeakingFrame(start_secs=start_secs))
 
     async def _speech_goes_on(self, _: VADController) -> None:
-        await self.broadcast_frame(UserSpeakingFrame)
+        if self._announced:
+            await self.broadcast_frame(UserSpeakingFrame)
 
     async def _speech_stopped(self, _: VADController) -> None:
-        await self.broadcast_frame(
-            VADUserStoppedSpeakingFrame, stop_secs=self._silero.params.stop_secs
-        )
+        stop_secs = self._silero.params.stop_secs
+        await self.detected(VADUserStoppedSpeakingFrame(stop_secs=stop_secs))
+        self._stopped_at, self._stopped_audio = time.monotonic(), bytes(self._turn_audio)
         if self._current:
-            self._pre_roll = self._current.end()
+            if self._current.announced:
+                await self._announce_stop()
+            self._pre_roll = bytearray(self._current.end())
         self._current = None
-        if not self._waiting:
+        await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        if self._waiting or self._current or self._closing:
+            return
+        if self._announced:
+            self._announced = False
             await self.push_frame(CaughtUpFrame())
+        elif not self._in_turn:
+            self.turn_ended()
 
     async def _hear_last_words(self) -> None:
         """Transcribe what was said just before hanging up."""
@@ -339,8 +353,8 @@ class Hearing(FrameProcessor, ABC):
                 await self._hear(self._waiting[0])
                 await self.speech_resumed()
                 self._waiting.popleft()
-                if not (self._waiting or self._current or self._closing):
-                    await self.push_frame(CaughtUpFrame())
+                self._pause_if_spoken_over()
+                await self._catch_up()
             else:
                 self._more.clear()
                 if self.is_usable:
@@ -352,10 +366,52 @@ class Hearing(FrameProcessor, ABC):
 
     async def _hear(self, utterance: Utterance) -> None:
         try:
-            if self.is_usable and (text := await self.transcribe(utterance)):
-                await self.push_frame(HeardFrame(text, "", time_now_iso8601(), finalized=True))
+            text = await self.transcribe(utterance) if self.is_usable else None
         except Exception as error:
-            await report(self, error)
+            return await report(self, error)
+        revision, self._revision = self._revision, None
+        if text is None or utterance.echo:
+            return None
+        if text and is_wordless(text, self.language):
+            text, utterance.wordless = "", True
+        if not utterance.announced:
+            wanted = self.playback.yields_to(text, self.language) if self._speaks_over else text
+            if not (wanted or (utterance.foreign and utterance.voiced)):
+                self._aside = f"{self._aside} {text}".strip()
+                return None
+            await self._announce()
+        if text:
+            text, self._aside = f"{self._aside} {text}".strip(), ""
+            self._excuse, self._excuses = "", 0
+            await self.push_frame(HeardFrame(text, "", time_now_iso8601(), finalized=True))
+        elif utterance.foreign:
+            self._excuse = "other_language"
+        elif utterance.clear_windows >= _PUZZLING_WINDOWS and not utterance.wordless:
+            self._excuse = self._excuse or "again"
+        if revision:
+            await self.push_frame(revision)
+        return None
+
+
+async def _passed(processor: FrameProcessor) -> None:
+    """Wait until it has taken in the audio and other system frames that it has been sent."""
+    arrived = asyncio.Event()
+
+    async def note(*_: object) -> None:
+        arrived.set()
+
+    await processor.queue_frame(SystemFrame(), callback=note)
+    await arrived.wait()
+
+
+async def _revise(user: LLMUserAggregator, frame: Frame) -> None:
+    """Change the turn that is being gathered. Clients, which add pieces up, are not told."""
+    if isinstance(frame, RevisedFrame) and (said := user.aggregation_string()).endswith(
+        frame.pieces
+    ):
+        await user.reset()
+        whole = HeardFrame(said.removesuffix(frame.pieces) + frame.whole, "", time_now_iso8601())
+        await user.process_frame(whole, FrameDirection.DOWNSTREAM)
 
 
 class BatchHearing(Hearing):

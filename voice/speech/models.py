@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from context_engine.embedded import hardware
 from context_engine.embedded.downloads import Model, ensure, is_cached
 from context_engine.embedded.folders import building, disk_errors, make_folder
 from context_engine.errors import SettingError
@@ -48,7 +49,23 @@ def threads() -> int:
 
 
 def whisper_name(settings: Settings) -> str:
-    return settings.stt_model or "base"
+    """The setting, else what this machine runs fast enough. `small` mishears less than `base`.
+
+    A second model, after a plus, gives its opinion when the first is unsure.
+    """
+    if settings.stt_model:
+        return settings.stt_model
+    machine = hardware.detect()
+    if machine.gpu == "cuda":
+        return "small"
+    return "base+small" if machine.cores >= 6 and machine.memory_gb >= 12 else "base"
+
+
+def each_whisper(settings: Settings) -> list[Settings]:
+    """The settings for the recogniser, and for its second opinion if it has one."""
+    name = whisper_name(settings)
+    names = [name] if os.path.isdir(_path(name)) else name.split("+", 1)  # noqa: PTH112
+    return [settings.model_copy(update={"stt_model": one.strip() or name}) for one in names]
 
 
 def piper_name(settings: Settings) -> str:
@@ -114,7 +131,7 @@ def piper_file(settings: Settings) -> Path:
 
 
 def whisper_source(settings: Settings) -> Model | Path:
-    name = whisper_name(settings)
+    name = whisper_name(each_whisper(settings)[0])
     if name.lower().removesuffix(".en") in _WHISPER_MB:
         name = f"openai/whisper-{name.lower()}"
     elif os.path.isdir(folder := _path(name)):  # noqa: PTH112 (false too for a bad name)

@@ -8,7 +8,9 @@ from pipecat.frames.frames import ErrorFrame, Frame
 from pipecat.processors.frame_processor import FrameDirection
 
 from voice.speech import link
-from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance, loudness
+from voice.speech.detector import SharedSilero, loudness
+from voice.speech.hearing import Hearing
+from voice.speech.utterance import BYTES_A_SECOND, Utterance
 
 # Deepgram closes a socket after ten seconds without a frame.
 KEEPALIVE_SECONDS = 4.0
@@ -49,6 +51,7 @@ class NovaHearing(Hearing):
 
     def lead_in(self, audio: bytes) -> bytes:
         """Deepgram must work off this burst first, so the room's noise is cut from its start."""
+        audio = super().lead_in(audio)
         starts = range(0, len(audio) - _MIN_LEAD_IN_BYTES + 1, _STEP_BYTES)
         levels = {start: loudness(audio[start : start + _STEP_BYTES]) for start in starts}
         floor = min(levels.values(), default=0)

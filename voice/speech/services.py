@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self, cast
 
 from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
-from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
 from pipecat.turns.user_start.vad_user_turn_start_strategy import VADUserTurnStartStrategy
 from pipecat.turns.user_turn_strategies import UserTurnStrategies
@@ -16,8 +15,10 @@ from pipecat.turns.user_turn_strategies import UserTurnStrategies
 from context_engine.errors import AnnieError, SettingError
 from voice.settings import STT, TTS, Settings
 from voice.speech import models
-from voice.speech.hearing import Hearing, SharedSilero
+from voice.speech.detector import SharedSilero
+from voice.speech.hearing import Hearing
 from voice.speech.providers.base import Recogniser, Voice
+from voice.speech.silero import Silero
 from voice.speech.speaking import Speaking, Unspoken
 from voice.speech.turns import TurnEnd
 
@@ -31,7 +32,7 @@ class Speech:
     settings: Settings
     _recogniser: Recogniser | None = None
     _voice: Voice | None = None
-    _silero: SileroVADAnalyzer | None = None
+    _silero: Silero | None = None
     _smart_turn: LocalSmartTurnAnalyzerV3 | None = None
     _no_voice: AnnieError | None = None
 
@@ -48,8 +49,8 @@ class Speech:
             loading = [pool.submit(speech._load_voice, voice)]
             loading += [pool.submit(recogniser.load)] if recogniser else []
             if hearing:
-                # Each runs on its caller's thread alone, so neither has a pool that could spin.
-                speech._silero = SileroVADAnalyzer()
+                # Each runs on one thread, so neither has a pool that could spin.
+                speech._silero = Silero()
                 if not settings.pause_seconds:
                     speech._smart_turn = LocalSmartTurnAnalyzerV3()
             for one in loading:
@@ -85,6 +86,7 @@ class Speech:
             log.warning("A user's own language cannot be heard. %s", error)
             return None
         hearing.loudspeaker = self.settings.loudspeaker
+        hearing.language = recogniser.settings.language
         return hearing
 
     def tts(self, voice: str | None = None, language: str | None = None) -> Speaking | None:

@@ -123,8 +123,9 @@ class _Reader:
 
     def _iso_date(self, match: Match) -> str:
         year, month, day = map(int, match.groups())
-        date = catalogue.say(self._language, "times.date", day=day, month=self._months[month - 1])
-        date = catalogue.say(self._language, "times.with_year", date=date, year=year)
+        forms = catalogue.data(self._language, "times")
+        date = forms["date"].format(day=day, month=self._months[month - 1])
+        date = forms["with_year"].format(date=date, year=year)
         lead = _before(match)[-5:]  # which a German ordinal agrees with
         return spoken(lead + date, self._language).removeprefix(lead)
 

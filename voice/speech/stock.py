@@ -34,9 +34,11 @@ from pipecat.pipeline.pipeline import Pipeline, PipelineSink, PipelineSource
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor, FrameProcessorSetup
 
 from context_engine.errors import AnnieError, SettingError
-from voice.speech.hearing import BYTES_A_SECOND, Hearing, SharedSilero, Utterance
+from voice.speech.detector import SharedSilero
+from voice.speech.hearing import Hearing
 from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 from voice.speech.speaking import ENOUGH_LEAD_SECONDS, Speaking
+from voice.speech.utterance import BYTES_A_SECOND, Utterance
 
 PATIENCE_SECONDS = 30.0
 # A streaming service says nothing of a cough, so this long without a transcript means no words.
@@ -198,12 +200,8 @@ class StreamingHearing(_StockHearing):
         self._resample: _Resampler | None = None
         self._unsent: list[Frame] = []
 
-    async def push_frame(
-        self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM
-    ) -> None:
-        if direction == FrameDirection.DOWNSTREAM:
-            await self._share(frame)
-        await super().push_frame(frame, direction)
+    async def detected(self, frame: Frame) -> None:
+        await self._share(frame)
 
     async def idle(self, more: asyncio.Event) -> None:
         await super().idle(more)

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, EndOfTurnState
+from pipecat.audio.vad.vad_analyzer import VAD_STOP_SECS
 from pipecat.frames.frames import (
     Frame,
-    InputAudioRawFrame,
     TranscriptionFrame,
     VADUserStartedSpeakingFrame,
     VADUserStoppedSpeakingFrame,
@@ -17,7 +17,7 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameProcessorSetup
 from pipecat.turns.user_stop.base_user_turn_stop_strategy import BaseUserTurnStopStrategy
 
-from voice.speech.hearing import CaughtUpFrame, StirFrame
+from voice.speech.frames import CaughtUpFrame, PausedFrame, StirFrame
 
 # Waits count from the detector's stop. That comes 0.2 s after the last word.
 # Even the shortest outlasts a breath. It costs nothing, since the model has begun by then.
@@ -78,9 +78,7 @@ class TurnEnd(BaseUserTurnStopStrategy):
         self._pause_seconds = pause_seconds
         self._ready = None if pause_seconds else ready
         self._english = english
-        self._speaking = False
-        self._text = ""
-        self._pause = bytearray()  # kept from Smart Turn, which should judge the moment of stopping
+        self._text, self._audio = "", b""
         self._caught_up = asyncio.Event()
         self._still = asyncio.Event()
         self._still.set()
@@ -101,26 +99,18 @@ class TurnEnd(BaseUserTurnStopStrategy):
             await self._analyzer.cleanup()
 
     async def handle_user_turn_stopped(self) -> None:
-        self._text = ""
-        if self._analyzer:
-            self._analyzer.clear()
+        self._text, self._audio = "", b""
 
     async def process_frame(self, frame: Frame) -> None:
-        if isinstance(frame, InputAudioRawFrame) and self._analyzer:
-            self._pause += frame.audio
-            if not self._deciding:
-                self._analyzer.append_audio(bytes(self._pause), self._speaking)
-                self._pause.clear()
+        if isinstance(frame, PausedFrame):
+            self._audio = frame.audio
         elif isinstance(frame, VADUserStartedSpeakingFrame):
-            self._speaking = True
             await self._stop_deciding()
-            if self._analyzer:
-                self._analyzer.update_vad_start_secs(frame.start_secs)
         elif isinstance(frame, VADUserStoppedSpeakingFrame):
-            self._speaking = False
             self._caught_up.clear()
             await self._stop_deciding()
-            self._deciding = self.create_task(self._decide(time.monotonic()))
+            late = max(0.0, frame.stop_secs - VAD_STOP_SECS)
+            self._deciding = self.create_task(self._decide(time.monotonic() - late))
         elif isinstance(frame, TranscriptionFrame):
             self._text = frame.text.strip()
         elif isinstance(frame, CaughtUpFrame):
@@ -137,6 +127,8 @@ class TurnEnd(BaseUserTurnStopStrategy):
                 for finished in (False, True)
             )
             if self._analyzer and wait != if_finished:
+                self._analyzer.clear()
+                self._analyzer.append_audio(self._audio, True)
                 state, _ = await self._analyzer.analyze_end_of_turn()
                 wait = if_finished if state == EndOfTurnState.COMPLETE else wait
             await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))

@@ -1,12 +1,15 @@
 """Whisper on CTranslate2, decoded greedily in a window that fits the speech."""
 
 import copy
+import logging
 import math
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import ctranslate2
 import numpy as np
 from faster_whisper import WhisperModel
 from faster_whisper.audio import pad_or_trim
@@ -16,13 +19,20 @@ from numpy.typing import NDArray
 from context_engine.errors import SettingError
 from voice.speech.models import INPUT_RATE, threads
 
+log = logging.getLogger(__name__)
+
 FULL_WINDOW_SECONDS = 30
 # Whisper learnt on the full window. Much below this, it repeats itself.
 SHORT_WINDOW_SECONDS = 10
 _MARGIN_SECONDS = 3
 _TAIL_SAMPLES = INPUT_RATE // 5  # of silence, since the audio may end on the last word
 _SURE = -0.25  # a greedy transcript with a lower mean score is redone with a beam
+_NOISE = 0.65  # with more doubt than this, no second try finds words
+_CLEAR = -1  # the least for a sound that the detector did not take for a voice
 _PIECE_SAMPLES = 20 * INPUT_RATE
+_PEAK = 0.5  # Whisper hears a quiet recording worse than the same one turned up
+# Another language is this likely and the expected one this unlikely. An accent gets neither.
+_OTHER_LANGUAGE, _OWN_LANGUAGE = 0.7, 0.03
 _HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
 _REPEAT = re.compile(r"(\b\S.{3,}? )\1|(\S.*?)\2{5}")
@@ -30,21 +40,49 @@ _LOOP = re.compile(r"(\S.*?)\1{5,}")
 _SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|♪")
 
 
-def is_speech(no_speech: float, log_probability: float) -> bool:
+def is_speech(no_speech: float, log_probability: float, *, lone_word: bool = False) -> bool:
     """Whether a transcript is of speech, by Whisper's own doubt and its mean token score."""
     # A short window raises the doubt about real speech too, so a surer transcript outweighs more.
-    limit = 0.75 if log_probability > -0.5 else 0.6 if log_probability > -1 else 0.3
+    # A lone word scores low even when it is right, since nothing before it makes it likely.
+    unsure = 0.5 if lone_word else 0.3
+    limit = 0.75 if log_probability > -0.5 else 0.6 if log_probability > -1 else unsure
     return no_speech < limit
 
 
-class Whisper:
-    """One loaded model, which any thread may use."""
+@dataclass(frozen=True)
+class Transcript:
+    text: str = ""
+    foreign: bool = False
+    """Whether it was speech in another language, which Whisper would translate."""
+    wordless: bool = False
+    """Whether Whisper took it for a sound, such as music or a laugh."""
+    unsure: bool = False
 
-    def __init__(self, folder: Path, language: str) -> None:
+
+def _load(folder: Path) -> WhisperModel:
+    if ctranslate2.get_cuda_device_count():
         try:
-            self._whisper = WhisperModel(
-                str(folder), device="cpu", compute_type="int8", cpu_threads=threads()
+            model = WhisperModel(str(folder), device="cuda", compute_type="auto")
+            # CUDA's libraries are looked for at the first run.
+            model.encode(np.zeros((model.model.n_mels, 100), np.float32))
+        except (RuntimeError, ValueError) as error:
+            log.warning(
+                "Whisper cannot use the GPU (%s), and runs on the CPU. Install cuBLAS for CUDA 12, "
+                "or set ANNIE_STT_MODEL=base if hearing is slow.",
+                error,
             )
+        else:
+            return model
+    return WhisperModel(str(folder), device="cpu", compute_type="int8", cpu_threads=threads())
+
+
+class Whisper:
+    """One loaded model, which any thread may use. When it is unsure, it asks the `second`."""
+
+    def __init__(self, folder: Path, language: str, second: "Whisper | None" = None) -> None:
+        self._second = second
+        try:
+            self._whisper = _load(folder)
         except Exception as error:  # the tokenizer raises nothing narrower
             raise SettingError(
                 f"The Whisper model in {folder} does not load ({error}). "
@@ -59,6 +97,7 @@ class Whisper:
         """The same model, listening for another language."""
         other = copy.copy(self)
         other._tokenizer = self._tokenizer_for(language)
+        other._second = self._second and self._second.for_language(language)
         return other
 
     def _tokenizer_for(self, language: str) -> Tokenizer:
@@ -71,12 +110,12 @@ class Whisper:
         return Tokenizer(self._whisper.hf_tokenizer, multilingual, "transcribe", language)
 
     @staticmethod
-    def cut(audio: bytearray) -> int:
+    def cut(audio: bytes) -> int:
         """Where to split audio that is getting too long, at a quiet moment; else 0."""
         if len(audio) < 2 * _PIECE_SAMPLES:
             return 0
         step, start = INPUT_RATE // 10, _PIECE_SAMPLES - 5 * INPUT_RATE
-        tail = np.frombuffer(bytes(audio), np.int16)[start:_PIECE_SAMPLES].astype(np.float32)
+        tail = np.frombuffer(audio, np.int16)[start:_PIECE_SAMPLES].astype(np.float32)
         quietest = int(np.square(tail).reshape(-1, step).sum(axis=1).argmin())
         return 2 * (start + quietest * step + step // 2)
 
@@ -90,17 +129,32 @@ class Whisper:
 
     def transcribe(self, audio: bytes, hint: Sequence[int] = ()) -> str:
         """The words in 16-bit mono audio that needs no `cut`; none if it isn't speech."""
-        samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
-        if not samples.any():
-            return ""
-        window = max(self._min_window, math.ceil(len(samples) / INPUT_RATE) + _MARGIN_SECONDS)
-        text = self._decode(samples, min(window, FULL_WINDOW_SECONDS), hint)
-        # People repeat themselves too, so the full window decides, and only a long run is cut.
-        if window < FULL_WINDOW_SECONDS and _REPEAT.search(re.sub(r"\W+", " ", text.lower() + " ")):
-            text = self._decode(samples, FULL_WINDOW_SECONDS, hint)
-        return _LOOP.sub(lambda run: run[1] if len(run[0]) > 60 else run[0], text).strip()
+        return self.hear(audio, hint).text
 
-    def _decode(self, samples: NDArray[Any], window_seconds: int, hint: Sequence[int]) -> str:
+    def hear(self, audio: bytes, hint: Sequence[int] = (), *, voiced: bool = True) -> Transcript:
+        """The same, with the reason for no words. What is not `voiced` gets one quick try."""
+        samples = np.frombuffer(audio, np.int16).astype(np.float32)
+        if not samples.any():
+            return Transcript()
+        samples *= _PEAK / np.abs(samples).max()
+        window = max(self._min_window, math.ceil(len(samples) / INPUT_RATE) + _MARGIN_SECONDS)
+        heard = self._decode(samples, min(window, FULL_WINDOW_SECONDS), hint, voiced)
+        # People repeat themselves too, so the full window decides, and only a long run is cut.
+        repeats = heard and _REPEAT.search(re.sub(r"\W+", " ", heard.text.lower() + " "))
+        if self._second and voiced and (repeats or not heard or heard.unsure):
+            names = self._second._tokenizer.encode(self._tokenizer.decode(list(hint)))
+            return self._second.hear(audio, names)
+        if window < FULL_WINDOW_SECONDS and (repeats or (voiced and not heard)):
+            heard = self._decode(samples, FULL_WINDOW_SECONDS, hint if heard else (), voiced)
+        if not (heard and heard.text):
+            return heard or Transcript()
+        cut = _LOOP.sub(lambda run: run[1] if len(run[0]) > 60 else run[0], heard.text)
+        return Transcript(cut.strip())
+
+    def _decode(
+        self, samples: NDArray[Any], window_seconds: int, hint: Sequence[int], voiced: bool
+    ) -> Transcript | None:
+        """None if Whisper doubts that it is speech, which a short window makes it do too often."""
         features = self._whisper.feature_extractor(np.pad(samples, (0, _TAIL_SAMPLES)))
         frames = window_seconds * self._whisper.frames_per_second
         # Zeros in the spectrogram cost fewer words than a spectrogram of silence does.
@@ -117,10 +171,26 @@ class Whisper:
                 return_no_speech_prob=True,
             )[0]
 
+        def words(result: Any) -> str:
+            text = _SOUND_EFFECT.sub("", self._tokenizer.decode(result.sequences_ids[0]))
+            return " ".join(text.split()) if re.search(r"\w", text) else ""
+
         result = generate(1)
-        if not is_speech(result.no_speech_prob, result.scores[0]):
-            return ""
-        if result.scores[0] < _SURE:
-            result = generate(5)
-        text = _SOUND_EFFECT.sub("", self._tokenizer.decode(result.sequences_ids[0]))
-        return " ".join(text.split()) if re.search(r"\w", text) else ""
+        text, score = words(result), result.scores[0]
+        lone_word = len(result.sequences_ids[0]) <= 2  # a common one, and its full stop
+        if not is_speech(result.no_speech_prob, score, lone_word=lone_word):
+            return None if result.no_speech_prob < _NOISE else Transcript()
+        if score < _SURE and self._is_foreign(encoded):
+            return Transcript(foreign=True)
+        if not voiced:
+            return Transcript(text) if score > _CLEAR else None
+        if score < _SURE and not self._second:
+            text = words(generate(5))
+        return Transcript(text, wordless=not text, unsure=score < _SURE)
+
+    def _is_foreign(self, encoded: Any) -> bool:
+        if not self._whisper.model.is_multilingual:
+            return False
+        odds = dict(self._whisper.model.detect_language(encoded)[0])
+        own = odds[f"<|{self._tokenizer.language_code}|>"]
+        return bool(own < _OWN_LANGUAGE and max(odds.values()) > _OTHER_LANGUAGE)

@@ -12,6 +12,7 @@ from pipecat.frames.frames import (
     LLMFullResponseEndFrame,
     LLMFullResponseStartFrame,
     LLMTextFrame,
+    SystemFrame,
 )
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
@@ -28,6 +29,10 @@ from voice.speech.services import Speech
 from voice.speech.speakable import SpeakableText
 
 
+class Mark(SystemFrame):
+    arrived = False
+
+
 class Model(FrameProcessor):
     """Answers each prompt with the next of `replies`, and notes the frames that pass."""
 
@@ -38,6 +43,8 @@ class Model(FrameProcessor):
     async def process_frame(self, frame, direction):
         await super().process_frame(frame, direction)
         self.seen.append(type(frame))
+        if isinstance(frame, Mark):
+            frame.arrived = True
         if not isinstance(frame, LLMContextFrame):
             await self.push_frame(frame, direction)
             return
@@ -61,6 +68,7 @@ class Speaker(BaseOutputTransport):
     def __init__(self):
         super().__init__(TransportParams(audio_out_enabled=True, audio_out_end_silence_secs=0))
         self.seconds, self.limit, self.held = 0.0, float("inf"), False
+        self.audio = bytearray()
 
     async def start(self, frame):
         await super().start(frame)
@@ -71,6 +79,7 @@ class Speaker(BaseOutputTransport):
             self.held = True
             await asyncio.sleep(0.01)
         self.held = False
+        self.audio += frame.audio
         self.seconds += len(frame.audio) / 48_000
         return True
 
@@ -80,7 +89,12 @@ class Call:
         self.stt, self.tts = speech.stt(keyterms, language), speech.tts(voice, language)
         self.model, self.speaker, self.context = Model(), Speaker(), LLMContext()
         self.errors, self.replies, self.turns = [], [], []
+        self._taken = 0
+        if self.stt:
+            self.stt.playback.attach(self.speaker)
+            self.stt.add_event_handler("on_after_process_frame", self._count)
         pair = LLMContextAggregatorPair(self.context, user_params=speech.turns())
+        self.user = pair.user()
         stages = [self.stt, pair.user(), self.model, self.tts, self.speaker]
         self.worker = PipelineWorker(
             Pipeline([*filter(None, stages), pair.assistant()]),
@@ -95,6 +109,9 @@ class Call:
             "on_assistant_turn_stopped", lambda _, turn: self.replies.append(turn)
         )
 
+    def _count(self, _, frame):
+        self._taken += isinstance(frame, InputAudioRawFrame)
+
     @property
     def history(self):
         return [(message["role"], message["content"]) for message in self.context.messages]
@@ -103,14 +120,16 @@ class Call:
         """Send audio and then silence, and wait until the recogniser has taken it all in."""
         audio += bytes(int(silence * 16_000) * 2)
         frames = [audio[at : at + 640] for at in range(0, len(audio), 640)]
-        expected = self.model.seen.count(InputAudioRawFrame) + len(frames)
+        expected = self._taken + len(frames)
         loop = asyncio.get_running_loop()
         start = loop.time()
         for number, frame in enumerate(frames):
             await self.worker.queue_frame(InputAudioRawFrame(frame, 16_000, 1))
             if paced:
                 await asyncio.sleep(start + number * 0.02 - loop.time())
-        await until(lambda: self.model.seen.count(InputAudioRawFrame) >= expected)
+        await until(lambda: self._taken >= expected)
+        await self.worker.queue_frame(mark := Mark())
+        await until(lambda: mark.arrived)
 
     async def hang_up(self):
         await self.worker.cancel()

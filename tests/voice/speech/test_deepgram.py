@@ -13,8 +13,8 @@ from pipecat.frames.frames import VADUserStoppedSpeakingFrame
 
 from tests.waiting import until
 from voice.speech.checks import checks
-from voice.speech.hearing import Utterance
 from voice.speech.providers.deepgram import fit_keyterms
+from voice.speech.utterance import Utterance
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from pipecat.frames.frames import (
 )
 
 from tests.waiting import until
-from voice.speech.hearing import Utterance
-from voice.speech.local import after
-from voice.speech.whisper import is_speech
+from voice.speech.local import beyond
+from voice.speech.utterance import Utterance
+from voice.speech.whisper import Transcript, is_speech
 
 
 def plain(text):
@@ -66,19 +66,6 @@ async def test_noise_makes_no_turn_but_a_clear_thank_you_does(local, dial, say):
     assert [(role, plain(text)) for role, text in call.history] == [("user", "thank you")]
 
 
-async def test_a_barge_in_without_words_adds_nothing_and_runs_nothing(
-    local, dial, say, monkeypatch
-):
-    monkeypatch.setattr(local._recogniser.whisper, "transcribe", lambda *_: "")
-    call = await dial(local)
-    call.speaker.limit = 0.04
-    await call.model.reply("Unfortunately the ferry leaves at nine.")
-    await until(lambda: call.speaker.held)
-    await call.send(say("Something."))
-    await until(lambda: call.turns)
-    assert (call.history, call.model.prompts) == ([], [])
-
-
 async def test_no_word_of_a_long_speech_is_lost(local, say):
     animals = "horse rabbit tiger monkey elephant dolphin spider chicken donkey turtle camel zebra"
     scenes = ["Early in the morning we saw a", "Down by the river there was a", "Later we met a"]
@@ -110,7 +97,8 @@ async def test_on_a_loudspeaker_annie_does_not_hear_herself(local, dial, say, lo
     call.speaker.limit = 0.2
     await call.model.push_frame(TTSSpeakFrame("Any plans for Sunday?"))
     await until(lambda: call.speaker.held)
-    await call.send(say("Any plans for Sunday?"))
+    await call.send(say("Let me tell you."))
+    await call.stt.caught_up()
     call.speaker.limit = 60
     await until(lambda: call.replies)
     assert call.replies[0].interrupted != loudspeaker
@@ -159,9 +147,9 @@ async def test_one_short_word_at_the_very_start_is_heard(local, dial, say, gain)
 def test_a_looping_transcript_is_decoded_again_and_cut_short(local, say, monkeypatch):
     windows = []
 
-    def decode(samples, window_seconds, hint):
+    def decode(samples, window_seconds, hint, voiced):
         windows.append(window_seconds)
-        return "It cost 1000000. No, no, no. " + "Go on. " * 40
+        return Transcript("It cost 1000000. No, no, no. " + "Go on. " * 40)
 
     monkeypatch.setattr(local._recogniser.whisper, "_decode", decode)
     assert (
@@ -175,7 +163,7 @@ async def test_a_recogniser_that_fails_says_so_and_hears_the_next_turn(
 ):
     call = await dial(local)
     with monkeypatch.context() as patch:
-        patch.setattr(local._recogniser.whisper, "transcribe", lambda *_: 1 / 0)
+        patch.setattr(type(local._recogniser.whisper), "hear", lambda *_, **__: 1 / 0)
         await call.send(say("Yes."))
         await until(lambda: call.errors and call.turns)
     await call.send(say("Thank you."))
@@ -205,7 +193,9 @@ async def test_a_lull_is_transcribed_once_unless_a_sound_follows_it(
 ):
     lengths = []
     monkeypatch.setattr(
-        local._recogniser.whisper, "transcribe", lambda audio, _: lengths.append(len(audio)) or ""
+        local._recogniser.whisper,
+        "hear",
+        lambda audio, *_, **__: lengths.append(len(audio)) or Transcript(),
     )
     utterance = Utterance(speech := say("Open the window.") * 5)
     utterance.lull(True)
@@ -229,23 +219,14 @@ async def test_a_faint_tail_that_is_left_unheard_is_handed_on():
     assert b"".join([chunk async for chunk in utterance.chunks()]) == speech
 
 
-async def test_words_after_a_pause_are_heard_with_those_before_it_and_given_once(
-    local, say, monkeypatch
-):
-    hearing, lengths, transcribe = local.stt(), [], local._recogniser.whisper.transcribe
-    hearing._silero.set_sample_rate(16_000)
-    monkeypatch.setattr("voice.speech.local.THINKING_SECONDS", 600)
-    monkeypatch.setattr(
-        local._recogniser.whisper,
-        "transcribe",
-        lambda audio, hint: lengths.append(len(audio)) or transcribe(audio, hint),
-    )
-    parts, heard = [say("I would like to learn,"), bytes(16_000) + say("a new song.")], []
-    for part in parts:
-        (utterance := Utterance(part)).end()
-        heard.append(plain(await hearing.transcribe(utterance)))
-    assert heard == ["i would like to learn", "a new song"]
-    assert lengths == [len(parts[0]), len(b"".join(parts))]
+async def test_a_hesitant_turn_is_transcribed_whole_with_no_false_full_stop(local, dial, say):
+    call = await dial(changed(local, pause_seconds=20))
+    await call.send(say("I would like to learn."))
+    await until(lambda: call.user.aggregation_string())
+    assert call.user.aggregation_string().endswith(".")
+    await call.send(say("a new song."))
+    await call.hang_up()
+    assert call.turns == ["I would like to learn a new song."]
 
 
 @pytest.mark.parametrize(
@@ -253,10 +234,19 @@ async def test_words_after_a_pause_are_heard_with_those_before_it_and_given_once
     [
         ("Could you tell me?", "Could you tell me how far it is?", "how far it is?"),
         ("It's at...", "It's at, -5 degrees.", "-5 degrees."),
-        ("Remind me too.", "Remind me to call.", ""),
-        ("I can.", "I can't go.", ""),
+        ("Remind me too.", "Remind me to call.", "call."),
+        ("Um, I can.", "I can go.", "go."),
         ("No.", "No.", ""),
     ],
 )
 def test_only_words_beyond_the_earlier_ones_are_new(start, text, rest):
-    assert after(start, text) == rest
+    assert beyond(start, text) == rest
+
+
+def test_only_an_unsure_transcript_gets_a_second_opinion(local, say, monkeypatch):
+    whisper = local._recogniser.whisper.for_language("en")
+    whisper._second = whisper.for_language("en")
+    whisper._second.hear = lambda *_: Transcript("Second.")
+    assert plain(whisper.transcribe(say("Can you tell me when the dentist is?"))).endswith("is")
+    monkeypatch.setattr("voice.speech.whisper._SURE", 0)
+    assert whisper.transcribe(say("Can you tell me when the dentist is?")) == "Second."

@@ -12,7 +12,8 @@ from context_engine.providers import Provider
 from voice.settings import Settings
 
 if TYPE_CHECKING:
-    from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.detector import SharedSilero
+    from voice.speech.hearing import Hearing
     from voice.speech.speaking import Speaking
 
 

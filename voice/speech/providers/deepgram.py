@@ -8,7 +8,8 @@ from voice.speech import models
 from voice.speech.providers.base import Recogniser, SpeechProvider, Voice
 
 if TYPE_CHECKING:
-    from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.detector import SharedSilero
+    from voice.speech.hearing import Hearing
     from voice.speech.link import Link
     from voice.speech.speaking import Speaking
 

@@ -16,7 +16,8 @@ from context_engine.errors import SettingError
 from voice.speech.providers.base import Recogniser, SpeechProvider, Voice
 
 if TYPE_CHECKING:
-    from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.detector import SharedSilero
+    from voice.speech.hearing import Hearing
     from voice.speech.speaking import Speaking
 
 # Hearing and the voice load side by side, which the user's module need not expect.

@@ -9,7 +9,8 @@ from voice.speech import models
 from voice.speech.providers.base import Recogniser, Voice
 
 if TYPE_CHECKING:
-    from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.detector import SharedSilero
+    from voice.speech.hearing import Hearing
     from voice.speech.piper import Piper
     from voice.speech.speaking import Speaking
 
@@ -21,13 +22,15 @@ class LocalRecogniser(Recogniser):
         return f"Whisper {models.whisper_name(self.settings)}, on this machine"
 
     def downloads(self) -> list[tuple[str, int]]:
-        return models.missing(models.whisper_source(self.settings), self.settings)
+        each = models.each_whisper(self.settings)
+        return [file for one in each for file in models.missing(models.whisper_source(one), one)]
 
     def load(self) -> None:
-        folder = models.whisper_folder(self.settings)
+        first, *second = map(models.whisper_folder, models.each_whisper(self.settings))
         from voice.speech.whisper import Whisper
 
-        self.whisper = Whisper(folder, self.settings.base_language)
+        language = self.settings.base_language
+        self.whisper = Whisper(first, language, *(Whisper(one, language) for one in second))
 
     def warm(self, voice: Voice) -> None:
         self.whisper.transcribe(voice.sample)

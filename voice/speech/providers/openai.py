@@ -18,7 +18,8 @@ from voice.speech.providers.base import Recogniser, SpeechProvider, Voice
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-    from voice.speech.hearing import Hearing, SharedSilero
+    from voice.speech.detector import SharedSilero
+    from voice.speech.hearing import Hearing
     from voice.speech.speaking import Speaking
 
 PATIENCE_SECONDS = 30.0  # a server may load its model at the first request
