@@ -38,7 +38,7 @@ def speech(say):
 async def test_a_real_call_takes_turns_is_interrupted_and_is_recorded(
     hear, serve, claude, speech, stt, tts
 ):
-    hear("When is the ferry?", "Stop, thanks.")
+    hear("When is the ferry?", "Wait, from where?")
     claude.say("At nine.", STORY, "Fine.", Reply("Done.", delay=3.5))
     annie = await serve(hearing=True, ANNIE_SPECULATE="off", **named(stt, tts))
     assert sum("from my_speech:" in line for line in annie.lines) == 2
@@ -59,7 +59,7 @@ async def test_a_real_call_takes_turns_is_interrupted_and_is_recorded(
     assert STORY.startswith(cut) and 0 < len(cut) < len(STORY)
     assert texts == [
         *("When is the ferry?", "At nine.", "Tell me more."),
-        *("Stop, thanks.", "Fine.", "And now?", "Done."),
+        *("Wait, from where?", "Fine.", "And now?", "Done."),
     ]
 
 
