@@ -178,12 +178,19 @@ class Engine:
             log.warning("Search could not be warmed: %s", describe(error))
 
     async def sessions(
-        self, user: str | Asker, *, limit: int | None = None, offset: int = 0
+        self,
+        user: str | Asker,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        until: datetime | None = None,
     ) -> list[history.SessionInfo]:
-        """The user's sessions, newest first."""
+        """The user's sessions that began before `until`, newest first."""
         asker = await self._caught_up(user)
         async with self.database.connection(asker.user) as connection:
-            return await history.list_sessions(connection, asker.user, asker.zone, limit, offset)
+            return await history.list_sessions(
+                connection, asker.user, asker.zone, limit, offset, until
+            )
 
     async def show(self, user: str | Asker, id: str) -> history.Transcript:
         """One session's messages. Raises `NotFoundError`."""
@@ -314,10 +321,12 @@ class Engine:
         *,
         scope: str | None = None,
         zone: ZoneInfo | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
     ) -> answer.Answer:
         """An answer drawn from what was said. With ANNIE_DISTILL off, it is the best quotation."""
         asker = await self._caught_up(user, scope, zone)
-        hits = await self.search(asker, question, limit=answer.SOURCES)
+        hits = await self.search(asker, question, limit=answer.SOURCES, since=since, until=until)
         now, name = asker.now(), self.settings.name
         if not hits or self.settings.distill == "off":
             return answer.quote(hits, now, name)

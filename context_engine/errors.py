@@ -13,6 +13,10 @@ class NotFoundError(AnnieError):
     """The user has nothing by that id."""
 
 
+class ConflictError(AnnieError):
+    """What was to be changed has changed since it was read."""
+
+
 class LimitError(AnnieError):
     """The user has too much under way, and can try again when some of it has ended."""
 

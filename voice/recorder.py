@@ -86,6 +86,8 @@ class Recorder:
         """Gives the form in which a tool's input or output is recorded."""
         self.cutting_off = False
         """While set, a reply that enters the context is marked as interrupted."""
+        self.next_id: str | None = None
+        """The id for the user's next message, in place of a number."""
         self.failing = False
         self.write_seconds = 0.0
         """How long the latest write took, with its sync."""
@@ -263,7 +265,10 @@ class Recorder:
                     self._queue(record := record.model_copy(update={"rev": old.rev + 1}))
             else:
                 self._superseded.clear()
-                record = Message(**self._stamp("m"), role=role, text=text, interrupted=interrupted)
+                stamp = self._stamp("m")
+                if role == "user" and self.next_id:
+                    stamp["id"], self.next_id = self.next_id, None
+                record = Message(**stamp, role=role, text=text, interrupted=interrupted)
                 self._queue(record)
             return _Seen(entry, Address(self.session_id, record.id), record)
         return _Seen(entry)

@@ -42,11 +42,13 @@ async def running(
         from voice.call.switchboard import Switchboard
         from voice.clients.openai.routes import openai_routes
         from voice.clients.rtvi.routes import CallRoutes
+        from voice.web import system
 
         switchboard = Switchboard(shared, speech)
         app = create_app(shared.engine, user)
         app.include_router(CallRoutes(switchboard, settings).router)
         app.state.metrics.registry.register(shared.metrics.registry)
+        app.include_router(system.router(shared, speech))
         web.mount(app)
         options = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_per_message_deflate": False}
         async with AsyncExitStack() as stack:

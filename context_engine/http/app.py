@@ -12,12 +12,23 @@ from starlette.exceptions import HTTPException
 from context_engine.engine import Engine
 from context_engine.errors import (
     AnnieError,
+    ConflictError,
     LimitError,
     MemoryUnavailableError,
     NotFoundError,
     SettingError,
 )
-from context_engine.http import agenda, forget, history, influence, mcp, memory, people, transfer
+from context_engine.http import (
+    agenda,
+    browsing,
+    forget,
+    history,
+    influence,
+    mcp,
+    memory,
+    people,
+    transfer,
+)
 from context_engine.http.guard import Guard
 from context_engine.http.metrics import Metrics
 from context_engine.http.reference import reference_page
@@ -28,6 +39,7 @@ from context_engine.models.asking import ModelError
 _STATUS = {
     SettingError: 400,
     NotFoundError: 404,
+    ConflictError: 409,
     RefusedError: 422,
     LimitError: 429,
     ModelError: 502,
@@ -40,10 +52,11 @@ def create_app(engine: Engine, user: str = "default") -> FastAPI:
     # The stock documentation pages load their scripts from another site.
     app = FastAPI(title="Annie", version=version("annie-voice"), docs_url=None, redoc_url=None)
     app.state.engine, app.state.refusals = engine, Refusals()
+    app.state.tested = {}  # when each user may next test their addresses
     app.state.credential = secrets.token_hex(32)
     app.state.closing = asyncio.Event()  # which ends the answers that would not end by themselves
     app.add_middleware(Guard, engine.people, user, engine.settings.public_url, app.state.credential)
-    for routes in (people, history, memory, agenda, forget, mcp, influence, transfer):
+    for routes in (people, history, browsing, memory, agenda, forget, mcp, influence, transfer):
         app.include_router(routes.router)
 
     @app.exception_handler(AnnieError)

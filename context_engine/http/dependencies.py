@@ -3,7 +3,7 @@
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from fastapi import Depends, Query
+from fastapi import Depends, HTTPException, Query
 from starlette.requests import HTTPConnection
 
 from context_engine.asker import Asker
@@ -17,8 +17,14 @@ async def _engine(connection: HTTPConnection) -> Engine:
 
 
 async def _caller(connection: HTTPConnection) -> str:
-    """Whose memory a request reaches, as the guard has decided."""
-    return str(connection.state.grant.user)
+    """Whose memory a request reaches, as the guard has decided.
+
+    A browser's tabs share one cookie, so each says with `as` whom it takes itself for.
+    """
+    user = str(connection.state.grant.user)
+    if connection.query_params.get("as", user) != user:
+        raise HTTPException(401, "Someone else has signed in.", {"WWW-Authenticate": "Bearer"})
+    return user
 
 
 AppEngine = Annotated[Engine, Depends(_engine)]

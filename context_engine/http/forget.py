@@ -14,6 +14,7 @@ class Forget(BaseModel, extra="forbid"):
     """One of `matching`, `messages` (as `session/id`), `session`, `memory` and `everything`."""
 
     matching: str | None = None
+    whole_words: StrictBool = False
     messages: list[str] = Field([], max_length=10_000)
     session: str | None = None
     memory: str | None = None

@@ -28,6 +28,8 @@ class Found(Hit):
 class Question(BaseModel):
     question: str
     scope: str | None = None
+    since: str | None = None
+    until: str | None = None
 
 
 @router.get("/search", response_model_exclude_unset=True)
@@ -50,13 +52,16 @@ async def search(
 @router.post("/ask")
 async def ask(engine: AppEngine, asker: Asking, asked: Question) -> Answer:
     """An answer from what was said, with its sources."""
-    return await engine.ask(asker, asked.question, scope=asked.scope)
+    start, end = period(asked.since, asked.until, asker.now())
+    return await engine.ask(asker, asked.question, scope=asked.scope, since=start, until=end)
 
 
 @router.get("/sessions")
-async def sessions(engine: AppEngine, asker: Asking, page: Page) -> list[SessionInfo]:
-    """Sessions, newest first."""
-    return await engine.sessions(asker, **page)
+async def sessions(
+    engine: AppEngine, asker: Asking, page: Page, until: str | None = None
+) -> list[SessionInfo]:
+    """Sessions, newest first, from the day `until` back."""
+    return await engine.sessions(asker, until=period(None, until, asker.now())[1], **page)
 
 
 @router.get("/sessions/{id}")

@@ -29,6 +29,7 @@ class NewMemory(Words):
 class NewNote(Words):
     path: str
     scope: str | None = None
+    base: str | None = None
 
 
 def _kept(written: Written) -> Written:
@@ -117,18 +118,18 @@ async def notes(
 
 @router.put("/notes")
 async def write_note(engine: AppEngine, asker: Asking, new: NewNote) -> Written:
-    """Write a new version of a file."""
+    """Write a new version of a file. With `base`, a 409 unless that is its id now, or `none`."""
     command = {"command": "create", "path": new.path, "file_text": new.text}
-    return await engine.memory.notes.run(asker, command, API, scope=new.scope)
+    return await engine.memory.notes.run(asker, command, API, scope=new.scope, base=new.base)
 
 
 @router.delete("/notes")
 async def delete_note(
-    engine: AppEngine, asker: Asking, path: str, scope: str | None = None
+    engine: AppEngine, asker: Asking, path: str, scope: str | None = None, base: str | None = None
 ) -> Written:
     """Delete a file or a folder. Its versions stay until they are forgotten."""
     command = {"command": "delete", "path": path}
-    return await engine.memory.notes.run(asker, command, API, scope=scope)
+    return await engine.memory.notes.run(asker, command, API, scope=scope, base=base)
 
 
 @router.get("/notes/versions")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from context_engine.asker import Asker
-from context_engine.errors import NotFoundError, SettingError
+from context_engine.errors import ConflictError, NotFoundError, SettingError
 from context_engine.language.en.words import bare_words
 from context_engine.memory import gate
 from context_engine.memory.commands import NOTES_DESCRIPTION as NOTES_DESCRIPTION
@@ -61,11 +61,18 @@ class Notes:
         self._key_checked = True
 
     async def run(
-        self, user: str | Asker, given: dict[str, Any], origin: Origin, *, scope: str | None = None
+        self,
+        user: str | Asker,
+        given: dict[str, Any],
+        origin: Origin,
+        *,
+        scope: str | None = None,
+        base: str | None = None,
     ) -> Written:
         """Carry out a command. `message` is the answer, and is returned only after the commit.
 
-        A wrong command or a refusal raises `AnnieError`.
+        A wrong command or a refusal raises `AnnieError`. So does a change to a file whose present
+        version's id is not `base`, where `none` stands for no file.
         """
         asker = await find_asker(self._settings, self._database, user, scope)
         user, scope = asker.user, asker.scope
@@ -86,6 +93,10 @@ class Notes:
                 )
             async with self._database.transaction(user) as connection:
                 await sql.lock_user(connection, user_id=user)
+                if base is not None:
+                    folder = await self._load(connection, user, scope, command)
+                    if base != folder.ids.get(command.target, "none"):
+                        raise ConflictError(f"{command.target} has changed since it was read.")
                 result = await self._change(connection, user, scope, command, origin)
         except (SettingError, NotFoundError):
             self._audit.later(asker, "use notes", outcome="refused", reason="invalid")

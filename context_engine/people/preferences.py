@@ -35,6 +35,7 @@ async def change(
     timezone: str | None = None,
     voice: str | None = None,
     addresses: Sequence[str] | None = None,
+    actor: str = "cli",
 ) -> Preferences:
     """Change what is given, and return them all. An empty value unsets one."""
     if language and not re.fullmatch(LANGUAGE, language := language.lower()):
@@ -53,9 +54,22 @@ async def change(
     async with memory.writing(user) as connection:
         row = await sql.set_preferences(connection, user_id=user, **given)
         if any(value is not None for value in given.values()):
-            await audit.record(connection, user, "cli", "set preferences", "saved")
+            await audit.record(connection, user, actor, "set preferences", "saved")
         count = len((memory.seal.open(row["notify"]) or "").splitlines())
     return Preferences.model_validate({**row, "user": user, "notify": count})
+
+
+async def read(memory: Memories, user: str) -> tuple[Preferences, list[str]]:
+    """The settings, and every address to which the user's reminders go."""
+    async with memory.database.connection(user) as connection:
+        row = await sql.find_preferences(connection, user_id=user) or {}
+        sealed = await sql.find_addresses(connection, user_id=user)
+    addresses = (memory.seal.open(sealed) or "").splitlines()
+    fields = {name: row.get(name) for name in ("language", "timezone", "voice")}
+    own = Preferences(user=user, notify=len(addresses), **fields)
+    if user == "default" and (given := memory.settings.notify_url):
+        addresses.append(given.get_secret_value())
+    return own, addresses
 
 
 def _checked(memory: Memories, addresses: Sequence[str]) -> str:

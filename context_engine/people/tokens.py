@@ -68,7 +68,7 @@ class People:
             return await _issue(connection, user, "token", read_only)
 
     async def invite(self, user: str, *, read_only: bool = False) -> str:
-        """A code that signs one browser in, within `CODE_MINUTES`."""
+        """A code that signs one browser in within `CODE_MINUTES`, with at most their rights."""
         if all(name != user for name, _ in (await self.refresh()).values()):
             raise NotFoundError(f"{user} has no token. Run `annie users add {user}`.")
         async with self._changing(user) as connection:
@@ -81,7 +81,8 @@ class People:
             if not (row := await sql.use_code(connection, digest=_digest(code))):
                 return None
             await sql.renew_tokens_version(connection)
-            token = await _issue(connection, row["user_id"], "browser", row["read_only"])
+            read_only = row["read_only"] or not await _may_write(connection, row["user_id"])
+            token = await _issue(connection, row["user_id"], "browser", read_only)
         await self.refresh()
         return token
 
@@ -201,6 +202,13 @@ class People:
             await sql.renew_tokens_version(connection)
             yield connection
         await self.refresh()
+
+
+async def _may_write(connection: Connection, user: str) -> bool:
+    """By the user's own tokens. Their browsers' count only once those are all revoked."""
+    found = await rows(sql.list_tokens(connection))
+    live = [row for row in found if row["user_id"] == user and not row["revoked_at"]]
+    return not all(row["read_only"] for row in [r for r in live if r["kind"] == "token"] or live)
 
 
 async def _issue(connection: Connection, user: str, kind: Kind, read_only: bool) -> str:

@@ -1,9 +1,10 @@
 """Sessions and their transcripts, as the commands and the API show them."""
 
 from datetime import datetime
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from context_engine.errors import NotFoundError
 from context_engine.language.text import clip
@@ -11,6 +12,7 @@ from context_engine.store.queries import Connection, Row, rows, sql
 from transcripts.records import SESSION_ID, Role
 
 TITLE_CHARS = 60
+IfAny = Annotated[str | None, Field(exclude_if=lambda value: value is None)]
 
 
 class SessionInfo(BaseModel):
@@ -21,6 +23,8 @@ class SessionInfo(BaseModel):
     title: str | None
     summary: str | None
     messages: int
+    source: IfAny = None
+    scope: IfAny = None
 
 
 class Said(BaseModel):
@@ -45,10 +49,16 @@ class Transcript(BaseModel):
     scope: str | None
     continues: str | None
     messages: list[Said]
+    source: IfAny = None
 
 
 async def list_sessions(
-    connection: Connection, user: str, zone: ZoneInfo, limit: int | None, offset: int
+    connection: Connection,
+    user: str,
+    zone: ZoneInfo,
+    limit: int | None,
+    offset: int,
+    until: datetime | None = None,
 ) -> list[SessionInfo]:
     return [
         SessionInfo(
@@ -57,8 +67,12 @@ async def list_sessions(
             title=row["title"] or (row["opening"] and clip(row["opening"], TITLE_CHARS)),
             summary=row["summary"],
             messages=row["messages"],
+            source=row["source"],
+            scope=row["scope"],
         )
-        async for row in sql.list_sessions(connection, user_id=user, limit=limit, offset=offset)
+        async for row in sql.list_sessions(
+            connection, user_id=user, limit=limit, offset=offset, until=until
+        )
     ]
 
 

@@ -79,8 +79,11 @@ class Converter:
         except (UnreadableError, *files.READ_ERRORS) as error:
             reason = _reason(error)
             companion = isinstance(error, UnreadableError) and _COMPANION.search(file.name)
-            if file.found and (companion or isinstance(error, text.BinaryError)):
-                report.ignore(file.name, reason)
+            binary = isinstance(error, text.BinaryError)
+            if file.found and (companion or binary):
+                report.ignore(
+                    file.name, "is no conversation" if companion and not binary else reason
+                )
             else:
                 report.skip(file.name, reason)
                 report.ok &= isinstance(error, UnknownFormatError)
@@ -90,8 +93,10 @@ class Converter:
         try:
             if isinstance(found, Journal):
                 source, saved = "journal", self.store.restore(found)
+                title, speakers = found.header.title, []
             else:
                 source, saved = found.source, self._conversation(file, found)
+                title, speakers = found.title, self._strangers(found)
         except UnreadableError as error:
             report.ok = False
             return report.skip(file.name, str(error))
@@ -106,6 +111,7 @@ class Converter:
         report.revised += saved.revised
         report.erased += saved.erased
         report.known += saved == Saved()
+        report.list_conversation(saved, title, speakers)
         for problem in saved.problems:
             report.skip(file.name, problem)
         return None
@@ -126,15 +132,22 @@ class Converter:
             note(f"has no date, so it is dated {date:%Y-%m-%d %H:%M %Z}, from {origin}")
         if saved.created and any(moment.tzinfo is None for moment in moments):
             note(f"has times without a zone, which were read as {self.zone}")
-        if not any(turn.role == "user" or is_me(turn, self.me) for turn in turns):
-            others = [turn.speaker for turn in turns if turn.role == "other"]
-            if speakers := list(dict.fromkeys(filter(None, others)))[:12]:
-                ask = f"has no speaker called {self.me}" if self.me else "does not say who you are"
-                if saved.created or self.me:
-                    note(f"{ask}; import it again with --me and one of: {', '.join(speakers)}")
-            elif others and saved.created:
-                note("names no speakers, so none of it is taken as said by you")
+        roles = {turn.role for turn in turns}
+        if speakers := self._strangers(conversation):
+            ask = f"has no speaker called {self.me}" if self.me else "does not say who you are"
+            if saved.created or self.me:
+                note(f"{ask}; import it again with --me and one of: {', '.join(speakers)}")
+        elif saved.created and "other" in roles and not self._has_user(conversation):
+            note("names no speakers, so none of it is taken as said by you")
         return saved
+
+    def _has_user(self, conversation: Conversation) -> bool:
+        return any(turn.role == "user" or is_me(turn, self.me) for turn in conversation.turns)
+
+    def _strangers(self, conversation: Conversation) -> list[str]:
+        """The first few speakers, if none of them is known to be the user."""
+        others = (turn.speaker for turn in conversation.turns if turn.role == "other")
+        return [] if self._has_user(conversation) else [*dict.fromkeys(filter(None, others))][:12]
 
 
 def _reason(error: Exception) -> str:

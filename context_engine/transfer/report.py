@@ -1,11 +1,15 @@
 """What an import did, for a program and for a person."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from transcripts.importers.store import Saved
+
 #: Each list stops at this length. The counts go on.
 MAX_LISTED = 100
+Outcome = Literal["added", "changed", "known", "forgotten"]
 
 
 class Remark(BaseModel):
@@ -14,6 +18,15 @@ class Remark(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.file}: {self.reason}"
+
+
+class Imported(BaseModel):
+    """What became of one conversation. `speakers` are given if none of them is the user."""
+
+    session: str
+    title: str | None = None
+    outcome: Outcome
+    speakers: list[str] = []
 
 
 class Report(BaseModel):
@@ -29,9 +42,21 @@ class Report(BaseModel):
     erased: int = Field(0, description="Messages that were left out because they were forgotten.")
     ignored: int = Field(0, description="Attachments and other files beside the conversations.")
     formats: dict[str, int] = Field({}, description="Conversations found, by format.")
+    conversations: list[Imported] = Field([], description="The first of each outcome.")
     skipped: list[Remark] = []
     ignored_files: list[Remark] = []
     notes: list[Remark] = Field([], description="What was assumed, such as a date.")
+
+    def list_conversation(self, saved: Saved, title: str | None, speakers: list[str]) -> None:
+        outcome: Outcome = "forgotten" if saved.erased else "known"
+        if saved.created or saved.messages or saved.revised:
+            outcome = "added" if saved.created else "changed"
+        if sum(other.outcome == outcome for other in self.conversations) < MAX_LISTED:
+            one = Imported(session=saved.session, outcome=outcome)
+            if not saved.erased:  # or its title could bring back what was forgotten
+                one.title = title and _unicode(title[:200])
+                one.speakers = list(map(_unicode, speakers))
+            self.conversations.append(one)
 
     def skip(self, file: str, reason: str) -> None:
         self.rejected += 1
@@ -69,8 +94,12 @@ class Report(BaseModel):
         return " ".join(f"{name}: {count}." for name, count in counts.items() if count)
 
 
+def _unicode(text: str) -> str:
+    """A file's name or content need not be Unicode, but JSON must be."""
+    return text.encode(errors="replace").decode()
+
+
 def _add(remarks: list[Remark], file: str, reason: str) -> None:
-    # A file's name need not be Unicode, but JSON must be.
-    file, reason = (text.encode(errors="replace").decode() for text in (file, reason))
+    file, reason = _unicode(file), _unicode(reason)
     if len(remarks) < MAX_LISTED and (remark := Remark(file=file, reason=reason)) not in remarks:
         remarks.append(remark)

@@ -1,17 +1,17 @@
--- name: list_sessions(user_id, limit, offset)
+-- name: list_sessions(user_id, limit, offset, until)
 -- Newest first. `opening` is the first thing that was said to the assistant.
-SELECT s.session_id, s.started_at, s.messages, coalesce(s.title, summary.title) AS title,
-    summary.text AS summary, (
+SELECT s.session_id, s.started_at, s.messages, s.source, s.scope,
+    coalesce(s.title, summary.title) AS title, summary.text AS summary, (
     SELECT left(text, 200) FROM messages
     WHERE user_id = :user_id AND session_id = s.session_id AND role <> 'assistant'
     ORDER BY position LIMIT 1
 ) AS opening
 FROM sessions s LEFT JOIN summaries summary USING (user_id, session_id)
-WHERE s.user_id = :user_id
+WHERE s.user_id = :user_id AND s.started_at < coalesce(:until::timestamptz, 'infinity')
 ORDER BY s.started_at DESC, s.session_id DESC LIMIT :limit OFFSET :offset;
 
 -- name: find_session(user_id, session_id)^
-SELECT session_id AS id, started_at, ended_at, timezone, scope, continues, s.revision,
+SELECT session_id AS id, started_at, ended_at, timezone, scope, continues, source, s.revision,
     coalesce(s.title, summary.title) AS title, summary.text AS summary
 FROM sessions s LEFT JOIN summaries summary USING (user_id, session_id)
 WHERE user_id = :user_id AND session_id = :session_id;

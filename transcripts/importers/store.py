@@ -43,6 +43,7 @@ class Saved:
     revised: int = 0
     erased: int = 0
     problems: list[str] = field(default_factory=list)
+    session: str = field(default="", compare=False)
 
 
 @dataclass(slots=True)
@@ -159,8 +160,9 @@ class Store:
         """The lines that the journal lacks."""
         records, erased = list(plan(held)), self.ledger.read()
         if header.id in erased.sessions:
-            return Saved(erased=sum(isinstance(record, Message) for record in records)), b""
-        saved, added, end = Saved(), [], None
+            messages = sum(isinstance(record, Message) for record in records)
+            return Saved(erased=messages, session=header.id), b""
+        saved, added, end = Saved(session=header.id), [], None
         gone = held.forgotten | {record.id for record in records if isinstance(record, Forgotten)}
         revs = {id: record.rev for id, record in held.records.items()}
         for record in records:

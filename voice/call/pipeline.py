@@ -70,7 +70,7 @@ class Call:
         self._settings, self._speculation = conversation.shared.settings, conversation.speculation
         self._stt, self._tts = speech.stt(conversation.memory.keyterms), speech.tts()
         self._responder = Responder(conversation)
-        self._client = ClientMessages()
+        self._client = ClientMessages(conversation)
         relay, turns = Relay(conversation), speech.turns(self._speculation.ready)
         aggregators = LLMContextAggregatorPair(relay, user_params=turns)
         relay.watch(aggregators.assistant())

@@ -1,5 +1,6 @@
 """What a client may send into a call."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,19 @@ from pipecat.frames.frames import (
     LLMMessagesAppendFrame,
 )
 from pipecat.processors.frame_processor import FrameDirection
+from pipecat.processors.frameworks.rtvi.models import ClientMessage, SendTextData
 from pipecat.processors.frameworks.rtvi.processor import RTVIProcessor
 from pipecat.serializers.protobuf import ProtobufFrameSerializer
 
+from voice.conversation.conversation import Conversation
 from voice.speech.models import INPUT_RATE
 
 MAX_TEXT_CHARS = 400_000
 MAX_MESSAGE_BYTES = 4 * 2**20
 _ACCEPTED = ("client-ready", "client-message", "send-text", "disconnect-bot")
 _UNREADABLE = "unreadable"
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MODES = ("voiced", "muted", "push")
 
 
 class Serializer(ProtobufFrameSerializer):
@@ -65,7 +70,16 @@ class Serializer(ProtobufFrameSerializer):
 
 
 class ClientMessages(RTVIProcessor):
-    """RTVI, narrowed to the messages that Annie serves. Typed words are never dropped."""
+    """RTVI, narrowed to the messages that Annie serves. Typed words are never dropped.
+
+    A text whose id is a UUID is recorded under that id, and once however often it is sent.
+    """
+
+    def __init__(self, conversation: Conversation) -> None:
+        super().__init__()
+        self._conversation = conversation
+        self._taken: set[str] = set()  # on this connection, and perhaps not yet recorded
+        self._id: str | None = None
 
     async def caught_up(self) -> None:
         """Wait until the messages received so far have entered the pipeline."""
@@ -82,7 +96,39 @@ class ClientMessages(RTVIProcessor):
     ) -> None:
         if isinstance(frame, LLMMessagesAppendFrame):
             frame.interruptible = False
+            if self._id in self._conversation.heard_ids:
+                frame.messages.clear()  # only its answer is owed
+            elif self._id:
+                frame.messages[-1]["id"] = self._id  # type: ignore[index, typeddict-unknown-key]
         await super().push_frame(frame, direction)
+
+    async def _handle_send_text(
+        self, data: SendTextData, message_id: str, user_id: str | None = None
+    ) -> None:
+        conversation = self._conversation
+        self._id = id = message_id if _UUID.fullmatch(message_id) else None
+        if id in self._taken:
+            return
+        if id:
+            self._taken.add(id)
+        if id in conversation.heard_ids:
+            await self.send_server_message({"type": "repeat", "id": id})
+            last = [message["id"] for message in conversation.transcript()[-1:]]
+            if not conversation.owes_answer or [id] != last:
+                return
+        await super()._handle_send_text(data, message_id, user_id)
+
+    async def _handle_client_message(self, msg_id: str, data: Any) -> None:
+        conversation = self._conversation
+        if data.t == "mode" and isinstance(data.d, dict):
+            conversation.client_mode = {name: bool(data.d.get(name)) for name in _MODES}
+        elif data.t == "transcript":
+            if not conversation.turn:  # which has just done so
+                await conversation.model.drop_forgotten()
+            found = {"messages": conversation.transcript(), "mode": conversation.client_mode}
+            await self.send_server_response(ClientMessage(msg_id=msg_id, type=data.t), found)
+        else:
+            await super()._handle_client_message(msg_id, data)
 
 
 def _fault(message: Any) -> str | None:

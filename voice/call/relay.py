@@ -36,7 +36,7 @@ class Relay(LLMContext):
     def add_message(self, message: Any) -> None:
         self.set_messages([message])
         if role_of(message) == "user":
-            self._conversation.heard(text_of(message))
+            self._conversation.heard(text_of(message), message.get("id"))
         elif role_of(message) == "assistant":
             self._conversation.played(text_of(message), interrupted=self._cutting_off)
 

@@ -16,7 +16,7 @@ from context_engine.language.catalogue import say, translated
 from context_engine.models.client import ModelError, RefusalError
 from context_engine.store.usage import cost_usd
 from voice import prompt
-from voice.context import Entry, note, role_of
+from voice.context import Entry, note, role_of, text_of
 from voice.conversation.briefed import BriefedModel
 from voice.conversation.events import Flush, Hold, News, Notice, Part, Recorded, Traced, Words
 from voice.conversation.guest import Guest
@@ -50,6 +50,9 @@ class Conversation:
         self.news: asyncio.Queue[News] = asyncio.Queue()
         self.end_reason = "hangup"
         self.turn: Turn | None = None
+        self.heard_ids = {address.id for address, _ in earlier.messages}
+        self.client_mode: dict[str, bool] = {}
+        """Whether the client is spoken or muted, for another that takes the call over."""
 
         summary = [prompt.summary_entry(earlier.summary)] if earlier.summary else []
         self._recorder = recorder = Recorder(
@@ -122,9 +125,11 @@ class Conversation:
                 await self._recall.close()
                 await self.model.chat.close()
 
-    def heard(self, text: str) -> Entry:
-        """The user has said or typed this."""
+    def heard(self, text: str, id: str | None = None) -> Entry:
+        """The user has said or typed this. It is recorded under `id`, if the client gave one."""
         self._tools.give_up()
+        self._recorder.next_id = id
+        self.heard_ids.update([id] if id else [])
         self._context.add(entry := {"role": "user", "content": text})
         self._silent = False
         self._recorder.snapshot()
@@ -182,6 +187,15 @@ class Conversation:
     def acted(self) -> bool:
         """Whether anything was done for the user's last words."""
         return self._honesty.acted
+
+    def transcript(self) -> list[dict[str, str]]:
+        """The messages that the context still holds, for a client that has just joined."""
+        context = self._context
+        return [
+            {"session": session, "id": id, "role": role_of(entry), "text": text_of(entry)}
+            for entry in list(context.entries)
+            for session, id in context.addresses([entry])
+        ]
 
     def did(self, result: Result) -> None:
         """Something was done between turns, such as ringing, to which the user may now refer."""

@@ -11,12 +11,14 @@ __all__ = ["mount"]
 
 _FOLDER = Path(__file__).parent / "static"
 _HEADERS = {
-    # With no trusted types, the browser refuses to parse any string as markup.
+    # The one trusted type names the service worker, so no string can be parsed as markup.
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "manifest-src 'self'; worker-src 'self'; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'; trusted-types 'none'"
+        "require-trusted-types-for 'script'; trusted-types worker"
     ),
+    "Service-Worker-Allowed": "../",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",  # an upgrade must not mix old modules with new ones

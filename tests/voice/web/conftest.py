@@ -1,24 +1,25 @@
 """One real server and one Chromium, whose microphone repeats a sentence, for all these tests."""
 
+import itertools
 import os
 import shutil
 import socket
 import sys
 import tempfile
 import wave
-from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from context_engine.http.listening import listen
+from context_engine.engine import Engine
+from context_engine.settings import EngineSettings
 from tests.fakes.anthropic import FakeClaude
-from tests.fixtures.annie import QUICK, AnnieProcess
+from tests.fixtures.annie import AnnieProcess
 from tests.voice.web.helpers import HOST, SPOKEN, program
-from tests.waiting import until
 
 FLAGS = [
     "--disable-gpu",
@@ -29,6 +30,7 @@ FLAGS = [
     "--no-proxy-server",
     f"--host-resolver-rules=MAP {HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+WAIT_MS = int(os.environ.get("PAGE_WAIT_MS", "60000"))
 # WebRTC leaves loopback out, and a test should need no other interface.
 ANNIE = [
     sys.executable,
@@ -37,11 +39,12 @@ ANNIE = [
     "aioice.ice.get_host_addresses = lambda **_: ['127.0.0.1']\n"
     "voice.cli.main()",
 ]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=WAIT_MS)
+_numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session")
-def site():
+def server():
     """The server, with local speech and a fake Claude, and the sockets that proxies may use."""
     home = Path(tempfile.mkdtemp(prefix="annie-page-")).resolve()
     home.chmod(0o711)
@@ -70,6 +73,7 @@ def site():
             url=process.url,
             home=home,
             claude=claude,
+            variables=variables,
             public=public,
             sockets={"https": secure, "http": plain},
         )
@@ -77,24 +81,21 @@ def site():
     shutil.rmtree(home, ignore_errors=True)
 
 
-@pytest.fixture
-def own_site(site, open_engine, configure, monkeypatch):
-    """`async with own_site() as (url, engine)`: a text-only server with an empty memory."""
-    from voice import server, services
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def beside(server):
+    """An engine on the server's home, as a command has."""
+    with mock.patch.dict(os.environ, server.variables):
+        settings = EngineSettings.load()
+    async with Engine.open(settings) as engine:
+        yield engine
 
-    monkeypatch.setattr(services, "_engine_process", nullcontext)
 
-    @asynccontextmanager
-    async def own_site():
-        settings = configure(**QUICK | site.claude.variables)
-        with listen("127.0.0.1", 0) as listener:
-            async with (
-                open_engine() as engine,
-                server.running(settings, listener, lambda _: None, hearing=False) as reach,
-            ):
-                yield reach.url, engine
-
-    return own_site
+@pytest_asyncio.fixture(loop_scope="session")
+async def site(server, beside):
+    """The server, and a new `user` with an empty account and a `token`."""
+    user = f"user{next(_numbers)}"
+    token = await beside.people.add(user)
+    return SimpleNamespace(**vars(server), engine=beside, user=user, token=token)
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
@@ -113,17 +114,26 @@ async def browser(say, tmp_path_factory):
 
 @pytest_asyncio.fixture(loop_scope="session")
 async def visit(site, browser):
-    """`page = await visit("#/history")`. A script error or a broken policy fails the test."""
+    """`page = await visit("#/history")`, signed in. A script or policy error fails the test.
+
+    Each visit is a browser of its own, unless it is a tab `beside` another page.
+    """
     contexts, faults = [], []
 
-    async def visit(route="", *, url=site.url, before="", **options):
-        defaults = {"ignore_https_errors": True, "locale": "en-GB", "timezone_id": "UTC"}
-        contexts.append(context := await browser.new_context(**defaults | options))
-        context.set_default_timeout(60_000)
-        await context.add_init_script(
-            "addEventListener('securitypolicyviolation', (e) => { throw Error(e.blockedURI) });"
-            + before
-        )
+    async def visit(route="", *, url=site.url, before="", token=site.token, beside=None, **options):
+        if not (context := beside and beside.context):
+            defaults = {"ignore_https_errors": True, "locale": "en-GB", "timezone_id": "UTC"}
+            defaults["service_workers"] = "block"
+            contexts.append(context := await browser.new_context(**defaults | options))
+            context.set_default_timeout(WAIT_MS)
+            if token:
+                await context.add_cookies(
+                    [{"name": "annie", "value": token, "url": url, "httpOnly": True}]
+                )
+            await context.add_init_script(
+                "addEventListener('securitypolicyviolation', (e) => { throw Error(e.blockedURI) });"
+                + before
+            )
         page = await context.new_page()
         page.on("pageerror", faults.append)
         await page.goto(f"{url}/{route}")
@@ -132,12 +142,6 @@ async def visit(site, browser):
     yield visit
     for context in contexts:
         await context.close()
-    asking = await browser.new_context()
-
-    async def hung_up():
-        return not await (await asking.request.get(f"{site.url}/api/calls")).json()
-
-    await until(hung_up)
-    await asking.close()
+    site.claude.queue.clear()
     assert not faults
     assert not site.claude.rejected

@@ -2,12 +2,14 @@
 
 import asyncio
 import datetime
+import json
 import os
 import shutil
 import ssl
 from contextlib import asynccontextmanager, suppress
 
 import pytest
+from playwright.async_api import expect
 
 from tests.fixtures.engine import session_bytes
 
@@ -48,10 +50,41 @@ def program(name):
     return path
 
 
+def journal_of(site, id):
+    return site.home / "transcripts" / site.user / f"{id}.jsonl"
+
+
+def recorded(site):
+    """The role and text of each message in the user's journals, oldest first."""
+    lines = [
+        line
+        for path in journal_of(site, "").parent.glob("*.jsonl")
+        for line in path.read_text().split("\n")[:-1]
+    ]
+    found = [one for one in map(json.loads, filter(str.strip, lines)) if one["type"] == "message"]
+    return [(one["role"], one["text"]) for one in sorted(found, key=lambda one: one["at"])]
+
+
+def said(page, role):
+    return page.get_by_role("log").locator(f".{role} > .said")
+
+
+def press(page, name):
+    return page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    return page.get_by_role("link", name=name, exact=True).click()
+
+
+async def told(page, text):
+    await expect(page.locator("#toast")).to_contain_text(text)
+
+
 def write_session(site, id, *texts, more=b"", **fields):
-    path = site.home / "transcripts" / "default" / f"{id}.jsonl"
+    path = journal_of(site, id)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(session_bytes(id, *texts, **fields) + more)
+    path.write_bytes(session_bytes(id, *texts, user=site.user, **fields) + more)
 
 
 async def api(page, site, route):
@@ -84,10 +117,10 @@ def tls_context(folder):
 
 
 class Proxy:
-    """Passes bytes from one port to the server, and can lose its connections."""
+    """Passes bytes on to the server, and can lose its connections or only the answers."""
 
     def __init__(self, site):
-        self.up = True
+        self.up = self.answering = True
         self._port, self._writers = int(site.url.rpartition(":")[2]), []
 
     @asynccontextmanager
@@ -112,12 +145,14 @@ class Proxy:
             return writer.transport.abort()
         answers, upstream = await asyncio.open_connection("127.0.0.1", self._port)
         self._writers += [writer, upstream]
-        return await asyncio.gather(_copy(reader, upstream), _copy(answers, writer))
+        return await asyncio.gather(
+            _copy(reader, upstream), _copy(answers, writer, lambda: self.answering)
+        )
 
 
-async def _copy(reader, writer):
+async def _copy(reader, writer, passes=lambda: True):
     with suppress(OSError):
         while data := await reader.read(65_536):
-            writer.write(data)
+            writer.write(data if passes() else b"")
             await writer.drain()
     writer.close()

@@ -1,9 +1,10 @@
-"""Signing in. These need a server of their own, since one token closes it to everyone else."""
+"""Signing in, and one user for each tab."""
 
 import pytest
 from playwright.async_api import expect
 
-from tests.voice.web.helpers import type_message
+from context_engine.memory.records import Draft, Origin
+from tests.voice.web.helpers import follow, press, said, type_message
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -13,61 +14,72 @@ async def sign_in(page, token):
     await page.keyboard.press("Enter")
 
 
-async def test_a_token_signs_in_until_sign_out_or_until_it_is_revoked(visit, own_site):
-    async with own_site() as (url, engine):
-        token = await engine.people.add("mira")
-        page = await visit("#/history", url=url)
-        await expect(page.get_by_label("Token")).to_be_focused()
-        await sign_in(page, "a guess")
-        await expect(page.locator("#refusal [role=alert]")).to_contain_text("That token is wrong")
-        await sign_in(page, f" {token} ")
-        await expect(page.get_by_role("heading", level=1)).to_have_text("History")
-        assert await page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
+async def test_a_token_signs_in_until_sign_out_which_clears_every_tab(visit, site):
+    page = await visit("#/history", token=None)
+    await expect(page.get_by_label("Token")).to_be_focused()
+    await sign_in(page, "a guess")
+    await expect(page.locator("#refusal [role=alert]")).to_contain_text("That token is wrong")
+    await sign_in(page, f" {site.token} ")
+    await expect(page.get_by_role("heading", level=1)).to_have_text("History")
+    assert await page.evaluate("[document.cookie, localStorage.length]") == ["", 0]
 
-        await page.get_by_role("button", name="Account: mira").click()
-        await page.get_by_role("button", name="Sign out").click()
-        await expect(page.get_by_label("Token")).to_be_visible()
-        assert (await page.request.get(f"{url}/api/sessions")).status == 401
-
-        await sign_in(page, token)
-        await page.get_by_role("link", name="Talk").click()
-        await type_message(page, "This stays between us.")
-        await expect(page.get_by_role("log").locator(".assistant")).to_have_count(1)
-        await engine.people.revoke("mira")
-        await expect(page.get_by_label("Token")).to_be_visible()
-        assert "between us" not in await page.content()
+    other = await visit(beside=page)
+    await type_message(other, "This stays between us.")
+    await expect(said(other, "assistant")).to_have_count(1)
+    await press(page, f"Account: {site.user}")
+    await press(page, "Sign out")
+    for tab in (page, other):
+        await expect(tab.get_by_label("Token")).to_be_visible()
+    assert "between us" not in await other.content()
+    assert await other.evaluate("sessionStorage.length") == 0
+    assert (await page.request.get(f"{site.url}/api/sessions")).status == 401
 
 
-async def test_a_link_signs_in_once_and_a_read_only_token_offers_no_changes(
-    visit, own_site, journal
-):
-    journal("bees", "I keep bees.", user="mira")
-    async with own_site() as (url, engine):
-        await engine.people.add("mira")
-        link = f"#sign-in={await engine.people.invite('mira')}"
-        phone = await visit(link, url=url, viewport={"width": 320, "height": 640})
-        await expect(phone.get_by_role("button", name="Account: mira")).to_be_visible()
-        assert phone.url == f"{url}/#/"
-        assert await phone.evaluate("document.body.scrollWidth") == 320
-
-        page = await visit(link, url=url)
-        await expect(page.locator("#refusal [role=alert]")).to_contain_text("was already used")
-        await sign_in(page, await engine.people.add("mira", read_only=True))
-        await expect(page.get_by_text("This token is read-only")).to_be_visible()
-        for route, shown in {
-            "session/bees": "I keep bees.",
-            "memory": "No facts",
-            "": "Talk",
-        }.items():
-            await page.goto(f"{url}/#/{route}")
-            await expect(
-                page.get_by_role("main").get_by_text(shown).locator("visible=true")
-            ).not_to_have_count(0)
-            assert await page.get_by_role("main").get_by_role("button").count() == 0
+async def test_an_idle_tab_clears_when_its_token_is_revoked(visit, site):
+    await site.engine.memory.add(site.user, Draft("I keep bees"), Origin("cli"))
+    page = await visit("#/memory?tab=fact")
+    await expect(page.get_by_text("I keep bees")).to_be_visible()
+    await site.engine.people.revoke(site.user)
+    await expect(page.get_by_label("Token")).to_be_visible()
+    assert "I keep bees" not in await page.content()
 
 
-async def test_no_view_takes_input_before_the_user_is_known(visit, own_site):
-    async with own_site() as (url, _):
-        page = await visit(url=url, before="fetch = () => new Promise(() => {});")
-        await expect(page.get_by_role("banner")).to_be_visible()
-        await expect(page.get_by_role("textbox")).to_have_count(0)
+async def test_a_tab_that_missed_a_change_of_user_can_write_nothing(visit, site):
+    page = await visit("#/memory?tab=loop")
+    await page.get_by_role("textbox", name="New loop").fill("Buy her a ring")
+    other = f"{site.user}-other"
+    token = await site.engine.people.add(other)
+    await page.request.post(f"{site.url}/api/sign-in", data={"token": token})
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("button", name=f"Account: {other}")).to_be_visible()
+    await expect(page.get_by_role("textbox", name="New loop")).to_have_value("")
+    assert await site.engine.memory.memories(other, all=True) == []
+
+
+async def test_a_link_signs_in_once_with_no_more_rights_than_its_user(visit, site):
+    guest = f"{site.user}-guest"
+    await site.engine.people.add(guest, read_only=True)
+    await site.engine.memory.add(guest, Draft("I keep bees"), Origin("cli"))
+    link = f"#sign-in={await site.engine.people.invite(guest)}"
+    page = await visit(link, token=None)
+    await expect(page.get_by_text("This token is read-only")).to_be_visible()
+    assert page.url == f"{site.url}/#/"
+    assert (await page.request.post(f"{site.url}/api/lists", data={"text": "x"})).status == 403
+    for view, shown in {
+        "Memory": "I keep bees",
+        "Today": "Nothing is",
+        "Settings": "It goes",
+    }.items():
+        await follow(page, view)
+        await expect(page.locator("#browse")).to_contain_text(shown)
+        buttons = await page.get_by_role("main").get_by_role("button").all_inner_texts()
+        assert set(buttons) <= {"Search", "Ask"}
+
+    again = await visit(link, token=None)
+    await expect(again.locator("#refusal [role=alert]")).to_contain_text("was already used")
+
+
+async def test_no_view_takes_input_before_the_user_is_known(visit):
+    page = await visit(before="fetch = () => new Promise(() => {});")
+    await expect(page.get_by_role("banner")).to_be_visible()
+    await expect(page.get_by_role("textbox")).to_have_count(0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.voice.web.helpers import program
+from tests.voice.web.helpers import journal_of, program
 from tests.waiting import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -49,6 +49,6 @@ async def test_the_official_client_completes_a_spoken_turn(visit, site, bundle, 
     assert all(url.startswith((site.url, "blob:")) for url in requests)
 
     await page.evaluate("client.disconnect()")
-    journal = site.home / "transcripts" / "default" / f"{seen['session']}.jsonl"
+    journal = journal_of(site, seen["session"])
     await until(lambda: '"reason":"hangup"' in journal.read_text())
     assert "river" in journal.read_text()

@@ -38,46 +38,19 @@ export const words = (selector, ...children) => h(selector, { dir: "auto" }, chi
 export const button = (label, onclick, kind = "") =>
   h(`button${kind}`, { type: "button", onclick }, label);
 
-export const failure = (error) => h("p.notice", { role: "alert", dir: "auto" }, error.message);
+export const failure = (error, ...more) =>
+  h("div.notice", { role: "alert" }, words("span", error.message), more);
 
-const newest = new WeakMap();
+/** A view's title, with any actions beside it. */
+export const title = (text, ...actions) =>
+  h("div.row", {}, h("h1.grow", { tabindex: -1, dir: "auto" }, text), actions);
 
-/** Fill an element with what `work` resolves to, or with its error. The latest call wins. */
-export async function load(element, work) {
-  newest.set(element, work);
-  element.setAttribute("aria-busy", "true");
-  const content = await (async () => work())().catch(failure);
-  if (newest.get(element) !== work) return;
-  element.removeAttribute("aria-busy");
-  fill(element, content);
-}
+export const section = (label, ...children) => h("section.stack", {}, h("h2", {}, label), children);
 
-/** An element that fills itself. */
-export function later(selector, work) {
-  const element = h(selector);
-  load(element, work);
-  return element;
-}
+/** The parts that there are, with a dot between each two. */
+export const dotted = (...parts) =>
+  parts.flat(Infinity).filter(Boolean).map((part, index) => [index > 0 && " · ", h("bdi", {}, part)]);
 
-/** A disclosure whose content is fetched each time that it opens. */
-export function lazy(label, work, kind = "") {
-  const content = h("div");
-  const ontoggle = (event) => event.target.open && load(content, work);
-  return h(`details${kind}`, { ontoggle }, h("summary", {}, label), content);
-}
-
-const PAGE = 50;
-
-/** A list that grows on request. `fetch(limit, offset)` gives items; `show(item, above)` draws one. */
-export async function paged(fetch, show, none = "", offset = 0, above = undefined) {
-  const found = await fetch(PAGE, offset);
-  if (!found.length) return !offset && h("p.empty", {}, none);
-  const more = button("Show more", async () => {
-    more.disabled = true;
-    const next = await paged(fetch, show, none, offset + PAGE, found.at(-1)).catch(failure);
-    const rest = h("div.stack", { tabindex: -1 }, next);
-    more.replaceWith(rest);
-    rest.focus({ preventScroll: true });
-  });
-  return [found.map((one, index) => show(one, found[index - 1] ?? above)), found.length === PAGE && more];
-}
+/** A select for `{value: label}`. */
+export const select = (attributes, labels, chosen) =>
+  h("select", attributes, Object.entries(labels).map(([value, label]) => h("option", { value, selected: value === chosen }, label)));

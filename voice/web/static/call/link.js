@@ -1,6 +1,6 @@
 // The socket of one call. When it drops, it connects again and resumes the same session.
 
-import { address } from "../api.js";
+import { address, UNREACHABLE, worded } from "../api.js";
 import { audioFrame, messageFrame, readFrame } from "./frames.js";
 
 const RTVI_VERSION = "2.3.0";
@@ -8,17 +8,17 @@ const [HANG_UP, DROPPED] = [1000, 4000];
 const GIVE_UP_MS = 300_000; // as long as the server keeps a dropped session
 const SUSPENDED_MS = 90_000; // above the minute to which a hidden tab's timers are slowed
 const STALLED_TICKS = 8;
-const UNREACHABLE = "Annie can’t be reached. Check that the server is running.";
+const UNHEARD_MS = 30_000;
 
 /**
- * `emit(type, data)` gets each RTVI message, each server message under its own type, and:
- * "audio", "interruption", "dropped", and last of all "closed" with `{reason, error}`.
+ * `emit(type, data)` gets each RTVI message, each server message under its own type, and: "audio",
+ * "interruption", "dropped", "lost" if there is no session to resume, and last "closed" with `{reason, error}`.
  */
 export class Link {
+  ready = false;
   #socket;
-  #ready = false;
   #sent = 0;
-  #unanswered = []; // typed messages that the server has not yet recorded
+  #askedAt; // when a text was sent after which nothing has come
   #droppedAt;
   #retry;
   #watch;
@@ -30,19 +30,24 @@ export class Link {
   }
 
   audio(samples, rate) {
-    if (this.#ready) this.#socket.send(audioFrame(samples, rate));
+    if (this.ready) this.#socket.send(audioFrame(samples, rate));
   }
 
-  text(content, spoken) {
-    const data = { content, options: { audio_response: spoken } };
-    this.#unanswered.push(data);
-    if (this.#ready) this.#send("send-text", data);
+  text({ id, text }, spoken) {
+    if (!this.ready) return;
+    this.#askedAt ??= Date.now();
+    this.#send("send-text", { content: text, options: { audio_response: spoken } }, id);
   }
 
-  close(outcome = {}) {
+  ask(t, d) {
+    if (this.ready) this.#send("client-message", { t, d });
+  }
+
+  /** With `forNow`, the server keeps the session for this tab to come back to. */
+  close({ forNow, ...outcome } = {}) {
     clearInterval(this.#watch);
-    this.#release(HANG_UP);
-    this.emit("closed", { ...outcome, unsent: this.#unanswered.map(({ content }) => content) });
+    this.#release(forNow ? DROPPED : HANG_UP);
+    this.emit("closed", outcome);
   }
 
   #connect() {
@@ -54,29 +59,32 @@ export class Link {
       this.#send("client-ready", { version: RTVI_VERSION, about: { library: "annie-page" } });
     socket.onmessage = ({ data }) => {
       const frame = readFrame(data);
+      this.#askedAt = undefined;
       if (frame?.type === "server-message") this.#receive(frame.data.type, frame.data);
+      else if (frame?.type === "server-response") this.#receive(frame.data.t, frame.data.d);
       else if (frame) this.#receive(frame.type, frame.data);
     };
     socket.onclose = () => this.#drop();
   }
 
-  #send(type, data) {
-    this.#socket.send(messageFrame({ label: "rtvi-ai", type, id: String(++this.#sent), data }));
+  #send(type, data, id = String(++this.#sent)) {
+    this.#socket.send(messageFrame({ label: "rtvi-ai", type, id, data }));
   }
 
   #receive(type, data) {
     if (type === "ended") return this.close({ reason: data.reason });
-    if (type === "error" && data.fatal) return this.close({ error: data.error });
+    if (type === "error" && data.fatal) {
+      if (!this.options.resume || !/has no session/.test(data.error)) return this.close({ error: worded(data.error) });
+      this.#release(HANG_UP);
+      this.options = { ...this.options, resume: undefined };
+      this.emit("lost");
+      return this.#connect();
+    }
     if (type === "trace" && data.guess === "discarded") return; // no turn has ended
     if (type === "session") {
-      this.options = { ...this.options, resume: data.id };
-      this.#ready = true;
+      this.options = { ...this.options, resume: data.id, incognito: data.incognito, greet: false };
+      this.ready = true;
       this.#droppedAt = undefined;
-      for (const typed of this.#unanswered) this.#send("send-text", typed);
-    }
-    if (type === "message" && data.role === "user") {
-      const index = this.#unanswered.findIndex(({ content }) => content === data.text);
-      if (index >= 0) this.#unanswered.splice(index, 1);
     }
     this.emit(type, data);
   }
@@ -85,16 +93,17 @@ export class Link {
     clearTimeout(this.#retry);
     this.#socket.onopen = this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket.close(code);
-    this.#ready = false;
+    this.ready = false;
+    this.#askedAt = undefined;
   }
 
   #drop() {
-    const wasUp = this.#ready;
     this.#release(DROPPED);
+    const first = !this.#droppedAt;
     const down = Date.now() - (this.#droppedAt ??= Date.now());
-    if (!this.options.resume || down > GIVE_UP_MS) return this.close({ error: UNREACHABLE });
-    if (wasUp) this.emit("dropped");
+    if (down > GIVE_UP_MS) return this.close({ error: UNREACHABLE });
     this.#retry = setTimeout(() => this.#connect(), Math.min(5000, 250 + down / 2));
+    if (first) this.emit("dropped");
   }
 
   /** A socket can look open long after the machine slept or its network went away. */
@@ -105,8 +114,9 @@ export class Link {
       stalls = bufferedAmount && bufferedAmount >= queued ? stalls + 1 : 0;
       const slept = Date.now() - ticked > SUSPENDED_MS;
       [ticked, queued] = [Date.now(), bufferedAmount];
-      if (slept) this.#droppedAt = undefined;
-      if (this.#ready && (slept || stalls >= STALLED_TICKS)) this.#drop();
+      if (slept && this.#droppedAt) this.#droppedAt = Date.now();
+      const unheard = Date.now() - this.#askedAt > UNHEARD_MS;
+      if (this.ready && (slept || unheard || stalls >= STALLED_TICKS)) this.#drop();
     }, 1000);
   }
 }

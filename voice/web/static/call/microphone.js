@@ -1,5 +1,7 @@
 // The microphone, which follows the headset when one is plugged in or pulled out.
 
+import { UNREACHABLE } from "../api.js";
+
 const RATE = 16000;
 const REFUSALS = {
   NotAllowedError: "The microphone is blocked. Allow it in this site’s settings, or type instead.",
@@ -26,7 +28,8 @@ export class Microphone {
     Object.assign(this, { onAudio, onLost });
   }
 
-  /** Open a device, or the default one if that is missing. Errors are fit to show. */
+  /** Open a device, or the default one if that is missing. Resolves to false if it was closed
+   * meanwhile. After an error, which is fit to show, no device is held. */
   async open(deviceId) {
     if (!isSecureContext) throw new Error(NEEDS_HTTPS);
     this.close();
@@ -40,13 +43,20 @@ export class Microphone {
       .catch((error) => {
         throw new Error(REFUSALS[error.name] ?? `The microphone failed: ${error.message}`);
       });
-    if (attempt !== this.#attempt) return stream.getTracks().forEach((track) => track.stop());
+    if (attempt !== this.#attempt) {
+      stream.getTracks().forEach((track) => track.stop());
+      return false;
+    }
     this.#stream = stream;
     this.enabled = this.#enabled;
     stream.getAudioTracks()[0].onended = this.onLost;
     await this.#capture(stream).catch((error) => {
-      if (attempt === this.#attempt) throw new Error(`The microphone failed: ${error.message}`);
+      if (attempt !== this.#attempt) return;
+      this.close();
+      // The worklet's file comes from the server.
+      throw new Error(error.name === "AbortError" ? UNREACHABLE : `The microphone failed: ${error.message}`);
     });
+    return attempt === this.#attempt;
   }
 
   async #capture(stream) {

@@ -34,8 +34,9 @@ export class Speaker {
 
   /** Short notes, for someone who isn't looking at the screen. */
   tone(...pitches) {
+    this.wake();
     const context = this.#context;
-    if (!context) return;
+    if (context.state !== "running") return; // notes that waited for a click would come too late
     pitches.forEach((frequency, index) => {
       const at = context.currentTime + index * 0.16;
       const note = new OscillatorNode(context, { frequency });

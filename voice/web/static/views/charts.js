@@ -37,8 +37,9 @@ export function waterfall(traces) {
       "li",
       {},
       h("span.who", {}, `Turn ${index + 1}`),
-      h("span.bars", { role: "img", "aria-label": label, title: label }, turn.map(bar)),
+      h("span.bars", { role: "img", "aria-label": label }, turn.map(bar)),
       h("span.who", {}, duration(turn.at(-1).end)),
+      h("span.who.stages", { "aria-hidden": "true" }, label),
     );
   };
   return h(
@@ -46,7 +47,7 @@ export function waterfall(traces) {
     {},
     h("figcaption", {}, "Time to each reply"),
     legend(Object.values(STAGES).map((name, index) => [`stage${index}`, name])),
-    h("ol.waterfall", { tabindex: 0 }, turns.map(row)),
+    h("ol.waterfall", { tabindex: 0, "aria-label": "Turns" }, turns.map(row)),
   );
 }
 

@@ -1,84 +1,39 @@
-// History: sessions by day, search, questions and digests. The address holds what is shown.
+// History: sessions by day, and digests. The address holds what is shown.
 
-import { get, request, timezone } from "../api.js";
-import { h, later, paged, words } from "../dom.js";
+import { get } from "../api.js";
+import { dotted, h, title, words } from "../dom.js";
 import * as format from "../format.js";
-import { importer } from "./import.js";
+import { later, paged } from "../lists.js";
+import { go, link } from "../place.js";
 import { quotation, sessionLink } from "./lines.js";
+import { results, searchForm } from "./search.js";
 
-const HITS = 50;
-
-const link = (query) => `#/history?${new URLSearchParams(query)}`;
-
-export function render(_, { q, since, until, ask, digest, on }) {
-  const tab = (label, span) =>
-    h("a", { href: link(span ? { digest: span } : {}), "aria-current": !q && digest === span && "true" }, label);
-  const results = later("div.stack", () => {
-    if (q) return ask ? answer(q) : hits(q, since, until);
-    return digest ? summary(digest, on) : sessions();
-  });
+export function render(_, asked) {
+  const { q, digest, on } = asked;
+  const tab = (label, span) => h("a", { href: link("history", { digest: span, on }), "aria-current": digest === span && "true" }, label);
+  // A year that is still being typed passes through 0002, 0020 and 0202.
+  const onchange = ({ target }) => target.checkValidity() && go(link("history", { digest, on: target.value }));
+  const jump = h("input", { type: "date", value: on, min: "1900-01-01", max: "9999-12-31", onchange });
   return [
-    h("h1", { tabindex: -1 }, "History"),
-    searchForm(q, since, until),
-    h("nav", { "aria-label": "History" }, tab("Sessions"), tab("Day", "day"), tab("Week", "week")),
-    results,
-    importer(results, sessions),
-  ];
-}
-
-function searchForm(q, since, until) {
-  function onsubmit(event) {
-    event.preventDefault();
-    location.hash = link([...new FormData(event.target, event.submitter)].filter(([, v]) => v));
-  }
-  const date = (label, name, value) => h("label", {}, label, h("input", { type: "date", name, value }));
-  return h(
-    "form.search",
-    { role: "search", onsubmit },
-    h(
-      "div.row",
-      {},
-      h("input.grow", {
-        type: "search",
-        name: "q",
-        value: q,
-        dir: "auto",
-        required: true,
-        maxlength: 2000,
-        placeholder: "Words or a question",
-        "aria-label": "Search what was said",
-      }),
-      h("button.primary", {}, "Search"),
-      h("button", { name: "ask", value: 1 }, "Ask"),
-    ),
-    h(
-      "details",
-      { open: Boolean(since || until) },
-      h("summary", {}, "Search between dates"),
-      h("div.row", {}, date("From", "since", since), date("To", "until", until)),
-    ),
-  );
-}
-
-async function hits(q, since, until) {
-  const found = await get("search", { q, since, until, timezone, limit: HITS, spans: true });
-  const heading = found.length === HITS ? `The best ${HITS} matches` : format.count(found.length, "match", "matches");
-  return [h("h2", { "data-focus": true, tabindex: -1 }, found.length ? heading : "Nothing found"), found.map(quotation)];
-}
-
-async function answer(question) {
-  const { answer, sources } = await request("POST", "ask", { query: { timezone }, json: { question } });
-  return [
-    h("div.card", { role: "status" }, words("p.said", answer)),
-    sources.length > 0 && h("h2", {}, "Sources"),
-    sources.map(quotation),
+    title("History", h("a", { href: "#/import" }, "Import and export")),
+    searchForm("history", asked),
+    !q &&
+      h(
+        "div.row.between",
+        {},
+        h("nav.tabs", { "aria-label": "History" }, tab("Sessions"), tab("Day", "day"), tab("Week", "week")),
+        h("label", {}, "Jump to date", jump),
+      ),
+    later("div.stack", () => (q ? results("history", asked) : digest ? summary(digest, on) : sessions(on))),
   ];
 }
 
 /** A session's card, under a heading if it is of another day than the one `above` it. */
 function card(session, above) {
-  const day = format.day(session.started_at);
-  const facts = `${format.time(session.started_at)} · ${format.count(session.messages, "message")}`;
+  if (!session.messages) return null;
+  const { started_at: at, source, scope } = session;
+  const day = format.day(at);
+  const facts = [format.time(at), format.count(session.messages, "message"), format.origin(source), scope && `scope ${scope}`];
   return [
     (!above || day !== format.day(above.started_at)) && h("h2", {}, day),
     h(
@@ -86,27 +41,22 @@ function card(session, above) {
       { href: sessionLink(session.id) },
       words("strong", session.title || "Untitled"),
       session.summary && words("span.summary", session.summary),
-      h("span.who", {}, facts),
+      h("span.who", {}, dotted(facts)),
     ),
   ];
 }
 
-const sessions = () =>
-  paged(
-    (limit, offset) => get("sessions", { limit, offset }),
-    card,
-    "Nothing has been said yet. Start talking, or import your history below.",
-  );
+const sessions = (until) =>
+  paged("sessions", (limit, offset) => get("sessions", { limit, offset, until }), card, {
+    none: until ? "Nothing was said that early." : "Nothing has been said yet. Start talking, or import your history.",
+  });
 
 async function summary(span, on) {
-  const digest = await get("digest", { span, on, timezone });
-  const noon = (day) => `${day}T12:00`;
-  const step = (label, day, days) => {
-    const next = new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);
-    return h("a.button", { href: link({ digest: span, on: next }) }, label);
-  };
-  const days = format.range(noon(digest.first), noon(digest.last));
-  const messages = digest.sessions.reduce((sum, session) => sum + session.messages, 0);
+  const digest = await get("digest", { span, on });
+  const step = (label, day, days) =>
+    h("a.button", { href: link("history", { digest: span, on: format.addDays(day, days) }) }, label);
+  const held = digest.sessions.filter(({ messages }) => messages);
+  const messages = held.reduce((sum, session) => sum + session.messages, 0);
   return [
     h(
       "div.row",
@@ -114,15 +64,15 @@ async function summary(span, on) {
       h(
         "p.grow",
         {},
-        h("strong", {}, days),
+        h("strong", {}, format.range(digest.first, digest.last)),
         h("br"),
-        h("span.who", {}, `${format.count(digest.sessions.length, "session")} · ${format.count(messages, "message")}`),
+        h("span.who", {}, `${format.count(held.length, "session")} · ${format.count(messages, "message")}`),
       ),
       step("Earlier", digest.first, -1),
       step("Later", digest.last, 1),
     ),
     h("h2", {}, "Open promises"),
     digest.promises.length ? digest.promises.map(quotation) : h("p.quiet", {}, "None."),
-    digest.sessions.map((session, index, all) => card(session, all[index - 1])),
+    held.map((session, index) => card(session, held[index - 1])),
   ];
 }

@@ -1,7 +1,8 @@
 // A picture of one memory: what it came from on one side, and what it shaped on the other.
 
 import { get } from "../api.js";
-import { h, lazy, paged, svg, words } from "../dom.js";
+import { h, svg, words } from "../dom.js";
+import { lazy, paged } from "../lists.js";
 import { item } from "./lines.js";
 
 const SHOWN = 4;
@@ -31,7 +32,7 @@ export async function influence(id, text) {
     );
   const rest = (label, way, found) =>
     found.length > SHOWN &&
-    lazy(label, () => paged((limit, offset) => ask(way, limit, offset + SHOWN), item));
+    lazy(label, () => paged(`${way} ${id}`, (limit, offset) => ask(way, limit, offset + SHOWN), item), { key: `${way} ${id}` });
   return h(
     "figure.card",
     {},

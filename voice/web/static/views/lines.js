@@ -1,10 +1,15 @@
 // What was said, as every view shows it: a transcript's lines, and quotations that link to them.
 
 import { path, post } from "../api.js";
-import { h, lazy, words } from "../dom.js";
+import { dotted, h, words } from "../dom.js";
 import * as format from "../format.js";
+import { lazy } from "../lists.js";
+import { markdown } from "../markdown.js";
+import { link } from "../place.js";
 
-const ORIGINS = {
+const [BEFORE_MATCH, EXCERPT] = [80, 360];
+
+export const ORIGINS = {
   user: "you said so",
   extraction: "drawn from a talk",
   model: "written by Annie",
@@ -21,52 +26,63 @@ export const sessionLink = (session, id) =>
 
 /** A `session/id` address as its two parts. Only the id may hold a slash. */
 const split = (address) => address.split(/\/(.*)/s, 2);
+export const messageLink = (address) => sessionLink(...split(address));
+export const noteLink = (note) => link("memory", { tab: "notes", note });
 
 export function line(message) {
-  const named = message.speaker || message.role === "other";
+  const foreign = message.role === "assistant" && format.isImported(message.source);
+  const named = foreign || message.speaker || message.role === "other";
   return h(
     `div.line.${message.role}`,
     {},
     h(named ? "bdi.who" : "bdi.unseen", {}, format.speaker(message)),
-    words("p.said", message.text),
+    foreign ? words("div.said.rich", markdown(message.text)) : words("p.said", message.text),
     message.interrupted && h("span.who", {}, "interrupted"),
   );
 }
 
-function highlighted(text, spans = []) {
+/** The stretch of a text round its first match, with the matches marked. */
+function excerpt(text, all = []) {
   const characters = [...text]; // spans count code points, which a string's indexes don't
   const part = (start, end) => characters.slice(start, end).join("");
-  const before = (index) => spans[index - 1]?.[1] ?? 0;
+  const early = (all[0]?.[0] ?? 0) - BEFORE_MATCH;
+  const from = early > 0 ? early + characters.slice(early, all[0][0]).indexOf(" ") + 1 : 0;
+  const spans = all.filter(([, end]) => end <= from + EXCERPT);
+  const before = (index) => spans[index - 1]?.[1] ?? from;
   return [
+    from > 0 && "…",
     spans.map(([start, end], index) => [part(before(index), start), h("mark", {}, part(start, end))]),
-    part(before(spans.length)),
+    part(before(spans.length), from + EXCERPT),
+    characters.length > from + EXCERPT && "…",
   ];
 }
 
-const quote = (href, label, at, text) =>
+const quote = (href, label, at, text, remark) =>
   h(
     href ? "a.quotation" : "div.quotation",
     { href },
-    h("span.who", {}, h("bdi", {}, label), at && ` · ${format.moment(at)}`),
+    h("span.who", {}, dotted(label, at && format.moment(at), remark)),
     words("span.said", text),
   );
 
-/** A message from elsewhere, linked to its place. */
-export const quotation = (hit) =>
-  quote(
-    hit.session && sessionLink(hit.session, hit.id),
+/** A message, memory or note that a search found, linked to its place. */
+export function quotation(hit) {
+  const match = hit.spans?.length && [...hit.text].slice(...hit.spans[0]).join("");
+  const place = hit.session && sessionLink(hit.session, hit.id) + (match ? path`?find=${match}` : "");
+  const [href, label] = { memory: [memoryLink(hit.id), "Memory"], note: [noteLink(hit.id), "Note"] }[hit.kind] ?? [
+    place,
     format.speaker(hit),
-    hit.at,
-    highlighted(hit.text, hit.spans),
-  );
+  ];
+  return quote(href, label, hit.at, excerpt(hit.text, hit.spans), hit.remark);
+}
 
 /** A message, memory, note or session, as the influence routes give it. */
 export function item({ kind, id, text, at, role }) {
   const [href, label] = {
-    message: [sessionLink(...split(id)), format.speaker({ role })],
+    message: [messageLink(id), format.speaker({ role, session: split(id)[0] })],
     session: [sessionLink(id), "Session"],
     memory: [memoryLink(id), "Memory"],
-    note: ["#/memory?tab=notes", id],
+    note: [noteLink(id), id],
   }[kind];
   return quote(href, label, at, text);
 }
@@ -74,10 +90,9 @@ export function item({ kind, id, text, at, role }) {
 /** When a memory or note came, and from whom, with links to the first messages behind it. */
 export function provenance(labels, at, origin, sources = []) {
   const links = sources.filter(Boolean).slice(0, 3).map((address, index) =>
-    h("a", { href: sessionLink(...split(address)) }, index ? `source ${index + 1}` : "source"),
+    h("a", { href: messageLink(address) }, index ? `source ${index + 1}` : "source"),
   );
-  const parts = [labels, format.date(at), ORIGINS[origin] ?? origin, links].flat().filter(Boolean);
-  return h("p.who", {}, parts.map((part, index) => [index > 0 && " · ", h("bdi", {}, part)]));
+  return h("p.who", {}, dotted(labels, format.date(at), ORIGINS[origin] ?? origin, links));
 }
 
 /** The memories behind a reply, from its trace: what was recalled for it, and the briefing. */

@@ -1,61 +1,66 @@
-// Memory: what Annie knows, what waits for approval, and what her next call would start with.
+// Memory: what Annie knows, by topic and by kind, and what her next call would start with.
 
-import { get, path, post, request, timezone } from "../api.js";
-import { button, h, later, paged, words } from "../dom.js";
+import { get, patch, path, post } from "../api.js";
+import { button, h, section, title, words } from "../dom.js";
 import * as format from "../format.js";
-import { form, go, textBox } from "./edit.js";
+import { action, form, input, textBox } from "../forms.js";
+import { later, lazy, paged } from "../lists.js";
+import { go, link } from "../place.js";
+import { kept } from "../tab.js";
+import { about, close, decisions, held, reopen } from "./about.js";
 import { forget } from "./forget.js";
 import { influence } from "./influence.js";
 import { memoryLink, provenance } from "./lines.js";
 import { notes } from "./notes.js";
+import { results, scopePicker, searchForm } from "./search.js";
 
 const KINDS = {
-  fact: { tab: "Facts", example: "I’m allergic to peanuts", close: "No longer true" },
-  rule: { tab: "Rules", example: "Always use metric units", close: "End this rule" },
-  loop: { tab: "Loops", example: "Call the dentist on Friday", close: "Mark as done" },
-  procedure: { tab: "Procedures", close: "Retire" },
+  fact: { tab: "Facts", example: "I’m allergic to peanuts", close: "No longer true", closed: "Until" },
+  rule: { tab: "Rules", example: "Always use metric units", close: "End this rule", closed: "Until" },
+  loop: { tab: "Loops", example: "Call the dentist on Friday", close: "Mark as done", closed: "Done" },
+  procedure: { tab: "Procedures", close: "Retire", closed: "Retired" },
 };
 const NO_BRIEFING = {
   empty: "There is nothing to tell her yet.",
   off: "Memory is switched off, so calls start with no briefing.",
   unavailable: "Memory can’t be reached just now.",
 };
+const MOST_COUNTED = 99;
 
-export function render([id], { tab = "fact", all }) {
+export async function render([id], asked) {
   if (id) return detail(id);
-  const tabs = [...Object.entries(KINDS).map(([kind, one]) => [kind, one.tab]), ["notes", "Notes"], ["briefing", "Next briefing"]];
-  const link = ([name, label]) => h("a", { href: `#/memory?tab=${name}`, "aria-current": name === tab && "true" }, label);
-  const content = () => (tab === "notes" ? notes() : Object.hasOwn(KINDS, tab) ? list(tab, all) : briefing());
+  const { q, tab = "about", scope } = asked;
+  if (q) return [title("Memory"), searchForm("memory", asked), later("div.stack", () => results("memory", asked))];
+  const [waiting, picker] = await Promise.all([
+    get("memories/pending", { limit: MOST_COUNTED + 1 }).catch(() => []), // the content reports an outage
+    scopePicker(scope, (scope) => go(link("memory", { tab, scope }))),
+  ]);
+  const kinds = Object.entries(KINDS).map(([kind, one]) => [kind, [one.tab, () => list(kind, asked)]]);
+  const tabs = new Map([
+    ["about", ["About you", () => [adding("fact", scope), about(waiting, scope)]]],
+    ["waiting", [`Waiting (${waiting.length > MOST_COUNTED ? `${MOST_COUNTED}+` : waiting.length})`, allWaiting]],
+    ...kinds,
+    ["notes", ["Notes", () => notes(asked)]],
+    ["briefing", ["Next briefing", () => briefing(scope)]],
+  ]);
+  const anchor = ([name, [label]]) =>
+    (name !== "waiting" || name === tab || waiting.length > 0) &&
+    h("a", { href: link("memory", { tab: name, scope }), "aria-current": name === tab && "true" }, label);
   return [
-    h("h1", { tabindex: -1 }, "Memory"),
-    later("div.stack", () => pending().catch(() => null)), // the list below reports an outage
-    h("nav", { "aria-label": "Memory" }, tabs.map(link)),
-    later("div.stack", content),
-    forgetWords(),
+    title("Memory", picker),
+    h("div", {}, searchForm("memory", asked), forgetWords()),
+    h("nav.tabs", { "aria-label": "Memory" }, [...tabs].map(anchor)),
+    later("div.stack", (tabs.get(tab) ?? tabs.get("about"))[1]),
   ];
 }
 
-const decisions = (id) =>
-  form([], { Approve: () => post(path`memories/${id}/approve`), Reject: () => post(path`memories/${id}/reject`) });
+const allWaiting = () =>
+  paged("waiting", (limit, offset) => get("memories/pending", { limit, offset }), held, { none: "Nothing waits for approval." });
 
-async function pending() {
-  const waiting = await get("memories/pending");
-  const card = (one) =>
-    h(
-      "article.card.waiting",
-      {},
-      words("p.said", one.text),
-      provenance(one.kind, one.at, one.origin),
-      h("p.who", {}, one.why),
-      decisions(one.id),
-    );
-  return waiting.length > 0 && [h("h2", {}, "Waiting for your approval"), waiting.map(card)];
-}
-
-function about(memory) {
-  const ended = memory.valid_to ? `Until ${format.date(memory.valid_to)}` : "Not current";
+function standing(memory) {
+  const word = memory.superseded_by ? "Replaced" : KINDS[memory.kind].closed;
   const labels = [
-    memory.status !== "active" ? memory.status : !memory.current && ended,
+    memory.status !== "active" ? memory.status : memory.valid_to && `${word} ${format.date(memory.valid_to)}`,
     memory.subject !== "user" && `About ${memory.subject}`,
     memory.scope && `Scope ${memory.scope}`,
   ];
@@ -67,54 +72,88 @@ const card = (memory) =>
     memory.current ? "article.card" : "article.card.past",
     {},
     h("a.said", { href: memoryLink(memory.id), dir: "auto" }, memory.text),
-    about(memory),
+    standing(memory),
   );
 
-async function list(kind, all) {
+function adding(kind, scope) {
   const { example } = KINDS[kind];
-  const text = h("input.grow", { name: "text", dir: "auto", required: true, placeholder: example, "aria-label": `New ${kind}` });
-  const toggle = `#/memory?tab=${kind}${all ? "" : "&all=true"}`;
+  async function Add({ text }) {
+    const { outcome, id, message } = await post("memories", { text, kind, scope });
+    if (outcome !== "saved") return { said: outcome === "merged" ? "Annie knew that already." : message };
+    const old = (await get(path`memories/${id}/history`).catch(() => [])).findLast((one) => one.superseded_by === id);
+    return old ? { said: `Added, in place of: ${old.text}`, undo: () => reopen(old.id) } : { said: "Added.", undo: () => close(id) };
+  }
+  return example && form(`new ${kind}`, input(`New ${kind}`, "text", { placeholder: example }), { Add });
+}
+
+async function list(kind, { all, scope }) {
+  const fetch = (limit, offset) => get("memories", { kind, all, scope, limit, offset });
+  const toggle = link("memory", { tab: kind, scope, all: all ? "" : true });
   return [
-    example && form([text], { Add: (fields) => post("memories", { ...fields, kind }) }),
-    await paged((limit, offset) => get("memories", { kind, all, limit, offset }), card, `No ${kind}s yet.`),
+    adding(kind, scope),
     h("a.who", { href: toggle }, all ? "Show only what is current" : "Show past and scoped ones too"),
+    await paged(kind, fetch, card, { none: `No ${kind}s yet.` }),
   ];
 }
 
-async function briefing() {
-  const { text, status } = await get("briefing", { timezone });
+async function briefing(scope) {
+  const { text, status } = await get("briefing", { scope });
+  if (status === "unavailable") throw new Error(NO_BRIEFING[status]);
   if (!text) return h("p.empty", {}, NO_BRIEFING[status]);
   // Line by line, since each may run in its own direction.
   return h("div.card.briefing", {}, text.split("\n").map((line) => words("p.said", line || " ")));
 }
 
 function forgetWords() {
-  const phrase = h("input.grow", { dir: "auto", required: true, "aria-label": "Words to forget", placeholder: "A name or a phrase" });
+  const phrase = input("Words to forget", "phrase", { placeholder: "A name or a phrase" });
+  const inside = h("input", { type: "checkbox" });
   function onsubmit(event) {
     event.preventDefault();
-    forget({ matching: phrase.value }, go);
+    forget({ matching: phrase.value, whole_words: !inside.checked });
   }
-  return h(
-    "details.writes",
-    {},
-    h("summary", {}, "Forget something"),
-    h("form.row", { onsubmit }, phrase, h("button", {}, "Show what would go")),
-  );
+  const asking = h("form.row", { onsubmit }, phrase, h("button", {}, "Show what would go"), h("label", {}, inside, "Also inside longer words"));
+  return lazy("Forget something", () => asking, { kind: ".writes" });
+}
+
+/** The form of a memory. An edit over a newer version is refused, and a second press edits that one. */
+function editing(memory) {
+  let { id } = memory;
+  async function change(work) {
+    try {
+      return await work();
+    } catch (error) {
+      const history = error.status === 400 ? await get(path`memories/${id}/history`) : [];
+      if (history.find((one) => one.id === id)?.current !== false) throw error;
+      const newer = history.findLast(({ current }) => current);
+      if (!newer) throw new Error("This was ended elsewhere. Nothing was changed.");
+      id = newer.id;
+      const message = "This was changed elsewhere, and now reads as below. Nothing was changed. Press again to go ahead anyway.";
+      throw Object.assign(new Error(message), { newer: newer.text });
+    }
+  }
+  const back = (to) => async () => ({ route: memoryLink((await reopen(to)).id) });
+  return form(`memory ${id}`, textBox("Text", memory.text), {
+    Save: ({ text }) =>
+      change(async () => {
+        const now = (await patch(path`memories/${id}`, { text })).id;
+        return { said: "Saved. The old words stay in its history.", undo: now !== id && back(id), route: memoryLink(now) };
+      }),
+    [KINDS[memory.kind].close]: () =>
+      change(async () => ({ said: memory.kind === "loop" ? "Marked as done." : "Ended.", undo: back(id), route: memoryLink((await close(id)).id) })),
+  });
 }
 
 async function detail(id) {
   const route = path`memories/${id}`;
   const [memory, history] = await Promise.all([get(route), get(`${route}/history`)]);
-  const edit = form([textBox("Text", memory.text)], {
-    Save: async (json) => memoryLink((await request("PATCH", route, { json })).id),
-    [KINDS[memory.kind].close]: () => post(`${route}/close`),
-  });
-  const erase = () => forget({ memory: id }, () => go(`#/memory?tab=${memory.kind}`));
+  const again = async () => ({ said: `Back in force: ${(await reopen(id)).text}` });
   return [
-    h("div", {}, h("h1", { tabindex: -1, dir: "auto" }, memory.text), about(memory)),
-    memory.status === "pending" ? decisions(id) : memory.current && edit,
+    h("div", {}, title(memory.text), standing(memory)),
+    memory.status === "pending" && decisions(id, memory.text),
+    (memory.current || kept(`draft memory ${id}`)) && editing(memory),
+    memory.status === "active" && !memory.current && h("div", {}, action("Reopen", again, ".primary")),
     later("div", () => influence(id, memory.text)),
-    history.length > 1 && h("section.stack", {}, h("h2", {}, "History"), history.toReversed().map(card)),
-    h("div.writes", {}, button("Forget this…", erase, ".danger")),
+    history.length > 1 && section("History", history.toReversed().map(card)),
+    h("div.writes", {}, button("Forget this…", () => forget({ memory: id }, link("memory", { tab: memory.kind })), ".danger")),
   ];
 }

@@ -1,0 +1,83 @@
+// About you: the profile by topic, what changed lately, and what waits for approval.
+
+import { get, path, post } from "../api.js";
+import { dotted, h, section, words } from "../dom.js";
+import * as format from "../format.js";
+import { action } from "../forms.js";
+import { later, paged } from "../lists.js";
+import { memoryLink, messageLink, ORIGINS, provenance } from "./lines.js";
+
+const TOPICS = { name: "Name", health: "Health", home: "Home", work: "Work", people: "People", tastes: "Tastes" };
+const CHANGES = { added: "Added", replaced: "Changed", ended: "Ended" };
+const [WAITING_SHOWN, CHANGES_SHOWN] = [2, 5];
+
+export const close = (id) => post(path`memories/${id}/close`);
+export const reopen = (id) => post(path`memories/${id}/reopen`);
+
+export function decisions(id, text) {
+  const decide = (verb, done) => async () => {
+    await post(`${path`memories/${id}`}/${verb}`);
+    return { said: `${done}: ${text}` };
+  };
+  return h("div.row", {}, action("Approve", decide("approve", "Approved"), ".primary"), action("Reject", decide("reject", "Rejected")));
+}
+
+export const held = (one) =>
+  h(
+    "article.card.waiting",
+    {},
+    words("p.said", one.text),
+    one.ends && h("p.quiet", {}, "It would end: ", words("bdi", one.ends)),
+    provenance(one.kind, one.at, one.origin),
+    one.why && h("p.who", {}, `It waits because ${one.why}.`),
+    decisions(one.id, one.text),
+  );
+
+async function profile(scope) {
+  const lines = await get("profile", { scope });
+  function entry({ id, text, said_at }) {
+    const source = id.includes("/") ? h("a", { href: messageLink(id) }, "source") : h("a", { href: memoryLink(id) }, "source and edit");
+    return h("div.entry", {}, h("div.grow", {}, words("p.said", text), h("p.who", {}, dotted(format.date(said_at), source))));
+  }
+  const topic = (line, index) => line.topic !== lines[index - 1]?.topic && h("h2", {}, TOPICS[line.topic] ?? line.topic);
+  if (!lines.length) return h("p.empty", {}, "Annie knows nothing about you yet. Tell her, or add a fact above.");
+  return h("div.card.rows", {}, lines.map((line, index) => [topic(line, index), entry(line)]));
+}
+
+function change({ change, at, id, text, origin, scope, old_id, old_text }) {
+  async function undo() {
+    if (change === "added") await close(id);
+    else await reopen(old_id ?? id);
+    return {
+      said: change === "added" ? `Ended: ${text}` : `Back in force: ${old_text ?? text}`,
+      undo: () => (change === "ended" ? close(id) : reopen(id)),
+    };
+  }
+  const labels = [CHANGES[change], format.moment(at), change !== "ended" && ORIGINS[origin], scope && `scope ${scope}`];
+  return h(
+    "div.entry",
+    {},
+    h(
+      "div.grow",
+      {},
+      h("a.said", { href: memoryLink(id), dir: "auto" }, text),
+      old_text && h("p.who", {}, "Was: ", words("bdi", old_text)),
+      h("p.who", {}, dotted(labels)),
+    ),
+    action("Undo", undo, ".plain"),
+  );
+}
+
+async function lately() {
+  const list = await paged("changes", (limit, offset) => get("changes", { limit, offset }), change, { size: CHANGES_SHOWN });
+  return list && section("Changed lately", h("div.card.rows", {}, list));
+}
+
+export function about(waiting, scope) {
+  const more = waiting.length > WAITING_SHOWN && h("a", { href: "#/memory?tab=waiting" }, "See all that wait");
+  return [
+    later("div.stack", () => profile(scope)),
+    waiting.length > 0 && section("Waiting for your approval", waiting.slice(0, WAITING_SHOWN).map(held), more),
+    later("div.stack", lately),
+  ];
+}
