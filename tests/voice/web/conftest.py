@@ -142,6 +142,6 @@ async def visit(site, browser):
     yield visit
     for context in contexts:
         await context.close()
-    site.claude.queue.clear()
+    site.claude.summaries.queue.clear()
     assert not faults
     assert not site.claude.rejected

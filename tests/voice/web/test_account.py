@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from context_engine.memory.records import Draft, Origin
-from tests.voice.web.helpers import follow, press, said, type_message
+from tests.voice.web.helpers import press, said, type_message
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -70,7 +70,7 @@ async def test_a_link_signs_in_once_with_no_more_rights_than_its_user(visit, sit
         "Today": "Nothing is",
         "Settings": "It goes",
     }.items():
-        await follow(page, view)
+        await page.get_by_label("Views").get_by_role("link", name=view).click()
         await expect(page.locator("#browse")).to_contain_text(shown)
         buttons = await page.get_by_role("main").get_by_role("button").all_inner_texts()
         assert set(buttons) <= {"Search", "Ask"}
