@@ -119,7 +119,8 @@ async def run(home: Path, claude: FakeClaude, options: argparse.Namespace) -> No
         memories = {u: await fill(engine, u, size) if size else "" for u, size in sizes.items()}
         with annie_serve(home) as annie:
             browser = await playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=["--disable-gpu", "--no-proxy-server"]
+                executable_path=shutil.which("chromium"),
+                args=["--disable-gpu", "--no-proxy-server"],
             )
             pages = [
                 (await signed_in(browser, annie.url, await engine.people.add(user)), memory)

@@ -23,6 +23,7 @@ ARGUMENTS = {
     "text": "Changed",
     "at": "tomorrow at 9 am",
     "state": "done",
+    "started_at": "2026-03-04T09:00:00Z",
     "names": ["user", "dog"],
     "entityNames": ["user", "dog"],
     "entities": [{"name": "vet", "entityType": "person", "observations": ["Is kind"]}],

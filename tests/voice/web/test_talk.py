@@ -295,7 +295,9 @@ async def test_a_message_whose_answer_is_cut_off_is_recorded_and_answered_once(v
             proxy.answering = False
             site.claude.say(reply)
             await type_message(page, "The same words.")
-            await until(lambda count=count: len(recorded(site)) == count and not site.claude.summaries.queue)
+            await until(
+                lambda count=count: len(recorded(site)) == count and not site.claude.summaries.queue
+            )
             proxy.cut()
             proxy.up = proxy.answering = True
             await expect(page.locator("#log .said")).to_have_count(count + count % 2)
