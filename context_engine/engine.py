@@ -79,7 +79,10 @@ class Engine:
         make_folder(settings.home)
         async with postgres.database(settings) as dsn:
             revive = None if settings.database_url else partial(postgres.revive, settings)
-            database = Database(dsn, revive, settings.home)
+            direct = settings.database_direct_url
+            database = Database(
+                dsn, revive, settings.home, direct.get_secret_value() if direct else None
+            )
             try:
                 await database.open()
                 engine = cls(settings, database)

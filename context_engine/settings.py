@@ -79,6 +79,7 @@ class EngineSettings(Environment):
     registries: ClassVar[tuple[Registry, ...]] = (MODELS,)
 
     database_url: SecretStr | None = None
+    database_direct_url: SecretStr | None = None
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
     language: Annotated[str, Field(pattern=LANGUAGE), AnyCase] = "en"
@@ -123,7 +124,7 @@ class EngineSettings(Environment):
     price_stt: float | None = Field(None, ge=0, le=1000)
     price_tts: float | None = Field(None, ge=0, le=1000)
 
-    @field_validator("database_url")
+    @field_validator("database_url", "database_direct_url")
     @classmethod
     def _postgres_url(cls, url: SecretStr | None) -> SecretStr | None:
         if url and urlsplit(url.get_secret_value()).scheme not in ("postgres", "postgresql"):
@@ -135,11 +136,15 @@ class EngineSettings(Environment):
         chosen = {self._variable(one): self.provider(one) for one in self.registries}
         if self.local_only:
             database = self.database_url.get_secret_value() if self.database_url else ""
+            direct = self.database_direct_url
             self._refuse_remote(
                 **{variable: bool(one.vendor) for variable, one in chosen.items()}
                 | {variable: True for one in chosen.values() for variable in one.remote()},
                 ANNIE_DATABASE_URL=not is_local(database),
+                ANNIE_DATABASE_DIRECT_URL=not is_local(direct.get_secret_value() if direct else ""),
             )
+        if self.database_direct_url and not self.database_url:
+            raise ValueError("ANNIE_DATABASE_DIRECT_URL needs ANNIE_DATABASE_URL.")
         if self.tls_key and not self.tls_cert:
             raise ValueError("ANNIE_TLS_KEY needs ANNIE_TLS_CERT.")
         for variable, one in chosen.items():

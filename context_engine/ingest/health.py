@@ -27,6 +27,9 @@ async def examine(settings: EngineSettings, ingester: Ingester, database: Databa
             version = await connection.fetchval("SHOW server_version")
             rejects = await rows(sql.list_rejects(connection, limit=REJECTS_SHOWN))
             waiting, failing, error = await sql.summary_status(connection)
+        if database.pooled or settings.database_direct_url:
+            async with database.dedicated():  # which tries a notification
+                version += ", through a pooler" * database.pooled
         backlog = await Backlog.read(settings, ingester, database)
     except AnnieError as problem:
         return [Check(name="Database", ok=False, detail="cannot be used", remedy=str(problem))]

@@ -120,6 +120,8 @@ class Audit:
     async def expire(self, days: int) -> None:
         """Drop everyone's entries that are older than this. Nothing else may delete one."""
         async with self._database.transaction(EVERYONE) as connection:
+            # Under Citus the trigger runs on workers, which see the setting only if it is sent on.
+            await connection.execute("SET LOCAL citus.propagate_set_commands = 'local'")
             await connection.execute("SET LOCAL annie.expiring_audit = 'on'")
             await sql.expire_audit(connection, age=timedelta(days))
 

@@ -76,7 +76,7 @@ async def prepare(connection: Connection, home: Path | None) -> str:
                 await _migrate(connection, home)
                 if guards := await _missing_guards(connection, role):
                     await connection.execute(guards)
-        await connection.execute("SELECT set_config('role', $1, true)", role)
+        await connection.execute(f"SET ROLE {role}; RESET ROLE")  # to see that it may be taken
     except (asyncpg.InsufficientPrivilegeError, asyncpg.FeatureNotSupportedError) as error:
         raise UnfitStoreError(
             f"Cannot set up the database: {error.args[0]}. Have its administrator grant or "

@@ -30,9 +30,12 @@ WITH relations AS (
 )
 SELECT string_agg(statement, '; ') FROM statements;
 
--- name: confine(user_id, role)!
--- Decide whose rows the connection reaches, until it is next borrowed.
-SELECT set_config('annie.user', :user_id, false), set_config('role', :role, false);
+-- name: confine(user_id, role, idle, local)!
+-- Decide whose rows the connection reaches: if `local` for this transaction, else until it is next borrowed.
+-- The other settings are here too, because a pooler refuses them when a connection starts.
+SELECT set_config('annie.user', :user_id, :local), set_config('role', :role, :local),
+    set_config('search_path', 'annie, public', :local), set_config('jit', 'off', :local),
+    set_config('idle_in_transaction_session_timeout', :idle, :local);
 
 -- name: find_tokens_version()$
 -- A value that changes with any token.

@@ -194,8 +194,6 @@ async def test_a_newer_schema_is_refused_by_name(engine, open_engine):
 async def test_an_upgrade_waits_for_older_servers_dumps_first_and_guards_new_tables(
     open_engine, home, monkeypatch
 ):
-    from context_engine.store import database
-
     upgrade = home / "9000_pets.sql"
     upgrade.write_text("CREATE TABLE pets AS SELECT user_id FROM notes; DELETE FROM notes")
     async with open_engine() as older:
@@ -207,8 +205,6 @@ async def test_an_upgrade_waits_for_older_servers_dumps_first_and_guards_new_tab
             VALUES ('mira', 'n1', '', '/memories/a', 'current', 1, 'Bees', 4, 'user', now())""",
         )
         monkeypatch.setitem(schema.MIGRATIONS, upgrade.stem, upgrade)
-        settings = database._OPTIONS["server_settings"] | {"application_name": schema.client_name()}
-        monkeypatch.setitem(database._OPTIONS, "server_settings", settings)
         with pytest.raises(UnfitStoreError, match=r"9000_pets.*older Annie"):
             async with open_engine():
                 pass
