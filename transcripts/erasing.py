@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Set
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -15,6 +17,9 @@ from transcripts.records import Record, Session, encode
 
 #: What stays of a header that loses its title. Other programs' keys may hold anything, so they go.
 HEADER_KEPT = Session.model_fields.keys() - {"title"}
+#: A file up to this size is read at once, to see which sessions it holds.
+SKIMMED_BYTES = 2**22
+SETTLED_SECONDS = 1
 
 
 class Place(NamedTuple):
@@ -30,10 +35,41 @@ class Place(NamedTuple):
         return None
 
 
-def journals(folder: Path) -> list[Path]:
-    """A user's journals, with the copies that editors and sync tools leave beside them."""
-    paths = folder.iterdir() if folder.is_dir() else ()
-    return sorted(path for path in paths if ".jsonl" in path.name.lower() and path.is_file())
+def journals(folder: Path, sessions: Set[str] | None = None) -> list[Path]:
+    """A user's journals, with the copies that editors and sync tools leave beside them.
+
+    With `sessions`, only the files that may hold one of those.
+    """
+
+    def wanted(entry: os.DirEntry[str]) -> bool:
+        if sessions is None:
+            return True
+        with suppress(OSError):  # which whoever opens it next reports
+            stat = entry.stat()
+            # A file's times are too coarse to tell one change from the next in the same moment.
+            settled = time.time() - stat.st_ctime > SETTLED_SECONDS
+            if settled and stat.st_size <= SKIMMED_BYTES:
+                version = stat.st_ino, stat.st_size, stat.st_ctime_ns
+                return not sessions.isdisjoint(_sessions_in(entry.path, version))
+        return True
+
+    if not folder.is_dir():
+        return []
+    with os.scandir(folder) as entries:
+        files = [one for one in entries if ".jsonl" in one.name.lower() and one.is_file()]
+    return sorted(Path(entry.path) for entry in files if wanted(entry))
+
+
+@lru_cache(2**16)
+def _sessions_in(path: str, _version: object) -> tuple[str, ...]:
+    with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as the reading)
+        raws = file.read().splitlines(keepends=True)
+    headers = (
+        Place(None, Line(number, raw=raw)).record()
+        for number, raw in enumerate(raws, 1)
+        if b'"session"' in raw
+    )
+    return tuple(header.id for header in headers if isinstance(header, Session))
 
 
 def is_live(file: BinaryIO) -> bool:

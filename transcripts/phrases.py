@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -21,6 +22,7 @@ _FORMAL = frozenset({"type", "id", "at", "rev", "role", "origin", "through", "re
 _FORMAL_IN_TRACES = _FORMAL | {"backend", "model", "recall", "uses", "name", "decision"}
 # From Thai onwards, most scripts put no space between words.
 _FIRST_UNSPACED = "\u0e00"
+_STRIDE, REMEMBERED_CHARS = 1000, 500_000
 
 
 def fold(text: str) -> str:
@@ -64,11 +66,22 @@ class Phrase(BaseModel, frozen=True):
 
     def is_in(self, text: str, salt: str) -> bool:
         """Whether a plain text holds the phrase."""
-        return any(
-            salted(salt, text[start : start + self.length]) == self.hash
-            for start in range(len(text) - self.length + 1)
-            if not self.whole or _stands_alone(text, start, start + self.length)
-        )
+        size, misses = self.length, _misses(self, salt)
+        for at in range(0, len(text) - size + 1, _STRIDE):
+            starts = range(at, min(at + _STRIDE, len(text) - size + 1))
+            for window in {text[start : start + size] for start in starts} - misses:
+                if salted(salt, window) == self.hash:
+                    return contains(text, window, whole=self.whole)
+                misses.add(window)
+            if len(misses) * size > REMEMBERED_CHARS:
+                misses.clear()
+        return False
+
+
+@lru_cache(8)
+def _misses(_phrase: Phrase, _salt: str) -> set[str]:
+    """What has been hashed in vain. The short phrases that erase the most meet the same again."""
+    return set()
 
 
 def wording(record: Mapping[str, Any]) -> str:

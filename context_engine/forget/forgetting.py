@@ -2,15 +2,15 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 
 from context_engine.asker import Asker, name_of
-from context_engine.errors import SettingError
+from context_engine.errors import MemoryUnavailableError, SettingError
 from context_engine.forget.account import account
-from context_engine.forget.holdings import Holdings
+from context_engine.forget.narrowing import select
 from context_engine.forget.needle import Subject
 from context_engine.forget.plan import Plan, Target
-from context_engine.forget.selection import Selection
 from context_engine.ingest.ingester import Ingester
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.forgetting import ForgetRequest
@@ -133,11 +133,10 @@ class Forgetting:
 
     async def _plan(self, asker: Asker, target: Target, *, spoken: bool = False) -> Plan:
         user = asker.user
-        held = await Holdings.read(self._database, user, self._keeper.seal)
         ledger = self._keeper.ledger(user)
+        chosen = await select(self._database, user, self._keeper.seal, ledger.path.parent, target)
 
         def choose() -> Plan:
-            chosen = Selection(held, ledger.path.parent, target)
             if spoken and chosen.is_only_the_request():
                 return Plan()
             return account(chosen, user, ledger.salt(), asker.zone).model_copy(
@@ -149,6 +148,9 @@ class Forgetting:
     async def _erase(self, plan: Plan) -> Plan:
         if not plan or not (erasure := plan.erasure):
             return plan
-        await self._keeper.carry_out(plan.user, [erasure], by=plan.asker)
-        await self._ingester.catch_up(plan.user)
+        # Only a search by words, or for everything, finds lines that belong to no session.
+        anywhere = bool(plan.target.matching or plan.target.everything)
+        await self._keeper.carry_out(plan.user, [erasure], by=plan.asker, anywhere=anywhere)
+        with suppress(MemoryUnavailableError):  # it is erased, whatever happens now
+            await self._ingester.catch_up(plan.user)
         return plan.model_copy(update={"erased": True})

@@ -1,13 +1,22 @@
-"""All that the database holds of one user, read at one moment."""
+"""What the database holds of one user, read at one moment."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from context_engine.language.en.topics import topics
-from context_engine.store.database import Database
+from context_engine.store.database import STATEMENT_SECONDS, Database
 from context_engine.store.queries import Row, rows, sql
 from context_engine.store.sealing import Seal
 from transcripts.records import Address
+
+#: Each term may cost a pass over the index. Beyond this many, reading everything is quicker.
+MAX_LOOKED_UP = 200
+
+
+class TooWideError(Exception):
+    """A choice needs all of the user's sessions."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,10 @@ class Holdings:
     notes: list[dict[str, Any]]
     rejects: list[Row]
     seal: Seal
+    #: The sessions whose messages and records are here, or None for all.
+    within: frozenset[str] | None
+    #: Those of some terms that people have said in the other sessions. It blocks.
+    said_elsewhere: Callable[[set[str]], set[str]]
 
     def terms(self, message: Row) -> set[str]:
         """A message's English terms: the index's, if it has them."""
@@ -32,17 +45,31 @@ class Holdings:
         )
 
     @classmethod
-    async def read(cls, database: Database, user: str, seal: Seal) -> Self:
-        async with (
-            database.connection(user) as connection,
-            connection.transaction(isolation="repeatable_read", readonly=True),
-        ):
+    async def read(
+        cls, database: Database, user: str, seal: Seal, within: frozenset[str] | None = None
+    ) -> Self:
+        loop = asyncio.get_running_loop()
+        among = {"user_id": user, "within": None if within is None else list(within)}
+
+        async def find(terms: set[str]) -> set[str]:
+            async with database.connection(user) as connection:
+                found = sql.list_said_elsewhere(connection, terms=list(terms), **among)
+                return {row[0] async for row in found}
+
+        def said_elsewhere(terms: set[str]) -> set[str]:
+            if within is None or not terms:
+                return set()
+            if len(terms) > MAX_LOOKED_UP:
+                raise TooWideError
+            return asyncio.run_coroutine_threadsafe(find(terms), loop).result(STATEMENT_SECONDS)
+
+        async with database.transaction(user, snapshot=True) as connection:
             return cls(
                 {r[0]: r async for r in sql.held_sessions(connection, user_id=user)},
-                {Address(r[0], r[1]): r async for r in sql.held_messages(connection, user_id=user)},
+                {Address(r[0], r[1]): r async for r in sql.held_messages(connection, **among)},
                 {
                     Address(r[0], r[1]): {**r, "body": seal.open_record(r["body"])}
-                    async for r in sql.held_records(connection, user_id=user)
+                    async for r in sql.held_records(connection, **among)
                 },
                 {r[0]: r async for r in sql.held_memories(connection, user_id=user)},
                 [
@@ -51,4 +78,6 @@ class Holdings:
                 ],
                 await rows(sql.held_rejects(connection, user_id=user)),
                 seal,
+                within,
+                said_elsewhere,
             )

@@ -52,7 +52,7 @@ class Selection:
         self._named = set(self.records)
         #: The words to follow, and those of them that the user has said nowhere else.
         self._words = set().union(*map(topics, said))
-        self._rare = self._words and self._words - self._kept_words
+        self._rare = self._said_nowhere_else(self._words)
         size = -1
         while size < (size := len(self.records) + len(self.memories) + len(self.notes)):
             self._take_drawn()
@@ -71,6 +71,10 @@ class Selection:
             if row["role"] != "assistant" and key not in self.records
             for term in self.held.terms(row)
         }
+
+    def _said_nowhere_else(self, words: set[str]) -> set[str]:
+        left = words and words - self._kept_words
+        return left - self.held.said_elsewhere(left)
 
     @property
     def touched(self) -> set[str]:
@@ -252,10 +256,12 @@ class Selection:
         """Of the lines written straight after an erased message, those that may come from it."""
         meant = [one for one in sentences(message) if self.needle and self.needle.is_in(one)]
         words = topics(" ".join(meant) or message)
-        rare = words - self._kept_words
+        rare = self._said_nowhere_else(words)
         related = {line for line in added if rare & topics(line) or _mostly(line, words)}
         # With no word to go by, a line is a paraphrase, unless something that stays explains it.
-        return related or {line for line in added if self._kept_words.isdisjoint(topics(line))}
+        return related or {
+            line for line in added if self._said_nowhere_else(topics(line)) == topics(line)
+        }
 
     def _take_note_lines(self, test: Callable[[str], bool]) -> None:
         for note in self.held.notes:
@@ -349,8 +355,8 @@ class Selection:
                 self._take_line(place, self._repeats)
 
     def _places(self) -> Iterator[tuple[Place, bool]]:
-        """Every line in the user's folder, and whether a writer holds its file."""
-        for path in journals(self._folder):
+        """Every line in the held sessions' files, and whether a writer holds its file."""
+        for path in journals(self._folder, self.held.within):
             # One that can't be read is reported when it comes to be erased.
             with suppress(OSError), path.open("rb") as file:
                 live = is_live(file)

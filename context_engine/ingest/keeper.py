@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from context_engine.asker import Asker
-from context_engine.errors import AnnieError
+from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.ingest import erasing as curated
 from context_engine.ingest import tailer
 from context_engine.ingest.store import erase
@@ -71,29 +71,44 @@ class Keeper:
                 log.warning("%s", error)
 
     async def carry_out(
-        self, user: str, erasures: list[Erasure], *, sweep: bool = False, by: Asker | None = None
+        self,
+        user: str,
+        erasures: list[Erasure],
+        *,
+        sweep: bool = False,
+        by: Asker | None = None,
+        anywhere: bool = True,
     ) -> None:
         """Record the intent, erase the rows, and then the files. Repeating it does no harm.
 
-        `sweep` is for an erasure whose planner may not have seen this host's files.
+        `sweep` is for an erasure whose planner may not have seen this host's files. Unless what
+        goes may be `anywhere`, only the files of the sessions that are named are gone through.
         """
-        ledger = self.ledger(user)
-        # Ingest reads the ledger under this lock, so no batch in flight can put anything back.
-        async with self._database.transaction(user) as connection:
-            await sql.lock_user(connection, user_id=user)
-            try:
-                await asyncio.to_thread(ledger.add, erasures)
-            except OSError as error:
-                raise UnfinishedError(
-                    f"Nothing was erased, because {ledger.path} cannot be written: "
-                    f"{error.strerror}."
-                ) from None
-            for erasure in erasures:
-                body = erasure.model_dump(mode="json", exclude_defaults=True)
-                if await sql.add_erasure(connection, user_id=user, id=erasure.id, body=body):
-                    await _audit(connection, user, erasure, by)
-            await _erase_rows(connection, user, Erased(erasures), self.seal)
-        await asyncio.to_thread(self._erase_files, user, erasures, sweep)
+        ledger, recorded = self.ledger(user), False
+        try:
+            # Ingest reads the ledger under this lock, so no batch in flight can put anything back.
+            async with self._database.transaction(user) as connection:
+                await sql.lock_user(connection, user_id=user)
+                try:
+                    await asyncio.to_thread(ledger.add, erasures)
+                except OSError as error:
+                    raise UnfinishedError(
+                        f"Nothing was erased, because {ledger.path} cannot be written: "
+                        f"{error.strerror}."
+                    ) from None
+                recorded = True
+                for erasure in erasures:
+                    body = erasure.model_dump(mode="json", exclude_defaults=True)
+                    if await sql.add_erasure(connection, user_id=user, id=erasure.id, body=body):
+                        await _audit(connection, user, erasure, by)
+                await _erase_rows(connection, user, Erased(erasures), self.seal)
+        except MemoryUnavailableError as error:
+            if not recorded:
+                raise
+            raise PostponedError(
+                f"The erasure is recorded, and will go ahead when the database is back. {error}"
+            ) from error
+        await asyncio.to_thread(self._erase_files, user, erasures, sweep, anywhere)
 
     async def enforce(self, user: str) -> None:
         """Apply the whole ledger to notes and memories, after they were restored from a copy."""
@@ -102,7 +117,7 @@ class Keeper:
                 await sql.lock_user(connection, user_id=user)
                 await curated.erase_stored(connection, user, erased, self.seal)
 
-    def _erase_files(self, user: str, erasures: list[Erasure], sweep: bool) -> None:
+    def _erase_files(self, user: str, erasures: list[Erasure], sweep: bool, anywhere: bool) -> None:
         ledger, failures = self.ledger(user), []
         # Files that an erasure has been through are screened as they are read.
         done = ledger.read().done
@@ -119,7 +134,7 @@ class Keeper:
             except OSError as error:
                 failures.append(f"{path} ({error.strerror})")
 
-        for path in journals(ledger.path.parent):
+        for path in journals(ledger.path.parent, None if anywhere else erased.named):
             with noting(path):
                 overwrite(path, erased)
         with noting(dumps.folder(self._home, user)):
@@ -138,6 +153,10 @@ class Keeper:
 
 class UnfinishedError(AnnieError):
     """Forgetting met a file that it could not change."""
+
+
+class PostponedError(MemoryUnavailableError):
+    """The database failed once the ledger had the erasure, which therefore still takes place."""
 
 
 async def _audit(connection: Connection, user: str, erasure: Erasure, by: Asker | None) -> None:

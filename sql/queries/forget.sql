@@ -4,14 +4,40 @@ SELECT session_id, started_at, continues, ended_at, s.title,
         jsonb_path_query_array(z.loops, '$[*].text')::text) AS summary
 FROM sessions s LEFT JOIN summaries z USING (user_id, session_id) WHERE user_id = :user_id;
 
--- name: held_messages(user_id)
+-- name: held_messages(user_id, within)
+-- In these sessions, or with null, in all.
 SELECT m.session_id, m.id, m.at, m.role, m.text, m.speaker, e.terms
 FROM messages m LEFT JOIN search_entries e
     ON (e.user_id, e.session_id, e.message_id) = (m.user_id, m.session_id, m.id)
-WHERE m.user_id = :user_id ORDER BY m.session_id, m.position;
+WHERE m.user_id = :user_id AND m.session_id = ANY(coalesce(:within::text[],
+    ARRAY(SELECT session_id FROM sessions WHERE user_id = :user_id)))
+ORDER BY m.session_id, m.position;
 
--- name: held_records(user_id)
-SELECT session_id, id, at, type, body FROM records WHERE user_id = :user_id;
+-- name: held_records(user_id, within)
+-- As above, with every summary, since any may repeat what goes.
+SELECT session_id, id, at, type, body FROM records WHERE user_id = :user_id
+    AND (:within::text[] IS NULL OR type = 'summary' OR session_id = ANY(:within::text[]));
+
+-- name: list_reached_sessions(user_id, patterns, seconds)
+-- Those with a trace that may name one of these ids, or with a message in one of these seconds.
+SELECT session_id FROM records
+WHERE user_id = :user_id AND type = 'trace' AND cardinality(:patterns::text[]) > 0
+    AND concat(body ->> 'uses', body -> 'recall' ->> 'ids') LIKE ANY (:patterns::text[])
+UNION
+SELECT session_id FROM unnest(:seconds::timestamptz[]) AS second, LATERAL (
+    SELECT session_id FROM messages
+    WHERE user_id = :user_id AND at >= second AND at < second + interval '1 second' OFFSET 0) AS m;
+
+-- name: list_said_elsewhere(user_id, within, terms)
+-- Those of these terms that people have said outside these sessions.
+SELECT term FROM unnest(:terms::text[]) AS term, LATERAL (
+    SELECT FROM search_entries e
+    WHERE e.user_id = :user_id AND strpos(e.terms, term) > 0 AND e.session_id <> ALL(:within::text[])
+        AND term = ANY(string_to_array(e.terms, ' '))
+        AND (SELECT role FROM messages m
+             WHERE (m.user_id, m.session_id, m.id) = (e.user_id, e.session_id, e.message_id)
+            ) <> 'assistant'
+    LIMIT 1) AS found;
 
 -- name: held_rejects(user_id)
 SELECT digest, session_id, raw FROM rejects WHERE user_id = :user_id;
