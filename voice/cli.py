@@ -1,4 +1,4 @@
-"""The `annie` command. Only `serve` and `talk` import Pipecat."""
+"""The `annie` command. Only `serve`, `talk` and `listen` import Pipecat."""
 
 import asyncio
 import atexit
@@ -12,8 +12,9 @@ import threading
 from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -26,6 +27,11 @@ from context_engine.language.text import safe
 from voice.settings import Settings
 
 STOP_SECONDS = 9
+
+if TYPE_CHECKING:
+    from voice.autostart import Service
+
+WAKE = "okay_nabu"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -121,6 +127,111 @@ def talk(
         talk(ctx.obj, inputs, server.running, out=out, as_json=as_json, user=user, **options)
     ):
         raise typer.Exit(130)
+
+
+class _BareWake(TyperCommand):
+    """Lets `--wake` stand without its value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = []
+        for word, following in pairwise([*args, "-"]):
+            words.append(f"--wake={WAKE}" if word == "--wake" and following[:1] == "-" else word)
+        return super().parse_args(ctx, words)
+
+
+@app.command(cls=_BareWake)
+def listen(
+    ctx: typer.Context,
+    url: Annotated[str | None, typer.Option(help="Another Annie. Set ANNIE_TOKEN too.")] = None,
+    wake: Annotated[
+        str | None,
+        typer.Option(metavar="[WORD]", help=f"Wait for a word ({WAKE}), or a model file's."),
+    ] = None,
+    follow_up: Annotated[
+        float, typer.Option(min=1, max=600, help="Seconds of quiet until she sleeps again.")
+    ] = 8,
+    microphone: Annotated[str | None, typer.Option(help="Part of the device's name.")] = None,
+    speaker: Annotated[str | None, typer.Option(help="Part of the device's name.")] = None,
+    scope: Annotated[str | None, typer.Option(help="Keep these talks within a scope.")] = None,
+    incognito: Annotated[bool, typer.Option("--incognito", help="Record nothing.")] = False,
+    start: Annotated[bool, typer.Option(help="Start a server if this home has none.")] = True,
+    user: User = "default",
+) -> None:
+    """Talk through this machine's microphone and speaker."""
+    from loguru import logger
+
+    from voice.server import running
+
+    logger.disable("pipecat")  # which prints a banner as it is imported
+    try:
+        from voice.clients.listen import device, server, sound
+        from voice.clients.listen.wake import WakeWord
+
+        devices = sound.Sound(microphone, speaker)
+    except ModuleNotFoundError as error:
+        raise AnnieError(
+            f"`listen` needs {error.name}. Run `scripts/run listen`, or `pip install '.[listen]'`."
+        ) from None
+    logger.enable("pipecat")
+    annie = server.Server(ctx.obj, url, user, scope=scope, incognito=incognito)
+    word = None if wake is None else WakeWord(wake)
+    starter = running if start and url is None else None
+    _until_signal(device.listen(ctx.obj, annie, devices, word, follow_up, starter))
+
+
+service = typer.Typer(help="Start `serve` or `listen` at boot, through systemd or launchd.")
+app.add_typer(service, name="service")
+Words = Annotated[
+    list[str] | None, typer.Argument(help="`serve` (the default) or `listen`, and its options.")
+]
+_PASS_OPTIONS_ON = {"ignore_unknown_options": True}
+
+
+def _service(ctx: typer.Context, words: list[str] | None) -> "Service":
+    from voice import autostart
+
+    name, *options = words if words and words[0][:1] != "-" else ["serve", *(words or ())]
+    if name not in autostart.COMMANDS:
+        raise SettingError(f"A service runs {' or '.join(autostart.COMMANDS)}, not {name}.")
+    group: Any = ctx.find_root().command
+    given = group.commands[name].make_context(f"annie {name}", [*options]).params
+    if name == "listen" and given["wake"] is None and ctx.info_name != "uninstall":
+        raise SettingError("As a service, `listen` needs --wake, or it would record the room.")
+    # At boot, the home's server may be a moment behind.
+    return autostart.service(ctx.obj, [name, *options, *["--no-start"] * (name == "listen")])
+
+
+@service.command(context_settings=_PASS_OPTIONS_ON)
+def install(ctx: typer.Context, command: Words = None) -> None:
+    """Write the service and start it, with the settings of this folder's and the home's .env."""
+    chosen = _service(ctx, command)
+    told = chosen.install()
+    echo(f"Installed {chosen.path}, and started it.")
+    for line in told:
+        echo(line)
+    if names := ", ".join(chosen.left_behind()):
+        note(f"The service lacks this shell's {names}. Put that in .env, and install again.")
+
+
+@service.command()
+def uninstall(ctx: typer.Context, command: Words = None) -> None:
+    """Stop the service and remove it. Memory and settings stay."""
+    chosen = _service(ctx, command)
+    if not chosen.path.exists():
+        return echo(f"There is no {chosen.path}.")
+    chosen.uninstall()
+    return echo(f"Stopped and removed {chosen.path}.")
+
+
+@service.command(context_settings=_PASS_OPTIONS_ON)
+def show(ctx: typer.Context, command: Words = None, as_json: Json = False) -> None:
+    """Print the file that `install` would write, and change nothing."""
+    chosen = _service(ctx, command)
+    installed = chosen.path.exists()
+    if as_json:
+        return print_json({"path": chosen.path, "installed": installed, "text": chosen.text()})
+    note(f"{chosen.path} is {'installed' if installed else 'not installed'}.")
+    return print(chosen.text(), end="")
 
 
 @app.command()

@@ -61,6 +61,7 @@ class Settings(EngineSettings):
     speculate: bool = True
     idle_minutes: float = Field(30, ge=0.01, le=1440)
     calls_per_user: int = Field(4, ge=1, le=1000)
+    token: Key | None = None
     stun_url: Annotated[str, Field(pattern=r"^stuns?:\S+$")] | None = None
     turn_url: Annotated[str, Field(pattern=r"^turns?:[^\s@]+$")] | None = None
     turn_username: str | None = None

@@ -174,7 +174,11 @@ async def test_a_paid_voice_counts_towards_the_budget_and_its_failure_is_named(
     speech = await asyncio.to_thread(Speech.load, settings, hearing=False)
     async with connected(speech, home) as client:
         openai_audio.faults.append("html")
-        for last in ("error", "audio-stop", "error"):
-            await send(client, Synthesize("This costs more than a dollar."))
+        for text, last in (
+            ("Hi.", "error"),
+            ("This costs a dollar.", "audio-stop"),
+            ("Hi.", "error"),
+        ):
+            await send(client, Synthesize(text))
             assert (event := (await read_until(client, "audio-stop"))[-1]).type == last
         assert "ANNIE_DAILY_BUDGET" in Error.from_event(event).text

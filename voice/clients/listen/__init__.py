@@ -1,0 +1,1 @@
+"""`annie listen`: this machine's microphone and speaker, as a client."""
