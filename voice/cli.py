@@ -31,7 +31,7 @@ STOP_SECONDS = 9
 if TYPE_CHECKING:
     from voice.autostart import Service
 
-WAKE = "okay_nabu"
+WAKE = "hey_jarvis"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

@@ -56,3 +56,19 @@ def test_windows_is_sent_to_wsl(bootstrap, monkeypatch):
     monkeypatch.setattr("sys.platform", "win32")
     with pytest.raises(SystemExit, match="WSL"):
         bootstrap["main"]()
+
+
+def test_the_audio_libraries_are_installed_once_and_only_when_needed(
+    bootstrap, tmp_path, monkeypatch
+):
+    installs = []
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "python").touch()
+    bootstrap.update(VENV=tmp_path, STAMP=tmp_path / "installed")
+    bootstrap["install"] = lambda dev, listen: installs.append((dev, listen))
+    monkeypatch.setattr("os.execv", lambda *_: None)
+    commands = ["annie talk --text listen", "annie listen", "annie", "--dev pytest", "annie listen"]
+    for command in commands:
+        monkeypatch.setattr("sys.argv", ["bootstrap.py", *command.split()])
+        bootstrap["main"]()
+    assert installs == [(False, False), (False, True), (True, True)]
