@@ -21,14 +21,15 @@ class SoundCard:
         self._to_hear = bytearray()  # 16 kHz
         self._folder, self._config = folder, folder / "asound.conf"
         self.variables = {"ALSA_CONFIG_PATH": str(self._config)}
-        self._microphone, self._speaker = (self._pipe(name) for name in ("microphone", "speaker"))
-        self._plugged = self._closed = False
+        for name in ("microphone", "speaker"):
+            os.mkfifo(folder / name)
+        self._microphone, self._closed = self._open("microphone"), False
+        self.plug_in()
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
-        self.plug_in()
 
     def plug_in(self, name="default"):
-        folder, self._plugged = self._folder, True
+        folder, self._speaker = self._folder, self._open("speaker")
         self._config.write_text(f"""
             pcm.{name} {{
                 type asym
@@ -40,8 +41,9 @@ class SoundCard:
             }}""")
 
     def unplug(self):
-        self._config.write_text("")
-        self._plugged = False
+        """The card leaves the list, and writing to it fails."""
+        self._config.write_text("pcm.default { type asym }")
+        self._speaker.close()
 
     def say(self, audio):
         self._to_hear += audio
@@ -57,25 +59,22 @@ class SoundCard:
     def close(self):
         self._closed = True
         self._thread.join()
-        os.close(self._microphone)
-        os.close(self._speaker)
+        self._microphone.close()
+        self._speaker.close()
 
-    def _pipe(self, name):
-        os.mkfifo(self._folder / name)
+    def _open(self, name):
         pipe = os.open(self._folder / name, os.O_RDWR | os.O_NONBLOCK)
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
-        return pipe
+        return os.fdopen(pipe, "r+b", 0)
 
     def _run(self):
         hiss, due = np.random.default_rng(0), time.monotonic()
         while not self._closed:
             due = max(due + STEP_SECONDS, time.monotonic() - 0.2)
             time.sleep(max(0, due - time.monotonic()))
-            with suppress(BlockingIOError):
-                self.played += os.read(self._speaker, PLAYED_BYTES)
-            if self._plugged:
-                said = bytes(self._to_hear[:HEARD_BYTES])
-                room = hiss.normal(0, 8, HEARD_BYTES // 2).astype(np.int16).tobytes()
-                with suppress(BlockingIOError):  # a reader that is behind loses nothing
-                    os.write(self._microphone, said + room[len(said) :])
-                    del self._to_hear[: len(said)]
+            with suppress(ValueError):  # unplugged
+                self.played += self._speaker.read(PLAYED_BYTES) or b""
+            said = bytes(self._to_hear[:HEARD_BYTES])
+            room = hiss.normal(0, 8, HEARD_BYTES // 2).astype(np.int16).tobytes()
+            if self._microphone.write(said + room[len(said) :]):  # a slow reader loses nothing
+                del self._to_hear[: len(said)]

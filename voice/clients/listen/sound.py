@@ -1,6 +1,7 @@
 """This machine's microphone and speaker, through PortAudio."""
 
 import asyncio
+import atexit
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -46,10 +47,18 @@ class Sound:
         self._library._terminate()
         self._library._initialize()
         self.hush()
-        with ExitStack() as stack:
+        stack = ExitStack()
+        try:
             microphone = self._start(stack, "input", INPUT_RATE, self._recorder)
             speaker = self._start(stack, "output", OUTPUT_RATE, self._player)
             yield f"Microphone: {microphone}. Speaker: {speaker}."
+        finally:
+            closing = threading.Thread(target=stack.close, daemon=True)
+            closing.start()
+            closing.join(STALL_SECONDS)
+            if closing.is_alive():  # and then only a new process can use PortAudio
+                atexit.unregister(self._library._exit_handler)
+                raise AnnieError("The audio driver no longer answers. Start `listen` again.")
 
     async def hear(self) -> bytes:
         """The microphone's next block."""
