@@ -96,7 +96,8 @@ def test_the_script_keeps_its_prompt_and_uses_the_memory_tools(
     claude.say(
         Reply(tools=[("search_memory", {"query": "locker"})]),
         "It is 417.",
-        Reply(tools=[("memory", note), ("search_memory", {"query": ""})]),
+        Reply(tools=[("search_memory", {"query": ""})]),
+        Reply(tools=[("memory", note)]),
         "Noted.",
     )
     typed = "Which locker is mine?\nI take the early ferry.\n"
