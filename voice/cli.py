@@ -64,6 +64,7 @@ def serve(
         int | None, typer.Option(help="Offer hearing and voice to Home Assistant here.")
     ] = None,
     wyoming_host: Annotated[str, typer.Option(help="It asks nobody for a token.")] = "127.0.0.1",
+    workers: Annotated[int, typer.Option(min=1, max=20, help="Processes that take calls.")] = 1,
 ) -> None:
     """Run everything: calls, the page, the API and the engine."""
     from context_engine.http.listening import listen
@@ -73,12 +74,28 @@ def serve(
     async def run() -> None:
         with listen(host, port) as listener, _wyoming(wyoming_host, wyoming_port) as wyoming:
             options: dict[str, Any] = {"user": user, "drain": True, "wyoming": wyoming}
-            async with server.running(ctx.obj, listener, echo, **options) as reach:
+            async with server.running(ctx.obj, listener, echo, workers=workers, **options) as reach:
                 with server.published(ctx.obj.home, reach), overriding.published(ctx.obj, reach):
                     echo(f"Annie is ready at {reach.url}", "bold green")
                     await _asked_to_drain()
 
     _until_signal(run())
+
+
+@app.command(hidden=True)
+def call_worker(
+    ctx: typer.Context,
+    path: Path,
+    workers: int,
+    wyoming: Annotated[int | None, typer.Argument()] = None,
+) -> None:
+    """One of `serve`'s workers."""
+    from context_engine.cli.running import stop_with_parent
+    from voice.workers.worker import work
+
+    stop_with_parent()
+    listener = None if wyoming is None else socket.socket(fileno=wyoming)
+    _until_signal(work(ctx.obj, path, workers, listener))
 
 
 def _wyoming(host: str, port: int | None) -> AbstractContextManager[socket.socket | None]:

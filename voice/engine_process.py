@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from context_engine.errors import AnnieError
@@ -11,7 +11,7 @@ from context_engine.retry import Backoff
 from voice.handover import revealed
 from voice.settings import Settings
 
-COMMAND = [sys.executable, "-P", "-m", "voice", "--settings-on-stdin", "engine", "--worker"]
+COMMAND = [sys.executable, "-P", "-m", "voice", "--settings-on-stdin"]
 STOP_SECONDS = 3
 STEADY_SECONDS = 60  # after this long, a stop is a new failure and not the last one again
 
@@ -31,26 +31,36 @@ async def _keep_running(settings: Settings) -> None:
     backoff, clock = Backoff("The engine"), asyncio.get_running_loop().time
     while True:
         began = clock()
-        status = await _run(settings)
+        async with child(settings, ["engine", "--worker"], STOP_SECONDS) as process:
+            status = await process.wait()
         if clock() - began > STEADY_SECONDS:
             backoff = Backoff("The engine")
         async with backoff:
             raise AnnieError(f"it stopped with status {status}.")
 
 
-async def _run(settings: Settings) -> int:
+@asynccontextmanager
+async def child(
+    settings: Settings, arguments: Sequence[str], stop_seconds: float, passed: Sequence[int] = ()
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Another `annie` on the same settings, with the `passed` descriptors, until the block ends."""
     # It ends when its input closes, so it cannot outlive this process, even after `kill -9`.
     process = await asyncio.create_subprocess_exec(
-        *COMMAND, stdin=asyncio.subprocess.PIPE, stdout=2, start_new_session=True
+        *COMMAND,
+        *arguments,
+        stdin=asyncio.subprocess.PIPE,
+        stdout=2,
+        start_new_session=True,
+        pass_fds=passed,
     )
     assert process.stdin
     try:
         process.stdin.write(f"{json.dumps(revealed(settings, defaults=False))}\n".encode())
-        return await process.wait()
+        yield process
     finally:
         process.stdin.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), STOP_SECONDS)
+            await asyncio.wait_for(process.wait(), stop_seconds)
         if process.returncode is None:
             process.kill()
             await process.wait()

@@ -27,7 +27,11 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def open_services(
-    settings: Settings, say: Callable[[str], None], *, hearing: bool = True
+    settings: Settings,
+    say: Callable[[str], None],
+    *,
+    hearing: bool = True,
+    with_engine: bool = True,
 ) -> AsyncIterator[tuple[Shared, "Speech"]]:
     """Install what is missing, start it all, and `say` what runs where."""
     make_folder(settings.home)
@@ -47,7 +51,8 @@ async def open_services(
         backend = await stack.enter_async_context(open_backend(settings))
         with disk_errors(settings.home):
             settings.note_vendors(settings.vendors)
-        await stack.enter_async_context(engine_process(settings))
+        if with_engine:
+            await stack.enter_async_context(engine_process(settings))
 
         store = "at ANNIE_DATABASE_URL" if settings.database_url else "private"
         try:

@@ -33,7 +33,7 @@ def engine(
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if worker:
             lower_priority(os.getpid())
-            threading.Thread(target=_stop_with_parent, daemon=True).start()
+            stop_with_parent()
             listener = None
         else:
             from context_engine.http.listening import listen
@@ -42,12 +42,16 @@ def engine(
         with_engine(ctx.obj, lambda engine: _run(engine, listener, user))
 
 
-def _stop_with_parent() -> None:
+def stop_with_parent() -> None:
     """The parent holds the other end of standard input, which closes however the parent ends."""
-    with suppress(OSError):
-        while os.read(sys.stdin.fileno(), 4096):
-            pass
-    os.kill(os.getpid(), signal.SIGTERM)
+
+    def watch() -> None:
+        with suppress(OSError):
+            while os.read(sys.stdin.fileno(), 4096):
+                pass
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 async def _run(engine: "Engine", listener: "socket.socket | None", user: str) -> None:

@@ -1,6 +1,7 @@
 """`/metrics`, for Prometheus. It covers all users, and so holds no name and no speech."""
 
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -29,11 +30,15 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self._engine = engine
+        #: Awaited before each scrape, for what is counted in other processes.
+        self.refresh: Callable[[], Awaitable[None]] | None = None
         # Since when each journal has waited at an offset. Further writes move the file's own time.
         self._waiting: dict[tuple[str, int], float] = {}
 
     async def scrape(self) -> Response:
         """Latency, tokens, recall, ingest lag and queue depth, in Prometheus's text format."""
+        if self.refresh:
+            await self.refresh()
         now = CollectorRegistry()
         up = Gauge("annie_database_up", "Whether the database answered.", registry=now)
         with suppress(AnnieError, TimeoutError):

@@ -1,0 +1,1 @@
+"""Calls in several processes, behind one port."""
