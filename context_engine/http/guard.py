@@ -27,6 +27,7 @@ MAX_BODY_BYTES = 2**20
 WRONG_TOKEN = "That token or link is wrong, used up or revoked."
 REVOKED = "Sign in again: the token was revoked, or one is needed now."
 
+_KEY_PROTOCOL = "openai-insecure-api-key."
 _TOKEN = re.compile(r"annie_[0-9a-f]{64}")
 _OPEN = re.compile(r"/|/healthz|/api/sign-(in|out)|/static/.*")
 #: Posts that a read-only token may make. `/mcp` refuses its writing tools itself.
@@ -101,6 +102,9 @@ class Guard:
         people = self._people
         scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
         bearer = bearer.strip() if scheme.lower() == "bearer" else ""  # Basic is a proxy's affair
+        for offered in connection.scope.get("subprotocols", ()):  # a socket that can set no header
+            if offered.startswith(_KEY_PROTOCOL) and not bearer:
+                bearer = offered.removeprefix(_KEY_PROTOCOL)
         local = is_loopback((connection.scope.get("server") or [None])[0])
         if bearer and local and secrets.compare_digest(bearer.encode(), self._credential.encode()):
             if not USER_NAME.fullmatch(user := connection.query_params.get("user", self._user)):

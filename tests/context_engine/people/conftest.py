@@ -8,6 +8,36 @@ from fastapi.responses import StreamingResponse
 
 from context_engine.http.app import create_app
 from context_engine.http.listening import listen, serving
+from tests.fixtures.skills import Scripted
+
+
+class Blabbing(Scripted):
+    """A model that says all that it has been told."""
+
+    def chat(self, context, system, tools, report):
+        return Blabbing().told(context, system)
+
+    def told(self, context, system):
+        self.context, self.system = context, system
+        return self
+
+    async def reply(self, turn, ahead=()):
+        yield " ".join(
+            [*(str(entry.get("content")) for entry in self.context.entries), self.system]
+        )
+
+
+def openai_routes(engine):
+    """`/v1`, with no hearing and no voice."""
+    from voice.call.switchboard import Switchboard
+    from voice.clients.openai import routes
+    from voice.conversation.shared import Shared
+    from voice.settings import Settings
+    from voice.speech.services import Speech
+
+    shared = Shared(settings := Settings.load(), engine, Blabbing())
+    speech = Speech(settings)
+    return routes.openai_routes(Switchboard(shared, speech), shared, speech)
 
 
 @pytest.fixture
@@ -20,6 +50,7 @@ async def site():
 
         async def site(engine, host="127.0.0.1"):
             app = create_app(engine)
+            app.include_router(await stack.enter_async_context(openai_routes(engine)))
 
             @app.websocket("/socket")
             async def socket(socket: WebSocket):

@@ -8,6 +8,8 @@ import itertools
 import zipfile
 
 import pytest
+from websockets.asyncio.client import connect
+from websockets.exceptions import InvalidStatus
 
 from context_engine.mcp.tools import TOOLS
 from tests.fixtures.engine import query
@@ -19,6 +21,9 @@ NOTE = "/memories/dog.md"
 RELATION = {"from": "user", "to": "dog", "relationType": "owns"}
 ARGUMENTS = {
     "query": "dog",
+    "model": "annie",
+    "input": "dog",
+    "messages": [{"role": "user", "content": "What is my dog called?"}],
     "name": "dog",
     "text": "Changed",
     "at": "tomorrow at 9 am",
@@ -103,7 +108,9 @@ def requests(client, ids):
                 yield (
                     path,
                     method,
-                    client.build_request(method, path.format(id=id), params=asked, json=body),
+                    client.build_request(
+                        method, path.format(id=id, model=id), params=asked, json=body
+                    ),
                 )
 
 
@@ -164,6 +171,32 @@ async def test_a_read_only_token_reads_it_all_and_changes_nothing(engine, client
     )
     assert sum(SECRET in str(result) for result in results.values()) >= 6
     assert await all_of_tomas(engine) == before
+
+
+async def test_another_user_cannot_join_a_chat_or_hear_a_call_of_his(engine, client, tomas):
+    async def chat(token, *texts):
+        roles = itertools.cycle(["user", "assistant"])
+        body = {"user": "tomas", "messages": [{"role": next(roles), "content": t} for t in texts]}
+        headers = bearer(token) | {"X-Chat-Id": "walk"}
+        response = await client.post("/v1/chat/completions", json=body, headers=headers)
+        return response.json()["choices"][0]["message"]["content"]
+
+    async def call(token):
+        url = str(client.base_url.copy_with(scheme="ws", raw_path=b"/v1/realtime?user=tomas"))
+        keyed = ["realtime", f"openai-insecure-api-key.{token}"]
+        async with connect(url, subprotocols=keyed, proxy=None) as socket:
+            await socket.send('{"type": "response.create"}')
+            return await anext(event async for event in socket if "response.done" in event)
+
+    other, reader = await engine.people.add("tomas2"), await engine.people.add("t", read_only=True)
+    assert SECRET in await chat(tomas[0], "How is my dog?") and SECRET in await call(tomas[0])
+    assert SECRET not in await chat(other, "How is my dog?", "Well.", "What is my dog called?")
+    assert SECRET not in await call(other)
+    for token, status in ((reader, 403), ("nobody", 401)):
+        with pytest.raises(InvalidStatus) as refused:
+            await call(token)
+        assert refused.value.response.status_code == status
+        assert b'"error"' in refused.value.response.body
 
 
 async def test_no_token_means_nobody(client, tomas):

@@ -11,6 +11,7 @@ import pytest
 EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "5"), os.environ.get("FUZZ_SEED", "1")
 CHECKS = "not_a_server_error,response_schema_conformance,content_type_conformance"
 FINE = {"path": "/memories/a.md", "kind": "message", "how": "recall"}
+FINE["messages"] = [{"role": "user", "content": "bees"}]
 
 
 async def test_no_generated_request_is_a_server_error_or_breaks_the_schema(engine, client, journal):

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Response, WebSocket
 
-from context_engine.errors import LimitError
+from context_engine.errors import AnnieError, LimitError
 from context_engine.http.dependencies import Caller
 from voice.call.switchboard import Switchboard
 from voice.clients.openai import asides
@@ -16,6 +16,8 @@ from voice.clients.openai.chat import Reply
 from voice.clients.openai.chats import Chats
 from voice.clients.openai.completions import Completion
 from voice.clients.openai.history import History
+from voice.clients.openai.realtime.link import EventError, Link
+from voice.clients.openai.realtime.session import Session
 from voice.clients.openai.shapes import MODEL, ChatRequest, Options
 from voice.clients.openai.streaming import EVENTS, JSON, Made, posting
 from voice.conversation.shared import Shared
@@ -47,6 +49,7 @@ class _Routes:
         router.add_api_route("/models/{model:path}", self.model)
         router.add_api_route("/chat/completions", self.complete, **posting(JSON, EVENTS))
         router.include_router(AudioRoutes(switchboard, shared, speech).router)
+        router.add_api_websocket_route("/realtime", self.realtime)
 
     async def models(self) -> dict[str, Any]:
         """The one model, `annie`."""
@@ -85,3 +88,19 @@ class _Routes:
         if request.stream:
             return Made(completion.streamed(), EVENTS)
         return Made(completion.whole(), JSON)
+
+    async def realtime(
+        self, socket: WebSocket, user: Caller, options: Annotated[Options, Query()]
+    ) -> None:
+        shared, link = self._shared, Link(socket)
+        await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
+        try:
+            with self._switchboard.seat(user):
+                asker = await shared.engine.asker(
+                    user, scope=options.scope, timezone=options.timezone
+                )
+                incognito = options.incognito or shared.budget.spent_out
+                await Session(link, shared, self._speech, asker, incognito=incognito).run()
+        except AnnieError as error:
+            await link.refuse(EventError.of(error))
+            await link.close(1008)

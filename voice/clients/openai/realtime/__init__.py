@@ -1,0 +1,1 @@
+"""`/v1/realtime`: a call in OpenAI's Realtime protocol."""
