@@ -6,6 +6,7 @@ All of it is in the user's own words, and it ends no fact.
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from context_engine.agenda.changes import Changes
@@ -14,7 +15,7 @@ from context_engine.agenda.records import Item, Plan
 from context_engine.distill.talk import YEARS, Talk
 from context_engine.language.correcting import corrected
 from context_engine.language.en import statements
-from context_engine.language.en.events import _OCCASIONS, find_events, moved
+from context_engine.language.en.events import _OCCASIONS, find_events, leans_back, moved
 from context_engine.language.en.topics import is_promise, topics
 from context_engine.language.en.words import words
 from context_engine.language.requests import MemoryRequest, capitalised, requests
@@ -30,7 +31,8 @@ QUOTE_CHARS = facts.MAX_RULE_CHARS
 # Without one of these a sentence gives no day or time, and the agenda need not be read for it.
 _TIMELY = statements.pattern(
     r"\d|day|week|month|night|morrow|noon|clock|half|quarter|\b(?:at|the \w+(?:th|st|nd|rd)|jan|feb"
-    r"|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|twent|thirt|christmas|new year|easter|this)"
+    r"|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|twent|thirt|christmas|new year|easter|this"
+    r"|mon|tue|wed|thu|fri|sat|sun)"
 )
 _ORDERS = ("asked", "reminder", "rule")
 _ASKED = {"fact": "asked", "loop": "reminder"}
@@ -63,7 +65,7 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
             asked, own = requests(message.text, language, name)
         # If she asked something back, the call has seen to the reminder.
         settled = any(reply.text.endswith("?") for reply in talk.messages[n + 1 : n + 2])
-        for sentence in own if talk.english else ():
+        for before, sentence in pairwise(["", *own] if talk.english else []):
             if task := statements.errand(sentence):
                 quotes += [] if settled else [Quote("reminder", capitalised(task), message)]
             elif is_promise(sentence) and statements.is_claim(sentence):
@@ -72,7 +74,8 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
                 if statements.is_about_self(sentence) and statements.is_claim(sentence):
                     quotes.append(Quote("fact", sentence, message))
                 if _TIMELY.search(sentence):
-                    quotes.append(Quote("news", sentence, message))
+                    news = f"{before} {sentence}".strip() if leans_back(sentence) else sentence
+                    quotes.append(Quote("news", news, message))
         asked = [one for one in asked if one.text and one.kind != "change" and not one.unsure]
         quotes += [
             Quote(_ASKED.get(one.kind, one.kind), one.text, message, forbids=one.forbids)

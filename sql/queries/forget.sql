@@ -6,7 +6,9 @@ FROM sessions s LEFT JOIN summaries z USING (user_id, session_id) WHERE user_id 
 
 -- name: held_messages(user_id, within)
 -- In these sessions, or with null, in all.
-SELECT m.session_id, m.id, m.at, m.role, m.text, m.speaker, e.terms
+SELECT m.session_id, m.id, m.at, m.role, m.text, m.speaker,
+    -- The index has a talk's own language, and nothing for a text that it could not take.
+    CASE WHEN e.language = 'en' AND e.chars <= 500000 THEN nullif(e.terms, '') END AS terms
 FROM messages m LEFT JOIN search_entries e
     ON (e.user_id, e.session_id, e.message_id) = (m.user_id, m.session_id, m.id)
 WHERE m.user_id = :user_id AND m.session_id = ANY(coalesce(:within::text[],

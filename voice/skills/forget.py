@@ -7,6 +7,7 @@ from functools import partial
 
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError
 from context_engine.forget.plan import Plan
+from context_engine.ingest.keeper import PostponedError
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.forgetting import (
     READERS,
@@ -113,6 +114,8 @@ class Forget(Skill):
         try:
             await self.scene.flush()
             await self.scene.engine.forgetting.erase(plan)
+        except PostponedError:
+            return Result(self.say("postponed"), changed=True)
         except (AnnieError, OSError) as error:
             log.warning("Forgetting failed: %s", describe(error))
             return self._reply("unfinished")

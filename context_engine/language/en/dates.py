@@ -44,7 +44,12 @@ _MONTH = (
     r"|may(?! (?:be|have|not|well|need|seem)\b)"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_WEEKDAY = rf"(?P<weekday>{any_of(WEEKDAYS)})"
+# "Sat" and "sun" are words too, so they count only where nothing but a day fits.
+_SHORT_WEEKDAY = (
+    r"tues|weds|thurs?|fri(?![a-z])|(?:(?<=on )|(?<=next )|(?<=this ))"
+    r"(?:mon|tue|wed|thu|sat|sun)(?= at \d| \d|,| the \d|\W*$)"
+)
+_WEEKDAY = rf"(?P<weekday>{any_of(WEEKDAYS)}|{_SHORT_WEEKDAY})"
 # A number beside a month is no day where it is part of a time: "at 9 March 4th", "in May 9 pm".
 _DAY = rf"(?P<day>{ORDINAL}|(?<!at )(?<!\d[:.])\d\d?(?![:.]\d| ?[ap]\.?m\b| o'?clock))"
 _YEAR_NUMBER = (
@@ -136,7 +141,10 @@ def find_dates(text: str, now: datetime, *, ahead: bool = False) -> list[Mention
 
 
 def _parts(match: re.Match[str]) -> _Parts:
-    return {k: v.lower().replace("-", " ") for k, v in match.groupdict().items() if v}
+    parts = {k: v.lower().replace("-", " ") for k, v in match.groupdict().items() if v}
+    if short := parts.get("weekday"):
+        parts["weekday"] = next(day for day in WEEKDAYS if day.startswith(short[:3]))
+    return parts
 
 
 def _is_loose(parts: _Parts, before: str) -> bool:
@@ -315,11 +323,12 @@ def _iso(parts: _Parts, _: date, __: bool) -> Days:
     return day, day
 
 
-def _slashed(parts: _Parts, _: date, __: bool) -> Days:
+def _slashed(parts: _Parts, today: date, coming: bool) -> Days:
     """Countries order the day and the month differently, so only one order may be possible."""
-    one, other, year = map(int, parts["slashed"].split("/"))
-    (day,) = {date(year, m, d) for m, d in ((one, other), (other, one)) if m <= 12}
-    return day, day
+    one, other, *year = parts["slashed"].split("/")
+    ((month, day),) = {(int(m), int(d)) for m, d in ((one, other), (other, one)) if 0 < int(m) < 13}
+    written = {"day": str(day), "month": _MONTHS[month - 1], "year": "".join(year)}
+    return _yearly(written, today, coming)
 
 
 _AND_DAYS = rf"(?: and (?P<days>\d\d?|{BELOW_100}) days?)?"
@@ -329,6 +338,7 @@ _FAR = r"(?P<far>after next|before last)"
 _PATTERNS: list[tuple[str, Callable[[_Parts, date, bool], Days]]] = [
     (r"(?P<iso>\d{4}-\d\d-\d\d)", _iso),
     (r"(?P<slashed>\d\d?/\d\d?/\d{4})", _slashed),
+    (r"(?<=on )(?P<slashed>(?!24/7)\d\d?/\d\d?)(?!/| of)", _slashed),
     (rf"(?:(?:next |this )?{_WEEKDAY},? (?:the )?)?{_DAY} (?:of )?{_MONTH}{_YEAR}?", _yearly),
     (rf"(?:(?:next |this )?{_WEEKDAY},? )?{_MONTH}\.? (?:the )?{_DAY}{_YEAR}?", _yearly),
     (rf"{_MONTH}{_YEAR}", _yearly),
@@ -373,6 +383,7 @@ _READERS = [
 # Most texts hold no date, and one quick pass shows it.
 _HINT = re.compile(
     rf"\b(?:{any_of(_MONTHS)}|{any_of(_SEASONS)}|last|this|to[dnm]|week|fortn|month|year|eve\b"
-    rf"|\d{{4}}|the (?:{ORDINAL})|(?:in|during) (?:ninet|tw))|day",
+    rf"|\d{{4}}|the (?:{ORDINAL})|(?:in|during) (?:ninet|tw)|mon|tue|wed|thu|fri|sat|sun)"
+    r"|day|\d/\d",
     re.IGNORECASE,
 )

@@ -35,23 +35,33 @@ _GENERAL = topics(
     " quarter clock noon am pm"
 )
 _ARRANGING = _words(
-    r"booked|scheduled|due|coming|arriv(?:es|ing)|visiting|flying|fly|leaving|moving|starts?"
-    r"|starting|seeing|picking|getting married|expires|renews|(?:'ve|'s|have|has) got|i have"
+    r"booked|scheduled|due|arrives|starts?|starting|ends|turns|expires|renews|i have"
+    r"|it's (?:my|our)|(?:'ve|'s|have|has) got|coming|visiting|flying|fly|leaving"
+    r"|(?:\w+'(?:m|re|s)|am|is|are) (?:off|(?!going to|\w*thing|during)\w+ing)"
 )
+# "The fair is on Friday" says nothing else, unlike "it's Friday" and "the shop is shut on Friday".
+_FALLS_ON = re.compile(r"(?i)(?<!\bit)(?<!that)(?<!day)(?<!morrow)(?:'s| is| are)(?: on)? $")
 _PERSONAL = _words(r"i|me|my|we|us|our|\w+'s")
 _DOUBT = _words(
     r"might|maybe|perhaps|probably|possibly|if|unless|whether|hop(?:e|ing|efully)|wish|would|could"
-    r"|thinking (?:of|about)|suppose|imagine|pretend|either|not|no|never|cannot|\w+n't(?! wait)"
-    r"|cancell?ed|called off|was|were|usually|always"
+    r"|thinking (?:of|about)|suppose|imagine|pretend|either|no|never|cannot"
+    r"|\w+n't(?! wait| believe)"
+    r"|not(?! looking forward)|cancell?ed|called off|was(?! born)|were|usually|always"
 )
+_TAG = re.compile(r"(?i)(?:right|yes|no|correct|or\b.*|\w+(?:n't)? (?:it|i|we|they))\?")
 _EITHER = re.compile(r"(?: at \w+)?,? or\b")
 _REQUEST = _words(r"remind|reminder|alarm|timer|wake me|forget")
-_YEARLY = _words(r"(?:birthday|anniversary)(?! (?:party|dinner|lunch|drinks|present|cake|meal))")
+_YEARLY = _words(
+    r"(?:birthday|b-?day|anniversary)(?! (?:party|dinner|lunch|drinks|present|cake|meal))"
+    r"|I was born on"
+)
 _MOVES = _words(
     r"(?:moved?|chang(?:ed?)|pushed|switched|bumped|shifted|put)(?: [\w']+){0,4} (?:to|back|until)"
     r"|move it|rescheduled|rebooked|postponed|brought (?:\w+ )?forward|instead|(?:is|'s|are) now"
-    r"|\w+'s now|can't (?:do|make)"
+    r"|\w+'s now|can't (?:do|make)|(?:had|have) to (?:move|change)|change of plans?|new date"
+    r"|(?:\d\w*|\w+day|\w+th) now|(?<=, )not (?:on )?(?:the \w+|\w+day)"
 )
+_ANOTHER = _words(r"also|another|as well|a second")
 _LEAVES = re.compile(r"\b(?:from|instead of|rather than|not) (?:on )?(?:the )?$", re.IGNORECASE)
 _OWNER = re.compile(r"\b(?!it's|that's)(\w+)'s (?!now|been|moved)\w|\b(his|her|their) ", re.I)
 _CLAUSE = re.compile(
@@ -107,13 +117,14 @@ def find_events(message: str, said_at: datetime) -> list[Event]:
 
 def moved(old_text: str, old: When, message: str, said_at: datetime) -> When | None:
     """The new time that a message plainly gives for an event, if it gives one."""
-    for sentence in _statements(message):
-        if old.repeat or not _MOVES.search(sentence):
+    for before, sentence in pairwise(["", *_statements(message)]):
+        if old.repeat or not _MOVES.search(sentence) or _ANOTHER.search(sentence):
             continue
+        about = f"{before} {sentence}" if leans_back(sentence) else sentence
         told = _told(sentence, said_at)
         new = [one for one in told if one.stands]
         called_off = any(one.day == old.at.date() and not one.stands for one in told)
-        if len(new) > 1 or not _same(old_text, sentence, called_off, said_at):
+        if len(new) > 1 or not _same(old_text, about, called_off, said_at):
             continue
         if not new and (find_dates(sentence, said_at) or _DOUBT.search(sentence)):
             continue
@@ -128,11 +139,20 @@ def moved(old_text: str, old: When, message: str, said_at: datetime) -> When | N
     return None
 
 
+def leans_back(sentence: str) -> bool:
+    """Whether it tells of a move, but only the sentence before can say of what."""
+    names_none = re.search(r"(?i)\bit\b", sentence) and not topics(sentence) & _OCCASIONS
+    return bool(names_none and _MOVES.search(sentence))
+
+
 def _statements(message: str) -> Iterator[str]:
     for sentence in sentences(message[:WEIGHED_CHARS].replace("’", "'")):
+        if sentence.endswith("?") and not OPENS_QUESTION.match(sentence):
+            told, _, asked = sentence.rpartition(", ")  # "It's on Friday, any tips?"
+            sentence = told if told and not _TAG.match(asked) else sentence
         # Speech that runs on with commas often opens like a question and is none.
         asks = sentence.endswith("?") or (OPENS_QUESTION.match(sentence) and "," not in sentence)
-        quotes = '"' in sentence or "“" in sentence
+        quotes = re.search(r'["“]', re.sub(r'["“](?:\w+ ){0,2}\w+["”]', "", sentence))
         if not (asks or quotes or _REQUEST.search(sentence) or len(sentence) > MAX_SENTENCE_CHARS):
             yield sentence
 
@@ -148,9 +168,10 @@ def _told(sentence: str, said_at: datetime) -> list[_Told]:
         clause = lead + _CLAUSE.split(sentence[one.start : end])[0]
         text = re.sub(r"^[\s,;]*(?:and |but |so )?", "", sentence[start:end]).strip(" ,")
         ahead = one.first >= said_at.date() and not is_past(sentence, one.start)
+        clause = re.sub(r", not (?:on )?the \w+\W*$", "", clause)  # the day that it was
         doubted = _DOUBT.search(clause) or _LEAVES.search(lead) or re.match(r"(?i)if\b", sentence)
         yearly = _YEARLY.search(clause) and one.first != said_at.date()
-        stands = bool(ahead or yearly or "birthday" in lead.lower()) and not doubted
+        stands = bool(ahead or yearly or _YEARLY.search(lead)) and not doubted
         told.append(_Told(text, sentence[one.start : one.end], one.first, stands))
     return told
 
@@ -165,11 +186,17 @@ def _edge(sentence: str, one: Mention, other: Mention) -> int:
 def _is_occasion(told: _Told, text: str, when: When, said_at: datetime) -> bool:
     if told.day == said_at.date() and (when.all_day or when.at <= said_at):
         return False
+    lead = text.partition(told.words)[0]
+    if _FALLS_ON.search(lead) and re.search(r"(?i)\b(?:the|my|our) (?!date|time)\w+\S* is", lead):
+        return True
     if not topics(text.replace(told.words, "")) - _GENERAL:
         return False
+    if topics(text) & _OCCASIONS or _FALLS_ON.search(lead):
+        return True
     on_calendar = not re.search(r"(?i)day$|night|week", told.words)
-    signs = on_calendar, not when.all_day, _ARRANGING.search(text), _PERSONAL.search(text)
-    return bool(topics(text) & _OCCASIONS) or sum(map(bool, signs)) >= 2
+    arranged, far = _ARRANGING.search(text), told.day > said_at.date() + timedelta(1)
+    signs = on_calendar, not when.all_day, arranged, _PERSONAL.search(text), far and arranged
+    return sum(map(bool, signs)) >= 2
 
 
 def _when(day: date, text: str, said_at: datetime) -> When:

@@ -1,0 +1,59 @@
+"""Appointments as people type and say them, beyond the plain forms in test_times.py."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from context_engine.language.dating import dated
+from context_engine.language.en.events import find_events, moved
+from context_engine.language.when import When
+
+NOW = datetime(2026, 3, 4, 10, tzinfo=UTC)  # a Wednesday
+
+
+@pytest.mark.parametrize(
+    ("said", "day"),
+    [
+        ("The fair is a week on Friday.", "03-13"),
+        ("We're having the neighbours over on Sunday.", "03-08"),
+        ("um so the closing on the house is march twenty seventh", "03-27"),
+        ("dentist appt tues at 3", "03-10"),
+        ("My flight's on Mon at 7am", "03-09"),
+        ("physio on 25/3", "03-25"),
+        ("I can't believe my driving test is on the 19th.", "03-19"),
+        ("I've got the dentist on Friday, any tips for nerves?", "03-06"),
+        ("It's my dad's 70th on Saturday.", "03-07"),
+        ("I was born on May 2nd, 1985.", "05-02"),
+        ("The dentist is on Friday, isn't it?", None),
+        ("I have the doctor on 3/10", None),
+        ("I've got the dentist on Monday the 17th.", None),
+        ("We rely on sat nav for the trip.", None),
+        ("It's going to rain on Friday.", None),
+        ("The shop is closed on Sunday.", None),
+        ("Tomorrow is Thursday.", None),
+        ("My class is Monday nights.", None),
+    ],
+)
+def test_only_a_sure_day_makes_an_event(said, day):
+    assert [f"{event.when.at:%m-%d}" for event in find_events(said, NOW)] == [day] * bool(day)
+
+
+@pytest.mark.parametrize(
+    ("said", "moves"),
+    [
+        ("my dentist is on the 19th now", True),
+        ("I had to move the dentist, it's on the 19th.", True),
+        ("Dentist is the 19th, not the 12th.", True),
+        ("The dentist called. They've moved it to the 19th.", True),
+        ("The garage called. They've moved it to the 19th.", False),
+        ("I've got another dentist appointment on the 19th now.", False),
+    ],
+)
+def test_a_move_needs_the_same_occasion_and_a_sign_of_change(said, moves):
+    old = When(datetime(2026, 3, 12, 9, 30, tzinfo=UTC))
+    new = moved("I've got the dentist on the 12th.", old, said, NOW)
+    assert (new and new.at.day) == (19 if moves else None)
+
+
+def test_a_weekday_said_on_that_day_is_not_spelt_out():
+    assert dated("Can I do Wednesday instead", NOW) == "Can I do Wednesday instead"
