@@ -6,17 +6,19 @@ a slot must end at a word, pass its reader, and cost a bounded amount of work.
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from itertools import accumulate
+from functools import cache, partial
+from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING, Any
 
 from context_engine.language.catalogue import data
+from context_engine.language.pauses import punctuations
 from context_engine.language.wording import Slot, Wording, expand, key_of, spelled, wordings
 
 if TYPE_CHECKING:
     from hassil import Expression, Sentence
 
-MAX_STEPS = 20_000  # for one utterance; the longest real requests take a few thousand
+MAX_STEPS = 40_000  # for one utterance; the longest real requests take a few thousand
+_GLUE = ""  # as the kind of a span
 
 #: Gives the value of a slot's words, or None if they are not of its kind.
 Reader = Callable[[Slot], Any]
@@ -71,7 +73,8 @@ def matches(
     `subjects` gives the slots' readers for each file, `name` is the assistant's, and `after` is the
     `subject.action` that was done last.
     """
-    if not (readings := wordings(text, language, name)):
+    texts = punctuations(text, language, name)
+    if not (readings := [one for each in texts for one in wordings(each, language, name)]):
         return
     said = " ".join({word.key for wording in readings for word in wording.words})
     candidates = []
@@ -85,14 +88,19 @@ def matches(
                 candidates.append((subject, template))
 
     steps, values = MAX_STEPS, dict[tuple[str, str, str], Any]()
-    for wording in readings:
+    for wording in dict.fromkeys(readings):
         walk, found = _Walk(wording, steps), []
         for subject, template in candidates:
-            if not wording.whole and template.action in data(language, subject).get("alone", ()):
+            file = data(language, subject)
+            exact = template.action in file.get("exact", ())
+            if not wording.whole and (exact or template.action in file.get("alone", ())):
                 continue
-            for spans in walk.fits(template.node):
-                slots, free, typed = {}, 0, 0
+            for spans in walk.fits(template.node, exact=exact):
+                slots, free, passed, typed = {}, 0, 0, 0
                 for kind, slot, start, end in sorted(spans, key=lambda span: span[3] - span[2]):
+                    if kind == _GLUE:
+                        passed += end - start
+                        continue
                     key = subject, kind, spelled(wording.words[start:end])
                     if key not in values:
                         walk.steps -= 10
@@ -103,12 +111,12 @@ def matches(
                     if _is_free(value) and not vocabulary(language, subject, kind):
                         free += end - start
                 else:
-                    found.append(
-                        (free, typed, Match(subject, template.action, slots, wording.lead))
-                    )
+                    slots.pop("_", None)  # which had only to be of its kind
+                    match = Match(subject, template.action, slots, wording.lead)
+                    found.append((free, passed, typed, match))
         if (steps := walk.steps) < 0:
             return
-        yield from (match for *_, match in sorted(found, key=lambda one: one[:2]))
+        yield from (match for *_, match in sorted(found, key=lambda one: one[:3]))
 
 
 @cache
@@ -117,11 +125,15 @@ def load(language: str, subject: str) -> list[_Template]:
     file = data(language, subject)
     sources = data(language, "common").get("rules", {}) | file.get("rules", {})
     rules = {name: _parsed(f"({source})", language) for name, source in sources.items()}
+    glue = {
+        name: frozenset(key_of(words, language).split())
+        for name, words in file.get("glue", {}).items()
+    }
     templates = []
     for action, written in file.get("requests", {}).items():
         for sentence in (_parsed(source, language) for source in written):
             needs = list(sentence.get_required_clauses(rules))
-            templates.append(_Template(action, _node(sentence.expression, rules), needs))
+            templates.append(_Template(action, _node(sentence.expression, rules, glue), needs))
     return templates
 
 
@@ -153,21 +165,26 @@ def _parsed(source: str, language: str) -> "Sentence":
     return sentence
 
 
-def _node(expression: "Expression", rules: Mapping[str, "Sentence"]) -> _Node:
+def _node(
+    expression: "Expression", rules: Mapping[str, "Sentence"], glue: Mapping[str, frozenset[str]]
+) -> _Node:
     import hassil
 
+    node = partial(_node, rules=rules, glue=glue)
     match expression:
         case hassil.TextChunk(text=text):
             return "text", (text[:1] == " ", text.strip(), text[-1:] == " ")
+        case hassil.ListReference(list_name=name) if name in glue:
+            return "glue", glue[name]
         case hassil.ListReference():
             return "slot", (expression.list_name, expression.slot_name)
         case hassil.RuleReference(rule_name=name):
-            return _node(rules[name].expression, rules)
+            return node(rules[name].expression)
         case hassil.Permutation(items=[_, _, *_]):
             orders = expression.iterate_permutations()
-            return "any", [("all", [_node(one, rules), _node(rest, rules)]) for one, rest in orders]
+            return "any", [("all", [node(one), node(rest)]) for one, rest in orders]
     assert isinstance(expression, hassil.Group)
-    items = [_node(item, rules) for item in expression.items]
+    items = [node(item) for item in expression.items]
     kind = "any" if isinstance(expression, hassil.Alternative) else "all"
     return items[0] if len(items) == 1 else (kind, items)
 
@@ -183,9 +200,13 @@ class _Walk:
         }
         self._wording = wording
 
-    def fits(self, node: _Node) -> list[tuple[_Span, ...]]:
-        """The slots of each way in which a template covers the wording."""
-        states = self._step(node, [(self._offsets[start], ()) for start in self._wording.starts])
+    def fits(self, node: _Node, *, exact: bool) -> list[tuple[_Span, ...]]:
+        """The slots of each way in which a template covers the wording.
+
+        If `exact`, no opening words are left out: "So what?" is not "What?".
+        """
+        starts = self._wording.starts[: 1 if exact else None]
+        states = self._step(node, [(self._offsets[start], ()) for start in starts])
         ends = self._wording.ends
         return list(dict.fromkeys(spans for at, spans in states if self._word_at.get(at) in ends))
 
@@ -207,6 +228,14 @@ class _Walk:
                 if (first := word_at.get(at)) is not None and len(reached) < MAX_STEPS:
                     for end in range(first + 1, len(offsets)):
                         reached.append((offsets[end], (*spans, (parts[0], parts[1], first, end))))
+            return reached
+        if kind == "glue":
+            for at, spans in states:
+                reached.append((at, spans))
+                if (first := word_at.get(at)) is not None:
+                    run = takewhile(lambda word: word.key in parts, self._wording.words[first:])
+                    for end, _ in enumerate(run, first + 1):
+                        reached.append((offsets[end], (*spans, (_GLUE, "", first, end))))
             return reached
         space_before, words, space_after = parts
         for at, spans in states:

@@ -37,9 +37,13 @@ def _cities() -> dict[str, str]:
 def read_place(slot: Slot) -> Place | None:
     known = (vocabulary(slot.language, "clock", "place"), vocabulary("en", "clock", "place"))
     # "Paris, France" is a place if both parts are in one zone, which "Paris, Texas" is not.
-    keys = [key_of(part, slot.language) for part in slot.text.split(",")]
-    zones = {next((one[key] for one in (*known, _cities()) if key in one), "") for key in keys}
-    return Place(slot.text, ZoneInfo(*zones)) if len(zones) == 1 and all(zones) else None
+    words = slot.key.split()
+    for cut in range(min(len(words), 4), 0, -1):
+        keys = filter(None, (" ".join(words[:cut]), " ".join(words[cut:])))
+        zones = {next((one[key] for one in (*known, _cities()) if key in one), "") for key in keys}
+        if len(zones) == 1 and all(zones):
+            return Place(slot.text, ZoneInfo(*zones))
+    return None
 
 
 def next_holiday(rule: str, today: date) -> date:
@@ -54,7 +58,8 @@ class Clock(Skill):
     offers = (Offer("time_in", "The time in a city.", ["there"], {"place": "a large city"}),)
 
     def readers(self) -> Mapping[str, Reader]:
-        return {"place": read_place, "day": self._read_day, "length": self._read_length}
+        days: dict[str, Reader] = {"day": self._read_day, "year": self._read_year}
+        return days | {"place": read_place, "length": self._read_length}
 
     async def time(self, said: Said) -> Result:
         return Result(self.say("time", time=say_clock(self.asker.now(), self._language)))
@@ -68,7 +73,7 @@ class Clock(Skill):
         weekday = time_words(self._language)["weekdays"][now.weekday()]
         return Result(self.say("there_on", weekday=weekday, **values))
 
-    and_there = there
+    only_time, and_there = time, there
 
     async def later(self, said: Said, length: timedelta) -> Result:
         then = (self.asker.now().astimezone(UTC) + length).astimezone(self.asker.zone)
@@ -105,6 +110,10 @@ class Clock(Skill):
                 if not when.repeat and (when.all_day or when.at - now >= timedelta(hours=47)):
                     return when.at.date()
         return None
+
+    def _read_year(self, slot: Slot) -> date | None:
+        is_year = slot.key in vocabulary(slot.language, self.name, "year")
+        return date(self.asker.now().year, 12, 31) if is_year else None
 
     def _read_length(self, slot: Slot) -> timedelta | None:
         seconds = read_duration(slot.text, base(slot.language))

@@ -8,10 +8,11 @@ from datetime import timedelta
 
 from context_engine.agenda.records import ListItem, Plan
 from context_engine.errors import SettingError
+from context_engine.language.amounts import scan
 from context_engine.language.catalogue import data
 from context_engine.language.en.vocabulary import SMALL_TALK_WORDS, STOP_WORDS
 from context_engine.language.templates import Reader, vocabulary
-from context_engine.language.wording import Slot
+from context_engine.language.wording import Slot, key_of
 from voice.skills.planning import WAIT_SECONDS, Planner, word_set
 from voice.skills.skill import Offer, Result, Said, Scene
 
@@ -51,12 +52,29 @@ def _items(slot: Slot) -> list[str] | None:
     for words in filter(None, (part.split() for part in parts)):
         while len(words) > 1 and words[0].lower() in _words(slot.language, "articles"):
             del words[0]
-        items.append(" ".join(words).replace("\0", " "))
+        item = " ".join(words).replace("\0", " ")
+        items += [item] if "," in slot.text else _parted(item, slot.language)
     return items or None
+
+
+def _parted(item: str, language: str) -> list[str]:
+    """Such as "milk eggs orange juice", as a recogniser may write three things."""
+    words, keys = item.split(), key_of(item, language).split()
+    known, things = vocabulary(language, "lists", "good"), list[str]()
+    for kind, phrase in scan(keys, known) if len(words) == len(keys) else [(None, "")]:
+        if not kind:
+            return [item]
+        text = " ".join(words.pop(0) for _ in phrase.split())
+        # A plural ends a thing: "egg noodles" is one, and "eggs noodles" two.
+        attached = kind == "head" and things and not things[-1].endswith("s")
+        things.append(f"{things.pop()} {text}" if attached else text)
+    return things
 
 
 def _things(slot: Slot) -> list[str] | None:
     """As `_items`, unless they are pronouns: "put me on the list"."""
+    if re.search(r"\w (?:no|sorry) \w", slot.text):  # which is a slip, and is read again as one
+        return None
     items = _items(slot) or []
     firsts = {Slot(item, slot.language).key.partition(" ")[0] for item in items}
     return items if items and firsts.isdisjoint(_words(slot.language, "nobody")) else None

@@ -11,7 +11,7 @@ from context_engine.language.en.dates import find_dates
 from context_engine.language.en.hours import PARTS_OF_DAY, clock_at
 from context_engine.language.en.times import read_when
 from context_engine.language.saying import say_duration, say_when
-from context_engine.language.templates import Reader
+from context_engine.language.templates import Reader, vocabulary
 from context_engine.language.when import UnclearTime, When, later
 from context_engine.language.wording import Slot
 from voice.skills.planning import Planner, just_rang, longest, read_extra, read_length, word_set
@@ -24,7 +24,7 @@ SOON = timedelta(hours=3)
 
 _Act = Callable[[Said, list[Item]], Awaitable[Result]]
 _OPENS_A_TIME = re.compile(
-    r"(?:at|by|around|in|on|after|every\w*|each|to(?:day|night|morrow)|this|next|later|first thing"
+    r"(?:at|by|around|in|on|after|every\w*|each|to(?:day|night|morrow)|this|next|later|first thing|when it"
     r"|the day after|(?:a|\w+) (?:week|fortnight)s? (?:on|from|to)|\w+days?|daily|nightly|hourly"
     r"|weekly|monthly|yearly|once)\b|.* from now$|(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
 )
@@ -48,7 +48,13 @@ def _task(slot: Slot) -> str | None:
 
 def _rest(slot: Slot) -> str | None:
     """What goes on with the task after its time: "ring Sam at five about the van"."""
-    return slot.text if re.match(r"(?:about|to|and|so|because|for|from|with) ", slot.key) else None
+    return slot.text if slot.key.partition(" ")[0] in word_set("en", "reminders", "rest") else None
+
+
+def _often(slot: Slot) -> Timing | None:
+    """As in "a weekday alarm"."""
+    repeat = vocabulary(slot.language, "reminders", "often").get(slot.key)
+    return Timing(repeat) if repeat else None
 
 
 def without_day(text: str, due_at: datetime | None) -> str:
@@ -73,8 +79,9 @@ class Reminders(Planner):
     _day_was_named = False
 
     def readers(self) -> Mapping[str, Reader]:
-        readers = {"time": self._time, "when": self._when, "length": read_length}
-        return {**readers, "wait": self._wait, "extra": read_extra, "task": _task, "rest": _rest}
+        readers: dict[str, Reader] = {"time": self._time, "when": self._when, "length": read_length}
+        readers |= {"wait": self._wait, "extra": read_extra, "often": _often}
+        return {**readers, "task": _task, "rest": _rest}
 
     async def add(
         self,
@@ -117,6 +124,17 @@ class Reminders(Planner):
             keep = time
             return Result(self.say("what_time"), then=answered)
         return await self._store(said, Plan(text or self.say("alarm_text"), when=when, name=ALARM))
+
+    async def of_that(self, said: Said) -> Result | None:
+        """As in "I must ring the bank at three, remind me"."""
+        timed = longest(said.lead, self.asker.language, self._when)
+        return await self.add(said) if timed or not said.lead else None
+
+    async def waking(self, said: Said) -> Result:
+        return await self.listing(said, kind=ALARM)
+
+    async def sleep_in(self, said: Said, **which: Any) -> Result | None:
+        return await self.cancel_that(said, kind=ALARM, **which)
 
     async def alarms(self, said: Said, time: Timing, second: Timing) -> Result | None:
         one = await self.alarm(said, time)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -27,6 +28,7 @@ BETWEEN: dict[str, tuple[int, Callable[[Fraction, Fraction], Fraction]]] = {
     "minus": (1, operator.sub),
     "times": (2, operator.mul),
     "over": (2, operator.truediv),
+    "remainder": (2, operator.mod),
     "slash": (3, operator.truediv),
     "percent_of": (2, lambda share, whole: whole * share / 100),
     "percent_off": (2, lambda share, whole: whole * (100 - share) / 100),
@@ -129,6 +131,11 @@ def read_numbers(slot: Slot) -> tuple[Fraction, ...] | None:
     return numbers if digits and len(values) == len(numbers) > 1 else None
 
 
+def read_ordinal(slot: Slot) -> Fraction | None:
+    found = re.fullmatch(r"([0-9]{1,3})(?:st|nd|rd|th)", slot.plain)
+    return Fraction(found[1]) if found else None
+
+
 class Sums(Skill):
     name = "sums"
     offers = (Offer("calculate", "Do arithmetic.", ["work_out"], {"sum": "such as (3 + 4) * 12"}),)
@@ -144,6 +151,7 @@ class Sums(Skill):
             "rest": lambda slot: read_sum(slot, (Fraction(1),)),
             "number": number,
             "numbers": read_numbers,
+            "nth": read_ordinal,
         }
 
     async def work_out(self, said: Said, sum: Sum) -> Result:
@@ -156,6 +164,9 @@ class Sums(Skill):
 
     async def change(self, said: Said, verb: str, a: Fraction, b: Fraction) -> Result:
         return self._answer(a, verb, b, "percent")
+
+    async def tip(self, said: Said, a: Fraction, b: Fraction) -> Result:
+        return self._answer(b, "percent_of", a)
 
     async def of_one(self, said: Said, verb: str, number: Fraction) -> Result:
         return self._answer(number, verb) if verb in AFTER else self._answer(verb, number)

@@ -77,6 +77,8 @@ class Talk(Skill):
                 return Result(self.say("last_time", day=said_day(self, best[-1].at), said=quoted))
         return Result(self.say("first_time"))
 
+    only_repeat, only_abilities = repeat, abilities
+
     def _listed(self, items: list[str]) -> str:
         return say_list(items, base(self.asker.language))
 

@@ -199,7 +199,12 @@ class Timers(Planner):
             return None
         return await self._on(said, which, said.last.about)
 
-    start_another = start
+    async def time_it(self, said: Said) -> Result | None:
+        """As in "The bread needs 35 minutes, can you time it?"."""
+        secs = longest(said.lead, self.asker.language, read_length)
+        return await self.start(said, secs) if secs else None
+
+    start_another, left_of = start, left_on
 
     def _rang(self, said: Said, which: dict[str, Any]) -> Due | None:
         """The timer that has just rung, if that is the one meant."""

@@ -1,14 +1,17 @@
 """Converting between units. Each language's file names them by their names in pint."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
-from context_engine.language.amounts import read_amount, say_amount
+from context_engine.language.amounts import read_amount, say_amount, scan, terms
 from context_engine.language.catalogue import data
-from context_engine.language.templates import Reader, read
+from context_engine.language.templates import Reader, read, vocabulary
+from context_engine.language.wording import Slot
 from voice.skills.skill import Offer, Result, Said, Skill
 
 #: A British one is larger, and is meant where the language is `en-GB`.
@@ -98,6 +101,22 @@ class Units(Skill):
         return Result(text[0].upper() + text[1:], about=(amount, unit, to))
 
     bare = convert
+
+    async def of_lead(self, said: Said, to: str) -> Result | None:
+        """As in "It's 30 degrees Celsius outside. What's that in Fahrenheit?"."""
+        language = self.asker.language
+        words = list(scan(terms(Slot(said.lead, language)), vocabulary(language, "units", "unit")))
+        measures = [
+            (value, unit)
+            for (_, before), (unit, _) in pairwise(words)
+            if unit and before[-1].isdigit() and (value := read_amount(Slot(before, language)))
+        ]
+        # Only a lone, plain number is sure to be the whole amount.
+        if len(measures) != 1 or re.search(r"(?i)minus|negative|below|half|quarter|/", said.lead):
+            return None
+        if sum(word[-1].isdigit() for _, word in words) > 1:
+            return None
+        return await self.convert(said, measures[0][1], to, measures[0][0])
 
     async def again(
         self, said: Said, amount: Fraction | None = None, unit: str = "", to: str = ""

@@ -35,7 +35,7 @@ _DAYS_AHEAD = re.compile(
 )
 _JOINING = re.compile(
     r"\b(?:at|on|in|the|for|by|this|from|starting|beginning|around|about|sharp|exactly|early|later"
-    r"|ish|first thing)\b|[,@]"
+    r"|ish|first thing|when it(?:'s| is))\b|[,@]"
 )
 _BARE_WEEKDAY = re.compile(rf"(?<!this )\b(?:{any_of(WEEKDAYS)})\b(?!,? (?:the|this week))")
 
@@ -57,6 +57,7 @@ def read_when(
     if len(said) > MAX_PHRASE_CHARS:
         raise UnclearTime(said, "unreadable")
     phrase = " ".join(text.lower().replace("’", "'").split()).strip(" .,!?")
+    phrase = re.sub(r"(?<=[\deontxr])-?ish\b", "", phrase)
     rule, phrase = split_repeat(phrase)
     if repeat:
         rule, rest = (repeat, "") if is_rule(repeat) else split_repeat(repeat.lower())
