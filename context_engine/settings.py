@@ -237,8 +237,14 @@ class EngineSettings(Environment):
         ]
 
     def notes(self) -> list[str]:
-        """What to tell the user: idle keys, and what the providers have to say."""
-        return [*self.idle_keys(), *(note for one in self.providers for note in one.notes())]
+        """What to tell the user: idle keys, what the providers have to say, and what is sent out."""
+        notes = [*self.idle_keys(), *(note for one in self.providers for note in one.notes())]
+        if self.notify_url and not self.local_only:
+            notes.append(
+                "ANNIE_NOTIFY_URL is set: the words of a timer or reminder that no call takes "
+                "go there, and so may leave this machine."
+            )
+        return notes
 
     def _all_vendors(self) -> set[str]:
         return {str(one.vendor) for each in self.registries for one in each.vendors().values()}

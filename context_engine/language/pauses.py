@@ -7,7 +7,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from context_engine.language.wording import MAX_CHARS, Words, key_of, phrases, spelled, split
+from context_engine.language.wording import (
+    MAX_CHARS,
+    Words,
+    digits,
+    key_of,
+    phrases,
+    spelled,
+    split,
+)
 
 MAX_GUESSES = 3  # of each kind
 
@@ -25,7 +33,7 @@ def punctuations(text: str, language: str, name: str = "") -> tuple[str, ...]:
         if guesser.is_order(start, key_of(name, language)):
             guesses += [{start, end} for end in guesser.ends(start)][:MAX_GUESSES]
             guesses += [{start, *slip} for slip in guesser.slips(least=1)][:MAX_GUESSES]
-    if words[-1].key == key_of(name, language):
+    if words[-1].key in (key_of(name, language), *phrases(language, "thanks")):
         guesses.append({len(words) - 1})
 
     def with_commas(places: Collection[int]) -> str:
@@ -60,13 +68,14 @@ class _Guesser:
 
     def starts(self) -> Iterator[int]:
         """Where a request may follow a whole clause, as in "the pasta is in set a timer"."""
-        has_verb = False
+        is_clause = False
         for at in range(1, len(self._keys) - 1):
-            has_verb = has_verb or bool(self._size(at - 1, "verbs"))
+            # An amount can stand for a clause: "ten minutes start a timer".
+            is_clause = is_clause or bool(self._size(at - 1, "verbs")) or self._is_number(at - 1)
             if self._size(at - 1, "embedding"):
                 return
             free = not self._size(at - 1, "binding")
-            if has_verb and free and (self._size(at, "orders") or self._size(at, "questions")):
+            if is_clause and free and (self._size(at, "orders") or self._size(at, "questions")):
                 yield at
 
     def is_order(self, at: int, name: str) -> bool:
@@ -83,6 +92,9 @@ class _Guesser:
                 verbs = (self._size(ahead, "verbs") for ahead in range(at + 1, at + 6))
                 if self._size(at, "conjunctions") or any(verbs):
                     yield at
+
+    def _is_number(self, at: int) -> bool:
+        return digits(self._keys[at], self._language)[:1].isdigit()
 
     def _size(self, at: int, kind: str) -> int:
         """The length of the longest phrase of this kind that begins here."""

@@ -4,7 +4,7 @@ hassil parses the templates and rules most of them out. The walk over the rest i
 a slot must end at a word, pass its reader, and cost a bounded amount of work.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate, takewhile
@@ -67,15 +67,17 @@ def matches(
     *,
     name: str = "",
     after: str = "",
+    run_on: Collection[str] = (),
 ) -> Iterator[Match]:
     """Each way in which the text is a request, the best first: that with the least free text.
 
     `subjects` gives the slots' readers for each file, `name` is the assistant's, and `after` is the
-    `subject.action` that was done last.
+    `subject.action` that was done last. For the subjects in `run_on`, lost commas are guessed.
     """
-    texts = punctuations(text, language, name)
-    if not (readings := [one for each in texts for one in wordings(each, language, name)]):
+    if not (literal := wordings(text, language, name)):
         return
+    texts = punctuations(text, language, name) if run_on else ()
+    readings = [*(one for each in texts for one in wordings(each, language, name)), *literal]
     said = " ".join({word.key for wording in readings for word in wording.words})
     candidates = []
     for subject in subjects:
@@ -89,8 +91,10 @@ def matches(
 
     steps, values = MAX_STEPS, dict[tuple[str, str, str], Any]()
     for wording in dict.fromkeys(readings):
-        walk, found = _Walk(wording, steps), []
+        walk, found, guessed = _Walk(wording, steps), [], wording not in literal
         for subject, template in candidates:
+            if guessed and subject not in run_on:
+                continue
             file = data(language, subject)
             exact = template.action in file.get("exact", ())
             if not wording.whole and (exact or template.action in file.get("alone", ())):

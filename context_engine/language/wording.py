@@ -214,7 +214,10 @@ class _Reader:
         while size := max(
             self._phrase(words, starts[-1], "openers"), self._named(words, starts[-1])
         ):
-            starts.append(starts[-1] + size)
+            at = starts[-1]
+            if self._phrase(words, at, "denials") and not words[at + 1].after_pause:
+                break
+            starts.append(at + size)
         while at := next((at for at in range(1, ends[-1]) if self._closes(words, at, ends[-1])), 0):
             ends.append(at)
         return Wording(words, tuple(starts), tuple(ends), lead, whole)
@@ -227,7 +230,8 @@ class _Reader:
             yield self.framed(words[:end], whole=False)
         for at in range(1, min(len(words), MAX_LEAD_WORDS + 1)):
             # A question before it wants an answer, and words that are reported are not meant.
-            if self._phrase(words, at - 1, "reporting") or "?" in words[at].gap:
+            cites = at > 1 and self._phrase(words, at - 2, "citing") and not words[at].after_pause
+            if (self._phrase(words, at - 1, "reporting") and not cites) or "?" in words[at].gap:
                 return
             if words[at].after_pause or self._phrase(words, at, "therefore"):
                 for last in dict.fromkeys([len(words), end if end > at else len(words)]):
@@ -293,7 +297,9 @@ class _Reader:
         if end - at > 8:
             return False
         sizes = [self._phrase(words[:end], at, "closers")]
-        if words[at].after_pause or self._phrase(words, at - 1, "thanks"):
+        if words[at].after_pause or any(
+            self._phrase(words, at - 1, kind) for kind in ("thanks", "closers")
+        ):
             sizes += [self._phrase(words[:end], at, "thanks"), self._named(words, at)]
         return end - at in sizes
 
@@ -301,7 +307,8 @@ class _Reader:
         return (
             len(words) <= MAX_LEAD_WORDS
             and bool(self._phrase(words, 0, "reasons"))
-            and not any(self._number(word) for word in words)
+            # A number may put the request right, unless it belongs to something else.
+            and (bool(self._phrase(words, 0, "having")) or not any(map(self._number, words)))
             and not any(self._phrase(words, at, "retractions") for at in range(len(words)))
         )
 

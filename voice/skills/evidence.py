@@ -60,9 +60,10 @@ class Evidence(Skill):
         if scene.settings.memory != "off":
             async with asyncio.timeout(LOOK_UP_SECONDS):
                 hits = await scene.engine.recall(asker, question)
-                outdated = (await scene.memory.relevant(question, hits)).outdated
                 facts = await scene.engine.profile(asker)
-            current = [hit for hit in hits if hit.role == "user" and hit.address not in outdated]
+            current = [
+                hit for hit in hits if hit.role == "user" and not (hit.session and hit.remark)
+            ]
             found += [(hit.at, hit.text, True) for hit in current if not hit.speaker]
             found += [(fact.said_at, fact.text, False) for fact in facts]
         return [

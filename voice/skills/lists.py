@@ -75,6 +75,8 @@ def _things(slot: Slot) -> list[str] | None:
     """As `_items`, unless they are pronouns: "put me on the list"."""
     if re.search(r"\w (?:no|sorry) \w", slot.text):  # which is a slip, and is read again as one
         return None
+    if slot.key.endswith((" is", " are")):
+        return None
     items = _items(slot) or []
     firsts = {Slot(item, slot.language).key.partition(" ")[0] for item in items}
     return items if items and firsts.isdisjoint(_words(slot.language, "nobody")) else None

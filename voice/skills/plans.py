@@ -13,6 +13,8 @@ from voice.skills.planning import MAX_SAID, Planner
 from voice.skills.skill import Offer, Result, Said
 
 MAX_AHEAD = 8
+#: "This week" reaches at least so many days ahead, since on a Saturday it means the coming one.
+MIN_WEEK_DAYS = 6
 
 
 class Plans(Planner):
@@ -35,6 +37,8 @@ class Plans(Planner):
             return None  # the model has both calendars
         now, language = self.now(), self.asker.language
         first, last = days or (now.date(), None)
+        if last and first <= now.date() and (last - first).days == 6:
+            last = max(last, now.date() + timedelta(MIN_WEEK_DAYS))
         since = max(now, datetime.combine(first, time(), now.tzinfo))
         until = datetime.combine(last + timedelta(1), time(), now.tzinfo) if last else None
         items = [item for item in await self.items(since, until) if item.kind != "timer"]

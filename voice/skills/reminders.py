@@ -24,9 +24,10 @@ SOON = timedelta(hours=3)
 
 _Act = Callable[[Said, list[Item]], Awaitable[Result]]
 _OPENS_A_TIME = re.compile(
-    r"(?:at|by|around|in|on|after|every\w*|each|to(?:day|night|morrow)|this|next|later|first thing|when it"
-    r"|the day after|(?:a|\w+) (?:week|fortnight)s? (?:on|from|to)|\w+days?|daily|nightly|hourly"
-    r"|weekly|monthly|yearly|once)\b|.* from now$|(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
+    r"(?:at|by|around|in|on|after|every\w*|each|to(?:day|night|morrow)|this|next|later|first thing"
+    r"|when it|the day after|(?:a|\w+) (?:week|fortnight)s? (?:on|from|to)|\w+days?|daily|nightly"
+    r"|hourly|weekly|monthly|yearly|once)\b|.* from now$"
+    r"|(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)"
 )
 # In "turn the oven on at five", the first word belongs to the task.
 _PARTICLE = re.compile(r"(?:on|in|by|around|this) (?:at|in|on|by|around|to\w+|every|this|next)\b")
@@ -80,7 +81,7 @@ class Reminders(Planner):
 
     def readers(self) -> Mapping[str, Reader]:
         readers: dict[str, Reader] = {"time": self._time, "when": self._when, "length": read_length}
-        readers |= {"wait": self._wait, "extra": read_extra, "often": _often}
+        readers |= {"wait": self._wait, "extra": read_extra, "often": _often, "hour": self._hour}
         return {**readers, "task": _task, "rest": _rest}
 
     async def add(
@@ -268,8 +269,8 @@ class Reminders(Planner):
             first, _, rest = words.removeprefix("dentro ").partition(" ")
             if secs := read_length(Slot(rest if first in waits else words, slot.language)):
                 return Timing(f"in {round(secs)} seconds")
-        if slot.key in PARTS_OF_DAY:  # which is a greeting
-            return None
+        if slot.key in PARTS_OF_DAY or slot.key.endswith((" about", " the", " for")):
+            return None  # a greeting, or words that belong to what follows
         try:
             read_when(words, self.now())
         except UnclearTime as unclear:
@@ -281,6 +282,9 @@ class Reminders(Planner):
         words, clock = slot.text.lower(), clock_at(slot.text)
         is_time = _OPENS_A_TIME.match(words) or (clock and clock[0].plain)
         return self._time(slot) if is_time and not _PARTICLE.match(words) else None
+
+    def _hour(self, slot: Slot) -> Timing | None:
+        return time if (time := self._when(slot)) and self._has_clock(time) else None
 
     def _wait(self, slot: Slot) -> Timing | None:
         secs = read_length(slot)

@@ -102,7 +102,11 @@ class Skills:
 
     def _matches(self, text: str, after: str = "") -> Iterator[templates.Match]:
         after, name = after or (self.last.action if self.last else ""), self._scene.settings.name
-        return templates.matches(text, self._language, self._readers, name=name, after=after)
+        # What saves or erases a memory never rests on a guess.
+        everyday = [subject for subject, skill in self.by_name.items() if skill.everyday]
+        return templates.matches(
+            text, self._language, self._readers, name=name, after=after, run_on=everyday
+        )
 
     async def _next(self) -> None:
         try:

@@ -35,7 +35,7 @@ _DAYS_AHEAD = re.compile(
 )
 _JOINING = re.compile(
     r"\b(?:at|on|in|the|for|by|this|from|starting|beginning|around|about|sharp|exactly|early|later"
-    r"|ish|first thing|when it(?:'s| is))\b|[,@]"
+    r"|like|maybe|ish|first thing|when it(?:'s| is))\b|[,@]"
 )
 _BARE_WEEKDAY = re.compile(rf"(?<!this )\b(?:{any_of(WEEKDAYS)})\b(?!,? (?:the|this week))")
 

@@ -10,10 +10,13 @@ from context_engine.language.wording import Slot
 
 FILE = {
     "alone": ["drop"],
+    "exact": ["drop"],
     "rules": {"list": "[the|my] list"},
+    "glue": {"some": "a an one of those"},
     "requests": {
         "add": ["add {what} to <list>"],
         "wait": ["wait {amount} minute[s] [for {what}]", "wait {what}"],
+        "take": ["take {some} {amount} pills"],
         "drop": ["drop it", "that's all"],
         "more": ["{what} as well"],
         "many": ["mix {a} {b} {c} {d} {e} {f} up"],
@@ -98,6 +101,23 @@ def test_a_follow_up_needs_its_action_and_a_template_its_language():
     assert best("Add figs to the list.", "de") is best("Add figs to the list.", "ja") is None
 
 
+def test_glue_is_passed_over_only_where_it_must_be():
+    assert best("Take those two pills.") == best("Take two pills.") == ("take", 2)
+    assert best("Take one and a half pills.") == ("take", 1.5)
+    assert best("Take his two pills.") is None
+
+
+def test_an_exact_request_may_have_nothing_before_it():
+    assert (best("Drop it, please."), best("So drop it.")) == (("drop",), None)
+
+
+def test_lost_commas_are_guessed_only_where_that_is_asked_for():
+    text, subjects = "we have guests add wine to the list", {"sample": {}}
+    (guessed, *_) = templates.matches(text, "en", subjects, run_on=subjects)
+    assert (guessed.lead, guessed.slots) == ("we have guests", {"what": "wine"})
+    assert best(text) is None
+
+
 def test_work_is_bounded_however_many_ways_a_text_splits():
     assert best("mix a b c d e f up")
     assert best("mix " + " ".join(f"w{n}" for n in range(100)) + " up") is None
@@ -111,7 +131,7 @@ def test_no_text_raises():
         text = chance.choice([" ", ", ", ""]).join(chance.choices(choices, k=chance.randint(1, 12)))
         for one in wording.wordings(text, "en", "Annie"):
             assert all(0 <= at <= len(one.words) for at in (*one.starts, *one.ends)), text
-        best(text)
+        list(templates.matches(text, "en", {"sample": {}}, run_on=["sample"]))
 
 
 @pytest.mark.parametrize(
