@@ -122,10 +122,11 @@ def matches(
                 else:
                     slots.pop("_", None)  # which had only to be of its kind
                     match = Match(subject, template.action, slots, wording.lead)
-                    found.append((free, passed, typed, match))
+                    general = template.action not in file.get("after", ())
+                    found.append((free, passed, typed, general, match))
         if (steps := walk.steps) < 0:
             return
-        yield from (match for *_, match in sorted(found, key=lambda one: one[:3]))
+        yield from (match for *_, match in sorted(found, key=lambda one: one[:4]))
 
 
 @cache
