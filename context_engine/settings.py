@@ -237,7 +237,7 @@ class EngineSettings(Environment):
         ]
 
     def notes(self) -> list[str]:
-        """What to tell the user: idle keys, what the providers have to say, and what is sent out."""
+        """What to tell the user: idle keys, what the providers say, and what is sent out."""
         notes = [*self.idle_keys(), *(note for one in self.providers for note in one.notes())]
         if self.notify_url and not self.local_only:
             notes.append(
