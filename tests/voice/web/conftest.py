@@ -142,6 +142,6 @@ async def visit(site, browser):
     yield visit
     for context in contexts:
         await context.close()
-    site.claude.summaries.queue.clear()
+    site.claude.turns.queue.clear()
     assert not faults
     assert not site.claude.rejected

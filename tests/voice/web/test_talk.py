@@ -296,7 +296,7 @@ async def test_a_message_whose_answer_is_cut_off_is_recorded_and_answered_once(v
             site.claude.say(reply)
             await type_message(page, "The same words.")
             await until(
-                lambda count=count: len(recorded(site)) == count and not site.claude.summaries.queue
+                lambda count=count: len(recorded(site)) == count and not site.claude.turns.queue
             )
             proxy.cut()
             proxy.up = proxy.answering = True
