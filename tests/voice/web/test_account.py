@@ -1,9 +1,13 @@
 """Signing in, and one user for each tab."""
 
+from contextlib import nullcontext
+
 import pytest
 from playwright.async_api import expect
 
+from context_engine.http.listening import listen
 from context_engine.memory.records import Draft, Origin
+from tests.fixtures.annie import QUICK
 from tests.voice.web.helpers import press, said, type_message
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -12,6 +16,24 @@ pytestmark = pytest.mark.asyncio(loop_scope="session")
 async def sign_in(page, token):
     await page.get_by_label("Token").fill(token)
     await page.keyboard.press("Enter")
+
+
+async def test_a_new_annie_needs_no_sign_in_until_there_is_a_token(
+    visit, site, open_engine, configure, monkeypatch
+):
+    from voice import server, services
+
+    monkeypatch.setattr(services, "engine_process", nullcontext)
+    settings = configure(**QUICK | site.claude.variables)
+    with listen("127.0.0.1", 0) as listener:
+        running = server.running(settings, listener, lambda _: None, hearing=False)
+        async with open_engine() as engine, running as reach:
+            page = await visit(url=reach.url, token=None)
+            await type_message(page, "Is anyone there?")
+            await expect(said(page, "assistant")).to_have_count(1)
+            await engine.people.add("mira")
+            await expect(page.get_by_label("Token")).to_be_visible()
+            assert "anyone there" not in await page.content()
 
 
 async def test_a_token_signs_in_until_sign_out_which_clears_every_tab(visit, site):

@@ -26,13 +26,6 @@ def on(*day):
     return datetime(*day, 9, tzinfo=UTC)
 
 
-async def test_every_file_of_the_page_carries_the_content_policy(visit, site):
-    page = await visit()
-    for path in ("", "static/main.js", "static/index.html"):
-        response = await page.request.get(f"{site.url}/{path}")
-        assert "default-src 'none'" in response.headers["content-security-policy"]
-
-
 async def test_sessions_are_listed_by_day_and_their_words_stay_text(visit, site):
     write_session(site, "odd", MARKUP, ("other", HEBREW), title=MARKUP, at=on(2025, 7, 1))
     page = await visit("#/history")
@@ -47,6 +40,17 @@ async def test_sessions_are_listed_by_day_and_their_words_stay_text(visit, site)
     await expect(page.locator("#browse .said")).to_have_text([MARKUP, HEBREW])
     await expect(page.get_by_text(HEBREW).last).to_have_css("direction", "rtl")
     assert await page.locator("main img, main script").count() == 0
+    for path in ("", "static/main.js", "static/index.html"):
+        response = await page.request.get(f"{site.url}/{path}")
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+
+    await page.goto(f"{site.url}/#/session/nowhere")
+    await expect(page.locator("#browse [role=alert] span")).to_have_text(
+        "That session isn’t here. It may have been forgotten."
+    )
+    write_session(site, "nowhere", "Here after all.")
+    await press(page, "Try again")
+    await expect(page.locator("#browse .said")).to_have_text("Here after all.")
 
 
 async def test_search_highlights_matches_within_the_dates_and_ask_gives_sources(visit, site):
@@ -134,13 +138,6 @@ async def test_a_session_shows_its_latency_its_tokens_and_its_cost(visit, site):
     plot = page.get_by_role("img", name="51,000 tokens at first, 80,000 at most, 4,000 at last")
     await expect(plot.locator("title")).to_have_text(["Clearing at turn 2", "Compaction at turn 3"])
     assert await page.evaluate("browse.scrollWidth <= browse.clientWidth")
-
-
-async def test_a_missing_session_is_named(visit):
-    page = await visit("#/session/nowhere")
-    await expect(page.locator("#browse [role=alert]")).to_have_text(
-        "That session isn’t here. It may have been forgotten.Try again"
-    )
 
 
 async def test_files_are_imported_by_dropping_or_choosing_and_exported_again(visit, site):

@@ -85,6 +85,10 @@ async def test_settings_are_saved_heard_and_tested(visit, site):
     await page.get_by_label("Voice").fill("/etc/voice.onnx")
     await press(page, "Save")
     await expect(page.locator("#browse [role=alert]")).to_contain_text("Give a voice's name")
+    await page.get_by_label("Voice").fill("nobody")
+    await press(page, "Save and hear a sample")
+    await expect(page.locator("#browse [role=alert]")).to_contain_text("could not be played")
+    assert (await api(page, site, "settings"))["voice"] is None
     await page.get_by_label("Voice").fill("")
     await page.get_by_label("Time zone").select_option("Asia/Tokyo")
     await press(page, "Save and hear a sample")

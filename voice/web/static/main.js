@@ -51,6 +51,12 @@ async function drawn(view, column) {
   return latest === column;
 }
 
+/** A row of tabs may be wider than the screen. */
+function revealTab() {
+  const tab = browse.querySelector(".tabs [aria-current]");
+  if (tab) tab.parentNode.scrollLeft = tab.offsetLeft - (browse.clientWidth - tab.offsetWidth) / 2;
+}
+
 async function show(event) {
   if (event) fill(byId("refusal"));
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
@@ -70,6 +76,7 @@ async function show(event) {
   fill(browse, view ? column : null);
   if (view && !(await drawn(view, column))) return;
   if (open && !view) talkShown();
+  revealTab();
   // A keyboard or screen reader continues from the top of the new view, or from the linked line.
   const target = section.querySelector("[data-focus]") ?? (event && section.querySelector("h1"));
   if (!section.contains(document.activeElement)) target?.focus({ preventScroll: true });
@@ -85,14 +92,17 @@ async function redraw() {
   const [inside, key] = [browse.contains(focused), focused.closest("[data-key]")?.dataset.key];
   const named = (one) => one.name || one.ariaLabel || one.textContent;
   restoreDrafts(column);
+  const [sought, box] = [browse, column].map((root) => root.querySelector("[type=search]"));
+  if (sought && box) box.value = sought.value;
   fill(browse, column);
   browse.scrollTop = scrollTop;
+  revealTab();
   if (!inside && focused !== document.body) return;
   const group = key && column.querySelector(`[data-key="${CSS.escape(key)}"]`);
   const controls = [...(group?.querySelectorAll("summary, input, textarea, select, button") ?? [])];
   const twin = controls.find((one) => one.tagName === focused.tagName && named(one) === named(focused));
   (twin ?? controls[0] ?? column.querySelector("h1"))?.focus({ preventScroll: true });
-  if (twin?.selectionStart >= 0 && twin.selectionStart !== null) twin.setSelectionRange(focused.selectionStart, focused.selectionEnd);
+  if (typeof twin?.selectionStart === "number") twin.setSelectionRange(focused.selectionStart, focused.selectionEnd);
 }
 
 /** Files dropped anywhere are imported. Left to itself, the browser would open them and end a call. */

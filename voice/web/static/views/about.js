@@ -4,12 +4,12 @@ import { get, path, post } from "../api.js";
 import { dotted, h, section, words } from "../dom.js";
 import * as format from "../format.js";
 import { action } from "../forms.js";
-import { later, paged } from "../lists.js";
+import { later, lazy, paged } from "../lists.js";
 import { memoryLink, messageLink, ORIGINS, provenance } from "./lines.js";
 
 const TOPICS = { name: "Name", health: "Health", home: "Home", work: "Work", people: "People", tastes: "Tastes" };
 const CHANGES = { added: "Added", replaced: "Changed", ended: "Ended" };
-const [WAITING_SHOWN, CHANGES_SHOWN] = [2, 5];
+const [WAITING_SHOWN, CHANGES_SHOWN, LINES_SHOWN] = [2, 5, 3];
 
 export const close = (id) => post(path`memories/${id}/close`);
 export const reopen = (id) => post(path`memories/${id}/reopen`);
@@ -39,9 +39,13 @@ async function profile(scope) {
     const source = id.includes("/") ? h("a", { href: messageLink(id) }, "source") : h("a", { href: memoryLink(id) }, "source and edit");
     return h("div.entry", {}, h("div.grow", {}, words("p.said", text), h("p.who", {}, dotted(format.date(said_at), source))));
   }
-  const topic = (line, index) => line.topic !== lines[index - 1]?.topic && h("h2", {}, TOPICS[line.topic] ?? line.topic);
+  function topic([name, all]) {
+    const rest = all.slice(LINES_SHOWN);
+    const more = rest.length > 0 && lazy(`${rest.length} more`, () => rest.map(entry), { key: `topic ${name}` });
+    return [h("h2", {}, TOPICS[name] ?? name), all.slice(0, LINES_SHOWN).map(entry), more];
+  }
   if (!lines.length) return h("p.empty", {}, "Annie knows nothing about you yet. Tell her, or add a fact above.");
-  return h("div.card.rows", {}, lines.map((line, index) => [topic(line, index), entry(line)]));
+  return h("div.card.rows", {}, [...Map.groupBy(lines, (line) => line.topic)].map(topic));
 }
 
 function change({ change, at, id, text, origin, scope, old_id, old_text }) {

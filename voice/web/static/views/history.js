@@ -40,7 +40,7 @@ function card(session, above) {
       "a.card",
       { href: sessionLink(session.id) },
       words("strong", session.title || "Untitled"),
-      session.summary && words("span.summary", session.summary),
+      session.summary && session.summary !== `“${session.title}”` && words("span.summary", session.summary),
       h("span.who", {}, dotted(facts)),
     ),
   ];

@@ -15,9 +15,9 @@ import { notes } from "./notes.js";
 import { results, scopePicker, searchForm } from "./search.js";
 
 const KINDS = {
-  fact: { tab: "Facts", example: "I’m allergic to peanuts", close: "No longer true", closed: "Until" },
-  rule: { tab: "Rules", example: "Always use metric units", close: "End this rule", closed: "Until" },
-  loop: { tab: "Loops", example: "Call the dentist on Friday", close: "Mark as done", closed: "Done" },
+  fact: { tab: "Facts", example: "Add a fact about you", close: "No longer true", closed: "Until" },
+  rule: { tab: "Rules", example: "Add a rule: use metric units", close: "End this rule", closed: "Until" },
+  loop: { tab: "Loops", example: "Add something left open", close: "Mark as done", closed: "Done" },
   procedure: { tab: "Procedures", close: "Retire", closed: "Retired" },
 };
 const NO_BRIEFING = {
@@ -47,8 +47,8 @@ export async function render([id], asked) {
     (name !== "waiting" || name === tab || waiting.length > 0) &&
     h("a", { href: link("memory", { tab: name, scope }), "aria-current": name === tab && "true" }, label);
   return [
-    title("Memory", picker),
-    h("div", {}, searchForm("memory", asked), forgetWords()),
+    title("Memory", picker, forgetWords()),
+    searchForm("memory", asked),
     h("nav.tabs", { "aria-label": "Memory" }, [...tabs].map(anchor)),
     later("div.stack", (tabs.get(tab) ?? tabs.get("about"))[1]),
   ];

@@ -32,7 +32,7 @@ export function searchForm(view, { q, since, until, scope }) {
     h(
       "div.row",
       {},
-      h("input.grow", { ...box, placeholder: "Words or a question", "aria-label": "Search talks, memories and notes" }),
+      h("input.grow", { ...box, placeholder: "Find or ask", "aria-label": "Search talks, memories and notes" }),
       h("button.primary", {}, "Search"),
       h("button", { name: "ask", value: 1 }, "Ask"),
     ),

@@ -9,6 +9,9 @@ import { forget } from "./forget.js";
 import { behind, line, sessionLink } from "./lines.js";
 import { continueSession } from "./talk.js";
 
+const PAUSE_MS = 120_000; // after which a message shows its time
+const SELF_EVIDENT = 4; // so few messages need no summary above them
+
 /** Mark the first place in an element that has these words, as a word of their own if there is one. */
 function mark(element, found) {
   const literal = found.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&");
@@ -47,9 +50,10 @@ export async function render([id, linked], { find }) {
   ];
   const errors = traces.flatMap((trace) => (Array.isArray(trace.errors) ? trace.errors : []));
 
-  function said(message) {
+  function said(message, index) {
     const element = line({ ...message, source: session.source });
-    element.title = format.moment(message.at);
+    const pause = Date.parse(message.at) - Date.parse(session.messages[index - 1]?.at);
+    if (pause > PAUSE_MS) element.prepend(h("span.who", {}, format.moment(message.at)));
     if (byReply.has(message.id)) element.append(behind(byReply.get(message.id)) ?? "");
     if (message.id !== linked) return element;
     [element.dataset.focus, element.tabIndex] = ["", -1];
@@ -61,11 +65,11 @@ export async function render([id, linked], { find }) {
     h(
       "div",
       {},
-      title(session.title || "Session", button("Continue", () => continueSession(id), ".primary.writes")),
+      title(session.title || "Session"),
       h("p.who", {}, dotted(facts)),
-      format.isImported(session.source) && redating(session),
     ),
-    session.summary && words("p.quiet", session.summary),
+    h("div.row", {}, button("Continue", () => continueSession(id), ".primary.writes"), format.isImported(session.source) && redating(session)),
+    session.summary && session.messages.length > SELF_EVIDENT && words("p.quiet", session.summary),
     h("h2", {}, "Transcript"),
     h("div.lines", {}, session.messages.map(said)),
     waterfall(turns),

@@ -34,7 +34,7 @@ function personal(own, sample) {
     {},
     field("Language", select({ name: "language" }, languages, old.language)),
     field("Time zone", select({ name: "timezone" }, zones, old.timezone), own.server_timezone && `The server is fixed to ${own.server_timezone}, which comes first.`),
-    field("Voice", h("input", { name: "voice", value: own.voice, maxlength: 200, placeholder: "The usual one", autocapitalize: "off" }), "A name from the voice service below."),
+    field("Voice", h("input", { name: "voice", value: own.voice, maxlength: 200, placeholder: "The usual one", autocapitalize: "off" }), "Named like the one under “What runs where”."),
   );
   /** Only what was changed here is sent, so that what was set elsewhere meanwhile stays. */
   async function Save(values) {
@@ -46,9 +46,15 @@ function personal(own, sample) {
   async function hear(values) {
     speaker.wake();
     const outcome = await Save(values);
-    const json = { model: "annie", input: (await get("system")).sample, voice: values.voice || "alloy", response_format: "pcm" };
-    const audio = await (await send("POST", "v1/audio/speech", { json })).arrayBuffer();
-    speaker.play({ samples: new Int16Array(audio), rate: 24_000 });
+    try {
+      // The route speaks in the user's saved voice, whichever is named.
+      const json = { model: "annie", input: (await get("system")).sample, voice: "alloy", response_format: "pcm" };
+      const audio = await (await send("POST", "v1/audio/speech", { json })).arrayBuffer();
+      speaker.play({ samples: new Int16Array(audio), rate: 24_000 });
+    } catch ({ message }) {
+      await outcome.undo?.(); // a voice that can't speak would leave calls silent
+      throw new Error(`That voice could not be played, so nothing was changed. ${message.replace("ANNIE_VOICE", "The voice")}`);
+    }
     return outcome;
   }
   return [

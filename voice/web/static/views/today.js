@@ -11,7 +11,7 @@ import { scopePicker } from "./search.js";
 const KINDS = { reminder: "Reminder", event: "Event", loop: "To do", timer: "Timer" };
 const STATES = { rang: "rang", missed: "missed", done: "Done", cancelled: "Cancelled" };
 const MINUTES = [1, 5, 10, 25];
-const SHOWN = 20;
+const SHOWN = 10;
 
 const when = ({ due_at, all_day }) => (due_at ? ` for ${all_day ? format.date(due_at) : format.moment(due_at)}` : "");
 
@@ -110,19 +110,19 @@ async function agenda(scope, does) {
   const start = (minutes) =>
     action(`${minutes} min`, () => does.plan({ kind: "timer", text: `${minutes}-minute timer`, at: `in ${minutes} minutes` }));
   const rest = slices(items.filter((item) => !running(item)));
-  const none = "Nothing is planned. Say “remind me to…”, or add it here.";
+  const none = "Nothing is planned. Say “remind me to…”, or add it above.";
   return [
     items.some(running) && h("div.card.rows", { role: "group", "aria-label": "Timers" }, items.filter(running).map((item) => timer(item, does))),
-    h("div.card.rows", {}, await paged("agenda", rest, (item, above) => entry(item, above, does), { none, size: SHOWN })),
     form(
       "new item",
       [
-        h("div.wide.row", {}, input("What", "text", { placeholder: "Call the dentist" })),
-        input("When", "at", { required: false, placeholder: "Friday at 9" }),
+        h("div.wide.row", {}, input("What", "text", { placeholder: "Add something to do" })),
+        input("When", "at", { required: false, placeholder: "When, in words" }),
         select({ name: "kind", "aria-label": "Kind" }, KINDS),
       ],
       { Add: ({ text, at, kind }) => does.plan({ text, kind: kind === "reminder" && !at.trim() ? "loop" : kind, at: at.trim() || undefined }) },
     ),
+    h("div.card.rows", {}, await paged("agenda", rest, (item, above) => entry(item, above, does), { none, size: SHOWN })),
     h("div.row.writes", { "data-key": "timers" }, h("span.who", {}, "Timer"), MINUTES.map(start)),
     lazy("Done and cancelled", () => finished(scope, does), { key: "finished" }),
   ];
@@ -164,8 +164,7 @@ export function render(_, { scope }) {
       title("Today", later("span", () => scopePicker(scope, (scope) => go(link("today", { scope }))))),
       h("p.quiet", {}, format.fullDate(Date.now())),
     ),
-    later("div.stack", () => agenda(scope, does)),
-    section("Lists", later("div.stack", () => lists(scope, does))),
+    h("div.halves", {}, later("div.stack", () => agenda(scope, does)), section("Lists", later("div.stack", () => lists(scope, does)))),
     window.Notification?.permission === "default" &&
       h("p.who", {}, "To be told while this tab is hidden, ", h("a", { href: "#/settings" }, "allow notifications"), "."),
   ];
