@@ -28,6 +28,7 @@ from context_engine.forget.forgetting import Forgetting
 from context_engine.ingest.health import examine
 from context_engine.ingest.ingester import Ingester
 from context_engine.ingest.store import Ingested
+from context_engine.language.cues import asked_about
 from context_engine.language.dating import speakers_zone
 from context_engine.memory.influence import Influence
 from context_engine.memory.store import MemoryStore
@@ -331,6 +332,10 @@ class Engine:
         asker = await self._caught_up(user, scope, zone)
         hits = await self.search(asker, question, limit=answer.SOURCES, since=since, until=until)
         now, name = asker.now(), self.settings.name
+        if asked_about(question, asker.language) and self.settings.memory != "off":
+            async with self.database.connection(asker.user) as connection:
+                lines = await profile.read(connection, asker, now)
+            hits = profile.ahead_of(hits, lines, question, asker.language)[: answer.SOURCES]
         if not hits or self.settings.distill == "off":
             return answer.quote(hits, now, name)
         async with language_model(self.settings, self.database) as model:

@@ -15,6 +15,7 @@ from pipecat.processors.aggregators.llm_context import LLMContext
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 
 from context_engine.asker import Asker
+from context_engine.briefing import profile
 from context_engine.briefing.compose import Briefing
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
@@ -205,6 +206,8 @@ class Recall:
                 asker, text, exclude=said, max_chars=room, before=before
             )
             await self._offer(hits)
+            hits = profile.ahead_of(hits, briefing.profile, text, asker.language)
+            hits = [h for h in hits if h.address not in said and f'"{h.text}"' not in briefing.text]
         except Exception as error:  # whatever is wrong with memory, the call goes on
             log.warning("Recall failed: %s", error, exc_info=not isinstance(error, AnnieError))
             return _Found("unavailable")

@@ -55,6 +55,8 @@ class Briefing(BaseModel):
     messages: set[Address] = Field(set(), exclude=True)
     #: The ids of the memories (f…) and notes (n…) that the text holds.
     memories: set[str] = Field(set(), exclude=True)
+    #: The whole profile, of which the text may hold only a part.
+    profile: Sequence[ProfileLine] = Field((), exclude=True)
     #: Why memory is unavailable.
     reason: str | None = Field(None, exclude=True)
 
@@ -231,10 +233,10 @@ class _Composer:
         Talks that hold only passing remarks come after the others.
         """
         seen = {m.text.casefold() for m in self.talks[0].messages}
-        told = [
-            (place, talk, [m for m in _telling(talk) if (talk.id, m.id) not in self.quoted])
-            for place, talk in enumerate(self.talks[1:])
-        ]
+        shown, told = self.page.text(), []
+        for place, talk in enumerate(self.talks[1:]):
+            fresh = (m for m in _telling(talk) if (talk.id, m.id) not in self.quoted)
+            told.append((place, talk, [m for m in fresh if f": {m.text}\n" not in shown]))
         told.sort(key=lambda one: all(is_slight(m.text) for m in one[2]))
         for covered, (place, talk, best) in enumerate(told):
             if not (best := [m for m in best if m.text.casefold() not in seen]):
@@ -302,6 +304,7 @@ def compose(
         status="ok" if text else "empty",
         messages=composer.quoted,
         memories=composer.held,
+        profile=profile,
     )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import textwrap
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -16,17 +16,19 @@ from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.words import bare_words
 from context_engine.language.terms import is_english
 from context_engine.language.text import clip
+from context_engine.recall.hit import Hit
 from context_engine.recall.saved import memory_hit, overtaken
 from context_engine.store.queries import Connection, Row, rows, sql
 from transcripts.records import Address
 
 #: The characters that each topic may take. What is vital to health has no such limit.
 TOPIC_CHARS = {"name": 250, "health": 1500, "home": 700, "work": 900, "people": 1600, "tastes": 800}
-#: Of these, the latest word matters most. Of the others, the surest does.
+#: Of these, the last sure word matters most, and then the latest. Of the others, the surest does.
 CHANGING = ("home", "work")
 QUOTE_CHARS, SUBJECT_CHARS = 300, 120
 #: How many statements are read for each topic and weight, and how many facts in all.
 STATEMENTS, FACTS = 40, 2000
+LATEST = 3
 
 
 class ProfileLine(BaseModel):
@@ -71,6 +73,31 @@ def in_order(lines: list[ProfileLine]) -> list[ProfileLine]:
     return sorted(lines, key=lambda line: (TOPICS.index(line.topic), -line.said_at.timestamp()))
 
 
+def ahead_of(
+    found: Sequence[Hit], lines: Sequence[ProfileLine], question: str, language: str
+) -> list[Hit]:
+    """The most needed lines on what a question asks for, and then the rest of what was found.
+
+    Search alone answers "Where do I live?" with the old home, if the move was told in other words.
+    """
+    hits = []
+    for topic in cues.asked_about(question, language):
+        for line in [one for one in lines if one.topic == topic][:LATEST]:
+            session, _, id = line.id.partition("/")
+            hit = Hit(
+                session=session if id else "",
+                id=id or line.id,
+                at=line.said_at,
+                role="user" if line.quoted else "assistant",
+                speaker=None,
+                text=line.text,
+                score=0,
+                kind="message" if id else "memory",
+            )
+            hits.append(hit)
+    return hits + [hit for hit in found if all(hit.address != one.address for one in hits)]
+
+
 def _choose(facts: list[Row], said: list[Row], now: datetime, language: str) -> list[ProfileLine]:
     quotes = {line.id: line for row in said for line in _quote(row, now)}
     saved = []
@@ -86,7 +113,9 @@ def _choose(facts: list[Row], said: list[Row], now: datetime, language: str) -> 
                 if quote.topic == line.topic and row["worded"]:
                     line.weight = max(line.weight, quotes.pop(quote.id).weight)
     chosen, seen, used = [], set(), Counter[str]()
-    for line in sorted([*saved, *quotes.values()], key=_need, reverse=True):
+    lines = sorted([*saved, *quotes.values()], key=_need, reverse=True)
+    surest = [next((x for x in lines if (x.topic, x.weight) == (t, SURE)), None) for t in CHANGING]
+    for line in [*filter(None, surest), *lines]:
         fits = used[line.topic] + len(line.text) <= TOPIC_CHARS[line.topic]
         if (fits or not used[line.topic] or line.weight == VITAL) and line.text not in seen:
             chosen.append(line)

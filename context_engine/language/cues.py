@@ -64,6 +64,12 @@ def cued(told: list[str], language: str) -> Cued | None:
     return None
 
 
+def asked_about(question: str, language: str) -> list[Topic]:
+    """The topics that a question asks for outright, as "Where do I live?" does."""
+    words = "" if statements(question, language) else plain(question)
+    return [topic for topic in TOPICS if _cues(language, topic, "asked").search(words)]
+
+
 def lacks_subject(sentence: str, language: str) -> bool:
     """Whether it opens with a word such as "she", which only what came before explains."""
     return bool(_cues(language, "pronouns").match(plain(sentence)))

@@ -37,6 +37,8 @@ class ParsedQuestion:
     periods: list[Period] = field(default_factory=list)
     date_words: list[Word] = field(default_factory=list)
     asks: bool = False
+    #: Whether it asks for a fact: who, what, where or when.
+    seeks: bool = False
     asks_when: bool = False
     asks_assistant: bool = False
     personal: bool = False
@@ -143,6 +145,7 @@ def _read_english(text: str, now: datetime, assistant: str) -> ParsedQuestion:
         periods=[_period(mention.first, mention.last, now) for mention in mentions],
         date_words=dated,
         asks=personal or "?" in text or bool(english.OPENS_QUESTION.match(plain)),
+        seeks=bool(english.SEEKS.search(plain)),
         asks_when=bool(english.ASKS_WHEN.search(plain)),
         asks_assistant=asks_assistant,
         personal=personal or asks_assistant,

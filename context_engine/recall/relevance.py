@@ -19,6 +19,8 @@ from context_engine.recall.shortlist import REACH, Shortlist
 
 # The share of the question that some passage must hold: when asked to look, and when not asked.
 ASKED, UNASKED = 0.3, 0.5
+# Taken off that for a question about the speaker's life, where a line too many does less harm.
+BENEFIT = 0.05
 # The share that gives a message a claim of its own, once some passage has passed.
 TOUCHES = 0.2
 # From here up, the cosine of a message with the whole question counts as such a share too.
@@ -67,11 +69,13 @@ def for_recall(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> 
         support = _support(found, ranking, question)
         passage = support.passage * ~found.echo[me]
         asked = question.personal or bool(question.asks and found.named.any())
-        passes = passage >= (TOUCHES if asked else ASKED)
-        passes &= passage.max(initial=0) >= _needed(found, asked)
+        needed = _needed(found, asked) - BENEFIT * question.personal
+        wide = asked or question.gathers
+        passes = (passage >= TOUCHES) | (found.meaning[me] >= TOUCHES) if wide else passage >= ASKED
+        passes &= passage.max(initial=0) >= needed
         behind = ranking.scores.max(where=passes, initial=-np.inf) - ranking.scores
         claims = np.maximum(support.own, support.prompt) >= TOUCHES
-        keep = passes & (behind <= (WIDE if asked else NARROW) * np.where(claims, 1, 0.5))
+        keep = passes & (behind <= (WIDE if wide else NARROW) * np.where(claims, 1, 0.5))
         keep &= claims | ~(found.has(Trait.ONLY_ASKS) | found.columns["assistant"])[me]
     chosen = _best_first(ranking, keep)
     if question.asks_assistant:
@@ -86,10 +90,12 @@ def _is_chatter(found: Shortlist, question: ParsedQuestion) -> bool:
     """Whether a turn that asks for no memory has only words of small talk, listed or not."""
     if question.personal or (question.asks and (question.periods or found.named.any())):
         return False
+    # The model is too ready to take a lone word, such as "shed" or a rare name, for a remark.
+    guesses = found.chatter & (not question.seeks)
     return all(
         (chatter or term.word.term in small_talk(question.language))
         and not is_marked(question.text, term.word)
-        for term, chatter in zip(found.terms, found.chatter, strict=True)
+        for term, chatter in zip(found.terms, guesses, strict=True)
     )
 
 

@@ -36,6 +36,8 @@ def memory_hit(row: Row, now: datetime, language: str, score: float = 0) -> Hit:
             text = f"the tool {row['subject']}"
     elif row["due_at"]:
         remark = f"{'on' if row['agenda'] == 'event' else 'due'} {_due(row, now.tzinfo)}"
+        is_past = row["due_at"].astimezone(zone).date() < now.date() and not row["repeat"]
+        remark += ", now past" * is_past
     elif row["kind"] == "loop":
         remark = "still to do"
     elif row["subject"] != USER:

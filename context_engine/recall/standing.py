@@ -38,6 +38,6 @@ class Examples:
             weight = PROBABLE if score >= CLOSE or agrees else LIKELY
             if topic == "none" and cued == LIKELY:
                 found.append((row["seq"], None, None))
-            elif topic != "none" and weight > cued:
+            elif topic != "none" and weight > cued and (agrees or not cued or topic == "health"):
                 found.append((row["seq"], topic, weight))
         return found

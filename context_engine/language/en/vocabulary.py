@@ -103,6 +103,11 @@ OPENS_QUESTION = re.compile(
     rf"|{_AUXILIARY} (?:i|you|we|my|the|there))\b",
     re.IGNORECASE,
 )
+SEEKS = re.compile(
+    rf"\b(?:(?:what|which|where|when|who)(?:'?s| (?:\w+ )?{_AUXILIARY}) (?!you|that|it\b|up\b)"
+    r"|how (?:many|much)\b)",
+    re.IGNORECASE,
+)
 # These only say "now", so their nouns are no topic.
 NOWADAYS = re.compile(r"\b(?:these days|nowadays|at the (?:moment|minute)|at present)\b", re.I)
 ASKS_WHEN = re.compile(
@@ -112,7 +117,8 @@ ASKS_WHEN = re.compile(
 # A question about the speaker's own life, or an appeal to memory.
 PERSONAL = re.compile(
     rf"\b(?:{_WH}s?\b.{{0,80}}\b(?:i|me|my|we|our)|(?:do|did|have|am|was) (?:i|we)|remind|remember"
-    r"|recall|recap|happened|what(?:'s|s| is) (?:on|happening|planned))\b",
+    r"|recall|recap|happened|what(?:'s|s| is) (?:on|happening|planned)"
+    r"|anything (?:going on|on|planned))\b",
     re.IGNORECASE,
 )
 # A turn that leans on the one before it.

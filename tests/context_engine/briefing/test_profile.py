@@ -9,8 +9,11 @@ from context_engine.memory.records import Draft, Origin
 from context_engine.settings import EngineSettings
 from tests.fixtures.engine import START
 from transcripts.records import Address
+from voice.context import text_of
+from voice.recall import Recall
 
 MODEL = EngineSettings.model_fields["embedding_model"].default
+ASK = "Where do I live?"
 CLI = Origin("cli")
 LIFE = [
     "Hello, I'm Ines and I keep odd hours.",
@@ -60,6 +63,17 @@ async def test_health_is_never_crowded_out(engine, life, journal):
     for chars in (200, 600, 8000):
         text = (await engine.briefing("default", max_chars=chars)).text
         assert "allergic to walnuts" in text and "Ines" in text and len(text) <= chars
+
+
+async def test_a_question_about_home_gets_the_latest_word_however_it_was_put(open_engine, life):
+    async with open_engine(ANNIE_DISTILL="off") as engine:
+        briefing = await engine.briefing("default", max_chars=200)
+        recall = Recall(engine, briefing=briefing, deadline_ms=5000)
+        assert "Lille" not in briefing.text
+        assert "Lille" not in str(await recall.preview("My address book is full.", []))
+        (note,) = await recall.preview(ASK, [])
+        assert text_of(note).index("Lille") < text_of(note).index("Ghent")
+        assert "Lille" in (await engine.ask("default", ASK)).answer
 
 
 async def test_what_is_forgotten_or_in_another_scope_is_not_in_it(engine, life, journal):

@@ -79,6 +79,17 @@ async def test_the_model_knows_small_talk_that_no_list_holds(open_engine, journa
         assert addresses(await engine.recall("default", "Ugh, the boiler again"))[0] == "s/m3"
 
 
+async def test_a_question_with_no_first_person_recalls_too(open_engine, journal):
+    journal("s", "the combination on the shed padlock is 3826", "denise is a nurse at mayo")
+    async with open_engine(ANNIE_EMBEDDING_MODEL=MODEL) as engine:
+        await engine.ingest()
+        await engine.derive()
+        for text, id in (("what's the number for the shed", "m1"), ("what does denise do", "m2")):
+            assert (await engine.recall("default", text))[0].id == id
+        for text in ("What's up?", "What do you reckon?", "What's the capital of Peru?"):
+            assert await engine.recall("default", text) == []
+
+
 async def test_small_talk_does_not_hide_an_outage(engine, outage):
     async with outage():
         with pytest.raises(MemoryUnavailableError):
