@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from context_engine.recall.entries import Description, describe, describe_summary
+from context_engine.recall.entries import Trait as Trait  # released here
 from context_engine.store.database import Database
 from context_engine.store.queries import Connection, rows, sql
 

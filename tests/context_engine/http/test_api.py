@@ -47,7 +47,8 @@ async def test_routes_return_what_the_commands_print(client, journal):
         "interrupted": False,
     }
     (hit,) = await get("/api/search?q=bees&limit=1&since=2026-03-04&until=2026-03-04")
-    assert hit == said | {"session": "s", "id": "m1", "score": hit["score"]}
+    found = {"session": "s", "id": "m1", "score": hit["score"], "kind": "message", "remark": None}
+    assert hit == said | found
     assert await get("/api/search?q=bees&since=2026-03-05") == []
     assert (await get("/api/search?q=bees&spans=true"))[0]["spans"] == [[7, 11]]
     answer = (await client.post("/api/ask", json={"question": "What about submarines?"})).json()
