@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field
 
-from context_engine.briefing.profile import ProfileLine, in_order
+from context_engine.briefing.profile import CHANGING, ProfileLine, in_order
 from context_engine.language.cues import PROBABLE, VITAL
 from context_engine.language.dating import ago, dated, day, speakers_zone
 from context_engine.language.en.credentials import holds_secret
@@ -178,13 +178,19 @@ class _Composer:
         return mark + text, whole
 
     def profile(self, lines: Sequence[ProfileLine], share: float) -> None:
+        missed: dict[str, datetime] = {}
         for line in lines:
+            # An old home must not take the room that was too small for the new one.
+            if line.said_at < missed.get(line.topic, line.said_at):
+                continue
             for text in (line.text, line.gist)[self.page.chars < ROOMY_CHARS :]:
                 words = f'"{text}"' if line.quoted else text
                 shown = f"- {line.topic.capitalize()}, {day(line.said_at)}: {words}"
                 if self.page.add(PROFILE, self.places[line.id], shown, share):
                     self.held.update(line.memories)
                     self.quoted.update([line.whole] if line.whole and text == line.text else [])
+            if line.topic in CHANGING and self.places[line.id] not in self.page.lines[PROFILE]:
+                missed.setdefault(line.topic, line.said_at)
 
     def standing(self, section: Section, share: float) -> int:
         """Add a section's items, and return how many did not fit."""

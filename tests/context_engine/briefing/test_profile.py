@@ -69,7 +69,7 @@ async def test_a_question_about_home_gets_the_latest_word_however_it_was_put(ope
     async with open_engine(ANNIE_DISTILL="off") as engine:
         briefing = await engine.briefing("default", max_chars=200)
         recall = Recall(engine, briefing=briefing, deadline_ms=5000)
-        assert "Lille" not in briefing.text
+        assert "Lille" not in briefing.text and "Ghent" not in briefing.text
         assert "Lille" not in str(await recall.preview("My address book is full.", []))
         (note,) = await recall.preview(ASK, [])
         assert text_of(note).index("Lille") < text_of(note).index("Ghent")
