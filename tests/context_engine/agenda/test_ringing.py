@@ -235,6 +235,11 @@ async def test_an_address_that_fails_leaves_it_missed_and_is_not_logged(
     assert "s3cret" not in caplog.text and "Okafor" not in caplog.text
 
 
+def test_the_settings_say_that_an_address_leads_off_the_machine_and_do_not_show_it(configure):
+    notes = " ".join(configure(ANNIE_NOTIFY_URL="ntfys://my-secret-topic").notes())
+    assert "leave this machine" in notes and "my-secret-topic" not in notes
+
+
 def test_local_only_refuses_an_address_that_leads_off_the_machine(configure):
     settings = configure(ANNIE_LOCAL_ONLY="on")
     for address in ("json://127.0.0.1:9/a", "ntfy://localhost:9/topic"):

@@ -117,6 +117,27 @@ async def test_timers_work_in_each_language_with_no_model(engine, language, text
     assert {item.state for item in await engine.agenda.items("default", all=True)} == {"cancelled"}
 
 
+@pytest.mark.parametrize(
+    ("texts", "answer"),
+    [
+        ("the bread needs 35 minutes can you time it", "Timer set for 35 minutes."),
+        ("I must ring the bank at 3, remind me.", "I'll remind you today at 3 PM"),
+        ("Set a weekday alarm for 6:30.", "every weekday at 6:30 AM"),
+        ("Wake me at six.|What time are you waking me?", "tomorrow at 6 AM"),
+        ("Wake me at six.|Don't wake me up tomorrow.", "I've cancelled it"),
+        ("Set a timer for ten minutes.|Not ten, fifteen.", "15 minutes left"),
+        ("Set a timer for ten minutes.|Never mind, stop it.", "I've cancelled"),
+        ("add milk eggs orange juice to the list", "milk, eggs and orange juice"),
+        ("It's 30 degrees Celsius outside, what is that in Fahrenheit?", "86 degrees"),
+        ("How much should I tip on 80 dollars at 20 percent?", "That's 16."),
+        ("Remind me to row on Monday at 9.|What's on this week?", "Row"),
+        ("What was his name, remind me.", NOTHING),
+    ],
+)
+async def test_a_request_may_lean_on_the_words_before_it(engine, texts, answer):
+    assert answer in (await replies(engine, *texts.split("|")))[-1]
+
+
 async def test_a_reminder_is_kept_though_her_question_is_not_answered(engine):
     said = await replies(engine, "Remind me to oil the gate next week.", "Who wrote Emma?")
     assert said[0].startswith("I'm not sure which day") and said[1] == NOTHING
