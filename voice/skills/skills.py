@@ -22,6 +22,7 @@ from voice.tools import Tool
 
 log = logging.getLogger(__name__)
 
+MAX_NAME_WORDS = 3  # more free words than this may hide a second request
 MAX_HALVES = 4  # places at which a message is tried as two requests
 
 
@@ -133,6 +134,8 @@ class Skills:
     async def _requests(self, said: Said) -> Result | None:
         """Carry out the request that a message makes, or each of several in turn."""
         for first, rest, ended in islice(halves(said.text, self._language), MAX_HALVES):
+            if not ended and self._is_one(said.text):
+                break
             match = next(self._matches(first), None)
             # "And" after free words goes on with them: "remind me to go home and set the alarm".
             if not match or (
@@ -146,6 +149,13 @@ class Skills:
                 two = await self._safely(self._requests(replace(said, text=rest, last=one)))
                 return _together(one, two) if two else one
         return await self._request(said)
+
+    def _is_one(self, text: str) -> bool:
+        """Whether any "and" is part of one request, as in "five minutes and ten seconds"."""
+        if not (match := next(self._matches(text), None)) or match.lead:
+            return False
+        free = [value for value in match.slots.values() if isinstance(value, str | list)]
+        return sum(len(str(value).split()) for value in free) <= MAX_NAME_WORDS
 
     async def _request(self, said: Said) -> Result | None:
         tried = []

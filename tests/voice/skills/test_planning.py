@@ -131,6 +131,9 @@ async def test_timers_work_in_each_language_with_no_model(engine, language, text
         ("It's 30 degrees Celsius outside, what is that in Fahrenheit?", "86 degrees"),
         ("How much should I tip on 80 dollars at 20 percent?", "That's 16."),
         ("Remind me to row on Monday at 9.|What's on this week?", "Row"),
+        ("Count down two and a half minutes for me.", "Timer set for 2 minutes and 30 seconds."),
+        ("Timer for 5 minutes and 30 seconds for the eggs.", "5 minutes and 30 seconds: eggs."),
+        ("Add jam to the list and set a timer for an hour.", "list. Timer set for 1 hour."),
         ("What was his name, remind me.", NOTHING),
     ],
 )
