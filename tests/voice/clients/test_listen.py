@@ -1,7 +1,6 @@
 """`annie listen`, as the real command on a virtual sound card."""
 
 import asyncio
-import json
 import os
 import shutil
 import signal
@@ -102,7 +101,7 @@ def users_words(home):
 async def test_a_day_of_two_devices(device, annie_running, claude, say, home):
     claude.turns.default = "The ferry leaves at nine."
     wake_word = say("Hey Jarvis.") + PAUSE
-    kitchen = device("--wake", "--follow-up", "3")
+    kitchen = device("--wake", "--follow-up", "4")
     await kitchen.shows("No server is running")
     async with annie_running(engine=True) as api:
         await kitchen.shows("will ring here")
@@ -135,11 +134,12 @@ async def test_a_day_of_two_devices(device, annie_running, claude, say, home):
     kitchen.card.unplug()
     await kitchen.shows("No microphone was found")
     kitchen.card.plug_in()
+    asked = len(claude.requests)
     async with annie_running():
         await kitchen.shows("will ring here")
         kitchen.card.say(wake_word + say("Is it still running?"))
         await kitchen.shows("Annie: The ferry")
-        assert "Sunday" in json.dumps(claude.turns.requests[-1].body["messages"])
+        assert any("on sunday" in one.prompt.lower() for one in claude.requests[asked:])
         await study.shows("Listening")
         for one in (kitchen, study):
             one.send_signal(signal.SIGINT)

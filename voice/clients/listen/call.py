@@ -101,6 +101,7 @@ class DeviceCall:
             case {"data": {"type": "session", "id": session, "name": name} as about}:
                 self.session, self._name, self._active_at = session, name, time.monotonic()
                 self._ready.set()
+                echo("Listening.", "dim", err=True)
                 if not about["speaking"]:
                     note(f"{name} has no voice (ANNIE_TTS), so her replies are only printed.")
             case {"data": {"type": "message", "id": id, "role": role, "text": text}}:

@@ -71,13 +71,13 @@ class _Device:
         while True:
             try:
                 self._sound.skip()
-                call, _ = await self._call(None)
+                call, _ = await self._call(self._session, None)
                 if call.ended in (None, "shutdown"):
                     raise Unreachable("The link to Annie was lost.")
                 await self._sound.played()
                 return _say(f"The call has ended ({call.ended}). Session {call.session}")
             except Unreachable as error:
-                if not self._left_at:
+                if not self._session:
                     raise
                 await self._wait_out(error)
 
@@ -99,33 +99,27 @@ class _Device:
             while not wake.heard(await self._hear()):
                 pass
             self._sound.play(chime(AWAKE, NOTE_SECONDS))
-            if time.monotonic() - self._left_at > SAME_TALK_SECONDS:
-                self._session = None
+            recent = time.monotonic() - self._left_at < SAME_TALK_SECONDS
             try:
-                call, quiet = await self._call(self._follow_up)
+                call, quiet = await self._call(self._session if recent else None, self._follow_up)
                 if not (quiet or call.ended):
                     raise Unreachable("The link to Annie was lost.")
                 self._sound.play(chime(ASLEEP, NOTE_SECONDS))
-            except DeviceError:
-                raise
-            except AnnieError as error:
+            except Unreachable as error:
                 note(str(error))
                 self._sound.play(chime(FAILED, 2 * NOTE_SECONDS))
 
-    async def _call(self, quiet_seconds: float | None) -> tuple[DeviceCall, bool]:
-        resume = self._session
+    async def _call(self, resume: str | None, follow_up: float | None) -> tuple[DeviceCall, bool]:
         call = DeviceCall(await self._server.dial(resume), self._sound)
-        self._trouble = ""
-        _say("Listening.")
         try:
-            quiet = await call.run(self._hear, quiet_seconds)
+            quiet = await call.run(self._hear, follow_up)
         finally:
-            self._session, self._left_at = call.session or resume, time.monotonic()
+            if call.session:
+                self._session, self._left_at, self._trouble = call.session, time.monotonic(), ""
         if call.refusal and resume:  # it may have been forgotten, or was never recorded
-            self._session = None
-            return await self._call(quiet_seconds)
-        if call.refusal:
-            raise AnnieError(call.refusal)
+            return await self._call(None, follow_up)
+        if call.refusal:  # she is stopping, or has too many calls
+            raise Unreachable(call.refusal)
         return call, quiet
 
     async def _hear(self) -> bytes:
