@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pymicro_wakeword
 import pytest
 
@@ -20,7 +21,9 @@ from tests.fakes.sound_card import SoundCard
 from tests.fixtures.annie import COMMAND, QUICK, read_journal
 from tests.waiting import until
 from voice import server, services
+from voice.call.chime import chime
 from voice.clients.listen.server import Server, Unreachable
+from voice.clients.listen.sound import Sound
 from voice.clients.listen.wake import WakeWord
 
 MODELS = Path(pymicro_wakeword.__file__).parent / "models"
@@ -209,3 +212,17 @@ def test_a_wrong_wake_word_is_refused(tmp_path, name, content):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(SettingError, match="not a microWakeWord" if content else "okay_nabu"):
         WakeWord(str(tmp_path / name))
+
+
+async def test_a_card_that_takes_only_its_own_format_gets_the_same_sound():
+    sound, block = Sound(None, None), np.zeros((1764, 2), np.int16)
+    fill, record, heard = sound._player(44_100), sound._recorder(44_100), b""
+    sound.play(chime((440.0,), 1))
+    for _ in range(30):
+        fill(block, len(block))
+        record(block)
+    await asyncio.sleep(0)
+    while not sound.caught_up:
+        heard += sound._heard.get_nowait()
+    spectrum = np.abs(np.fft.rfft(np.frombuffer(heard, np.int16)[:16_000]))
+    assert (spectrum.argmax(), sound.playing) == (440, False)

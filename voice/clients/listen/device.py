@@ -21,6 +21,8 @@ from voice.clients.listen.wake import WakeWord
 from voice.settings import Settings
 
 RETRY_SECONDS = 2
+#: A few blocks at once cost the wake word less than each by itself. None is skipped.
+DOZE_SECONDS = 0.15
 #: A wake this soon after the last goes on with its session, which the server keeps that long.
 SAME_TALK_SECONDS = 300
 AWAKE, ASLEEP, FAILED = (660.0, 990.0), (660.0, 440.0), (330.0, 262.0, 196.0)  # hertz
@@ -97,7 +99,8 @@ class _Device:
             self._sound.skip()
             _say(f'Waiting for "{wake.phrase}".')
             while not wake.heard(await self._hear()):
-                pass
+                if self._sound.caught_up:
+                    await asyncio.sleep(DOZE_SECONDS)
             self._sound.play(chime(AWAKE, NOTE_SECONDS))
             recent = time.monotonic() - self._left_at < SAME_TALK_SECONDS
             try:

@@ -69,9 +69,13 @@ class Sound:
                 return await self._heard.get()
         raise DeviceError("The microphone has stopped.")
 
+    @property
+    def caught_up(self) -> bool:
+        return self._heard.empty()
+
     def skip(self) -> None:
         """Drop what has been heard so far."""
-        while not self._heard.empty():
+        while not self.caught_up:
             self._heard.get_nowait()
 
     def play(self, audio: bytes) -> None:
