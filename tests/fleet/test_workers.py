@@ -63,6 +63,8 @@ async def test_two_workers_are_one_server(start_annie, configure, claude, pooler
                 answer = await web.post("/v1/chat/completions", json=chat | {"stream": True})
                 assert "heard" in answer.text and answer.text.endswith("[DONE]\n\n")
                 assert (await web.get("/api/sessions/none")).status_code == 404
+                unread = await web.put("/api/import", content=bytes(8 * 2**20))
+                assert unread.status_code == 405
 
                 tokens = await metric("annie_tokens_total")
                 holder(process, mira).kill()

@@ -41,6 +41,12 @@ class Channel:
             return pickle.loads(await self._reader.readexactly(size))
         return None
 
+    async def linger(self) -> None:
+        """Wait for the peer to close. One that wrote to a closed channel would lose its unread."""
+        with suppress(OSError):
+            while await self._reader.read(2**16):
+                pass
+
     def close(self) -> None:
         self._writer.close()
 

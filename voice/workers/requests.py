@@ -99,6 +99,8 @@ async def answer(app: ASGIApp, scope: Scope, channel: Channel) -> None:
     taking = asyncio.create_task(take_in())
     try:
         await app(scope, receive, channel.send)
-        channel.post(_DONE)
     finally:
         taking.cancel()
+    await asyncio.wait([taking])
+    channel.post(_DONE)
+    await channel.linger()
