@@ -1,29 +1,34 @@
-"""Fuzz the journal reader, the importers or the notes' paths with atheris.
+"""Fuzz one of Annie's parsers with atheris, or search for text that takes too long.
 
     .venv/bin/uv pip install atheris
-    .venv/bin/python scripts/fuzz.py journal|importers|notes [--seconds 60] [--seed 1]
+    .venv/bin/python scripts/fuzz.py TARGET [--seconds 60] [--seed 1]
 
 It stops at an input that breaks a promise, and prints it. Mend the fault, and add the input to
-tests/faults/test_fuzzing.py.
+tests/faults/test_fuzzing.py. The target `text` tries every pattern and text function instead.
 """
 
 import argparse
 import json
 import random
 import sys
-from contextlib import suppress
+import time
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-try:
-    import atheris
-except ImportError:
-    sys.exit("This needs atheris: .venv/bin/uv pip install atheris")
+watching = nullcontext()
+if "text" not in sys.argv:  # whose times the instruments would distort
+    try:
+        import atheris
+    except ImportError:
+        sys.exit("This needs atheris: .venv/bin/uv pip install atheris")
+    watching = atheris.instrument_imports(include=["transcripts", "context_engine", "voice"])
 
-with atheris.instrument_imports(include=["transcripts", "context_engine"]):
+with watching:
     import context_engine.transfer.convert  # noqa: F401 (or it would be loaded late, unwatched)
+    from tests.faults import hostile
     from tests.faults.fuzzing import TARGETS
 
 ODD = [
@@ -62,12 +67,25 @@ def mutate(data, max_size, seed):
     return atheris.Mutate(data, max_size)
 
 
+def search_texts(seed, seconds):
+    """With one seed after another, until something is slow or the time is up."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        if slow := [*hostile.slow_patterns(seed, 40), *hostile.slow_functions(seed, 40)]:
+            return "\n".join(slow)
+        print(f"Seed {seed}: nothing is slow.")
+        seed += 1
+    return None
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("target", choices=[*TARGETS, "text"])
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
+    if options.target == "text":
+        sys.exit(search_texts(options.seed, options.seconds))
     target, seeds = TARGETS[options.target]
 
     def run(data):

@@ -1,5 +1,6 @@
 """What `scripts/fuzz.py` feeds bytes to. Each target raises if Annie breaks a promise on them."""
 
+import asyncio
 import io
 import json
 import posixpath
@@ -8,12 +9,23 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from context_engine.errors import AnnieError
+from context_engine.language.durations import read_duration
+from context_engine.language.en.times import read_when
+from context_engine.language.templates import matches
+from context_engine.language.when import UnclearTime, following
 from context_engine.memory.commands import MAX_PATH_CHARS, ROOT, Command, Folder, normalised
+from tests.faults.hostile import subjects
 from tests.fixtures.engine import START, line, session_bytes
 from tests.fixtures.exports import NOON, Shelf, as_bytes, chat, chatgpt, jsonl, vtt, zipped
 from transcripts.reader import BadLineError, lines, parse
 from transcripts.records import encode
+from voice.clients.openai.history import History
+from voice.clients.openai.shapes import ChatRequest
+from voice.clients.wyoming.events import Events
+from voice.speech.spoken import spoken
 
 
 def read_journal(data):
@@ -71,6 +83,37 @@ def use_notes(data):
         storable(folder.changes)
 
 
+def say(data):
+    """Any words are a request or none, and a time that is read from them can be followed."""
+    text = data.decode(errors="replace")
+    list(matches(text, "en", subjects(), name="Annie"))
+    assert (length := read_duration(text)) is None or length >= 0
+    with suppress(UnclearTime):
+        if (when := read_when(text, START)) and when.repeat:
+            assert following(when.repeat, when.at, when.at) > when.at
+    spoken(text, "en").encode()
+
+
+def ask_for_chat(data):
+    """A body is refused, or is a history with something to answer."""
+    with suppress(ValidationError, AnnieError):
+        assert History(ChatRequest.model_validate_json(data)).steps
+
+
+def send_to_wyoming(data):
+    """Bytes are events until they are refused or run out."""
+
+    async def read():
+        (reader := asyncio.StreamReader()).feed_data(data)
+        reader.feed_eof()
+        events = Events(reader, None)
+        with suppress(EOFError, AnnieError):
+            while True:
+                assert isinstance((await events.read()).data, dict)
+
+    asyncio.run(read())
+
+
 _AT = START.isoformat()
 _JOURNAL = session_bytes("s", "Café", ("assistant", "Yes"), title="T", continues="r") + b"".join(
     [
@@ -101,6 +144,9 @@ _EXPORTS = [
     vtt("<v Mira>Hi &amp; <i>bye</i></v>", "Tomas: Hello"),
     "1\n00:00:01,000 --> 00:00:02,000\nMira: Hi\n\n2\n00:00:03,000 --> 00:00:04,000\nYes\n",
     vtt("Hi").encode("utf-16"),
+    {"text": " Hi", "language": "en", "segments": [{"id": 0, "start": 0, "end": 1, "text": " Hi"}]},
+    "04/03/2026, 09:00 - Mira: Hi\nthere\n14/03/2026, 09:01 - Tomas: <Media omitted>\n",
+    "[3/4/26, 9:00:00\u202fAM] Mira: Hi\n[3/14/26, 9:01:00\u202fPM] Tomas: Yes\n",
     zipped({"a/conversations.json": [chatgpt("a", "Hi")], "b.vtt": vtt("Hi")}),
 ]
 _NOTES = [
@@ -113,10 +159,34 @@ _NOTES = [
     {"command": "rename", "old_path": f"{ROOT}/people", "new_path": f"{ROOT}/kin"},
     {"command": "delete", "path": f"{ROOT}/people"},
 ]
+_SPEECH = [
+    "Remind me every second Tuesday at 9:30 pm to pay $1,250.50",
+    "every last Friday of the month at noon until June",
+    "Annie, set a timer for an hour and a half, please",
+    "on the 3rd of March 2027 at quarter to five",
+    "what is 15% of 2 1/2 miles in km",
+]
+_CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+_CHAT = {
+    "model": "annie",
+    "tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}],
+    "messages": [
+        {"role": "system", "content": "Be brief"},
+        {"role": "user", "content": [{"type": "text", "text": "<context>a</context>Hi"}]},
+        {"role": "assistant", "tool_calls": [_CALL]},
+        {"role": "tool", "tool_call_id": "c", "content": "1"},
+    ],
+}
+_EVENT = (
+    b'{"type": "audio-chunk", "data": {"rate": 1}, "data_length": 2, "payload_length": 2}\n{}ab'
+)
 
 #: Each target, with the inputs that fuzzing starts from.
 TARGETS = {
     "journal": (read_journal, [_JOURNAL, *_JOURNAL.splitlines(keepends=True)]),
     "importers": (import_file, [as_bytes(export) for export in _EXPORTS]),
     "notes": (use_notes, [as_bytes(note) for note in _NOTES]),
+    "speech": (say, [text.encode() for text in _SPEECH]),
+    "chat": (ask_for_chat, [as_bytes(_CHAT)]),
+    "wyoming": (send_to_wyoming, [_EVENT, b'{"type": "describe"}\n']),
 }

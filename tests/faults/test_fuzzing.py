@@ -15,5 +15,5 @@ FOUND = {
 @pytest.mark.parametrize("name", TARGETS)
 def test_no_known_input_breaks_a_promise(name):
     target, seeds = TARGETS[name]
-    for data in (*seeds, *FOUND[name]):
+    for data in (*seeds, *FOUND.get(name, ())):
         target(data)
