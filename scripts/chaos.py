@@ -1,8 +1,9 @@
-"""Kill the writer, the engine and PostgreSQL at seeded random, and check that no line is harmed.
+"""Kill a writer, an editor, the engine and PostgreSQL at seeded random, and look for harm.
 
-    .venv/bin/python scripts/chaos.py [--kills 1000] [--seed 1] [--broken offset-first|rows-first]
+    .venv/bin/python scripts/chaos.py [--kills 2000] [--seed 1] [--broken offset-first|rows-first]
 
-Exits with 1 if a line was lost or doubled, or if a kill found rows and offset out of step.
+The writer appends to journals; the editor adds to the agenda and forgets. Exits with 1 if a line
+or an item was lost or doubled, an erasure was left half done, or rows and offset were out of step.
 `--broken` runs an engine that commits the two apart, to show that this script can tell.
 """
 
@@ -26,18 +27,20 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from context_engine.agenda.records import Plan
 from context_engine.embedded.postgres import Postgres
 from context_engine.engine import Engine
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.ingest import ingester, tailer
 from context_engine.jobs import work
+from context_engine.memory.records import Origin
 from context_engine.settings import EngineSettings
 from context_engine.store.database import Database
 from context_engine.store.queries import EVERYONE, sql
-from transcripts.records import Message, Session
-from transcripts.writer import JournalWriter
+from transcripts.records import Address, End, Message, Session, encode
+from transcripts.writer import JournalWriter, journal_path, make_user_folder
 
-VICTIMS = {"engine": 50, "writer": 35, "database": 15}
+VICTIMS = {"engine": 35, "writer": 25, "editor": 25, "database": 15}
 #: This share of kills comes at once, while the last victim is still recovering.
 HASTY = 0.2
 STUCK_SECONDS = 180
@@ -48,8 +51,11 @@ PROGRESS = """
 SELECT coalesce(sum(line), 0), count(*) FILTER (
     WHERE coalesce(messages + 1, 0) - coalesce(line, 0)
         NOT IN (0, (state IS NOT DISTINCT FROM 'finished')::int))
-FROM journals FULL JOIN sessions USING (user_id, session_id)
+FROM journals FULL JOIN sessions USING (user_id, session_id) WHERE session_id LIKE 's%'
 """
+#: How far the editor got with each of its rounds.
+BEGUN, ADDED, FORGOTTEN = 1, 2, 3
+MAX_ROUNDS = 100_000
 
 # A fork of a process that has done the imports starts in milliseconds.
 processes = multiprocessing.get_context("forkserver")
@@ -72,6 +78,60 @@ def write(folder, user, id, saved):
         writer.append(Message(id=f"m{n}", at=now, role="user", text=f"Café {n}") for n in numbers)
         saved.value = numbers[-1]
         time.sleep(chance.uniform(0, 0.04))
+
+
+def secret(number):
+    return f"zq{number}x"
+
+
+def edit(settings, rounds):
+    """Round after round: record a secret, add an item, and forget the secret by id or by words."""
+
+    async def one(engine, number):
+        user, id, now = USERS[number % 2], f"e{number}", datetime.now(UTC)
+        texts = ["This stays.", f"My code is {secret(number)}."]
+        said = [Message(id=f"m{n}", at=now, role="user", text=t) for n, t in enumerate(texts)]
+        make_user_folder(path := journal_path(settings.transcripts, user, id))
+        records = [Session(id=id, user=user, started_at=now), *said, End(at=now)]
+        (whole := settings.home / "next").write_bytes(b"".join(map(encode, records)))
+        whole.rename(path)
+        await engine.agenda.add(user, Plan(f"Item {number}", "item", name=id), Origin("cli"))
+        rounds[number] = ADDED
+        what = {"messages": [Address(id, "m1")]} if number % 3 else {"matching": secret(number)}
+        await engine.forgetting.erase(await engine.forgetting.plan(user, **what))
+        rounds[number] = FORGOTTEN
+
+    async def run():
+        while True:
+            with suppress(AnnieError):  # an outage: the round stays as it is
+                async with Engine.open(settings) as engine:
+                    while True:
+                        rounds[number := bytes(rounds).index(0)] = BEGUN
+                        await one(engine, number)
+            await asyncio.sleep(0.05)
+
+    logging.disable(logging.WARNING)
+    asyncio.run(run())
+
+
+async def edits_gone_wrong(engine, rounds):
+    """What was confirmed must have happened once. The rest must be whole, or not have begun."""
+    async with engine.database.connection(EVERYONE) as connection:
+        items = Counter(r[0] for r in await connection.fetch("SELECT text FROM memories"))
+        stored = {tuple(r) for r in await connection.fetch("SELECT session_id, id FROM messages")}
+    erased, faults = {user: await engine.forgetting.erased(user) for user in USERS}, []
+    for number, stage in enumerate(rounds):
+        user, id = USERS[number % 2], f"e{number}"
+        if not (stage >= ADDED) <= (count := items[f"Item {number}"]) <= 1:
+            faults.append(f"{id}: its item is there {count} times")
+        if not (path := journal_path(engine.settings.transcripts, user, id)).exists():
+            continue
+        gone = stage == FORGOTTEN or erased[user].is_forgotten((id, "m1"))
+        if {secret(number) in path.read_text(), (id, "m1") in stored} != {not gone}:
+            faults.append(f"{id}: its secret is {'not wholly erased' if gone else 'lost'}")
+        if (id, "m0") not in stored:
+            faults.append(f"{id}: the message beside its secret is lost")
+    return faults
 
 
 def run_engine(settings, broken):
@@ -109,18 +169,20 @@ def commit_apart(first):
 
 
 class Chaos:
-    """One writer, one engine and their private PostgreSQL, which the engine has to start again."""
+    """The victims, whose private PostgreSQL they have to start again themselves."""
 
     def __init__(self, settings, seed, broken):
         self.settings, self.broken, self.chance = settings, broken, random.Random(seed)
         self.server = Postgres(settings)
         self.database = Database(self.server.url())
         self.kills, self.children = Counter(), {}
-        self.synced = {}
+        self.synced, self.rounds = {}, processes.RawArray("b", MAX_ROUNDS)
 
     def start(self, role):
         if role == "engine":
             target, arguments = run_engine, (self.settings, self.broken)
+        elif role == "editor":
+            target, arguments = edit, (self.settings, self.rounds)
         else:
             key = (self.chance.choice(USERS), f"s{len(self.synced)}")
             self.synced[key] = saved = processes.RawValue("q", 0)
@@ -180,8 +242,8 @@ class Chaos:
     async def run(self, kills):
         """Return what went wrong. The first kill that shows a fault is the last."""
         try:
-            self.start("writer")
-            self.start("engine")
+            for role in ("writer", "editor", "engine"):
+                self.start(role)
             while self.kills.total() < kills:
                 async with asyncio.timeout(STUCK_SECONDS):
                     if not await self.kill_one():
@@ -190,8 +252,8 @@ class Chaos:
                     print(f"{self.kills.total():,} kills", file=sys.stderr)
             return []
         finally:
-            self.stop("writer")
-            self.stop("engine")
+            for role in list(self.children):
+                self.stop(role)
             await self.database.close()
 
 
@@ -205,6 +267,8 @@ async def main(home, options):
         async with Engine.open(settings) as engine:
             await engine.ingest()
             faults += await breaches(engine) + await second_pass(engine)
+            rounds = bytes(chaos.rounds).rstrip(b"\0")
+            faults += await edits_gone_wrong(engine, rounds)
             sessions = (await Tables.read(engine)).sessions
     faults += [
         f"{key[1]}: {saved.value - len(sessions[key])} lines were synced but are not stored"
@@ -216,13 +280,16 @@ async def main(home, options):
     print(f"Seed {options.seed}. Kills: {chaos.kills.total():,} {dict(chaos.kills)}.")
     print(f"Journals: {len(files):,}, of which {torn:,} end in a torn line.")
     print(f"Messages: {sum(map(len, sessions.values())):,}.")
-    print(*faults[:20] or ["No line was lost or doubled."], sep="\n")
+    print(
+        f"Rounds of editing: {len(rounds):,}, of which {rounds.count(FORGOTTEN):,} were finished."
+    )
+    print(*faults[:20] or ["Nothing was lost or doubled."], sep="\n")
     return bool(faults)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--kills", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--broken", choices=["offset-first", "rows-first"])
     arguments = parser.parse_args()

@@ -10,7 +10,7 @@ CHAOS = [sys.executable, Path(__file__).parents[2] / "scripts" / "chaos.py"]
 def test_no_line_is_harmed_by_kills_of_the_writer_the_engine_and_the_database():
     done = subprocess.run([*CHAOS, "--kills", "12"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert all(victim in done.stdout for victim in ("writer", "engine", "database"))
+    assert all(victim in done.stdout for victim in ("writer", "editor", "engine", "database"))
 
 
 def test_an_engine_that_commits_its_offset_apart_is_caught():
