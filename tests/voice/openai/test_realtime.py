@@ -58,8 +58,9 @@ class Line:
 
 
 @asynccontextmanager
-async def call(annie, **session):
-    async with annie.client.realtime.connect(model="gpt-realtime") as connection:
+async def call(annie, query=(), **session):
+    connecting = annie.client.realtime.connect(model="gpt-realtime", extra_query=dict(query))
+    async with connecting as connection:
         line = Line(connection)
         await line.until("session.created")
         await line.send("session.update", session={"type": "realtime"} | session)
@@ -109,13 +110,13 @@ async def test_typed_turns_with_a_function_call_and_bad_events_between(openai, s
 
 async def test_a_timer_rings_and_calls_count_towards_the_limit(openai, site):
     annie = await site(ANNIE_CALLS_PER_USER=1)
-    async with call(annie) as line:
+    async with call(annie, {"incognito": "true"}) as line:  # whose timers need no second process
         async with annie.client.realtime.connect(model="annie") as second:
             assert (await Line(second).until("error")).error.code == "rate_limit_exceeded"
         await line.type("Set a timer for two seconds")
-        assert "two seconds" in (await line.respond()).output[0].content[0].text.replace("2", "two")
-        assert "timer" in (await line.until("response.output_text.done")).text
-    assert not openai.streamed
+        await line.respond()
+        assert "timer is done" in (await line.until("response.output_text.done")).text
+    assert not openai.streamed and not await annie.journals()
 
 
 async def test_manual_turns_and_truncate_decide_what_the_journal_holds(
