@@ -279,7 +279,8 @@ class Conversation:
 
     def _equip(self, guest: Guest) -> str:
         """Choose the model's tools, and return what it is to be told of them and of the client."""
-        self._guest, self._amended = guest, list[Entry]()
+        self._guest = guest
+        self._amended: list[Entry] = []
         self._tools.offer(guest.tools)
         scene, offered = self._scene, self._tools.offered
         scene.outside_tools = [tool for tool in offered if tool.outside]

@@ -144,7 +144,7 @@ async def all_of_tomas(engine):
     found = []
     for table in ("sessions", "messages", "records", "memories", "notes", "uses", "erasures"):
         found += await query(engine, f"SELECT t::text FROM {table} t WHERE user_id = 'tomas'")
-    return sorted(found), {p: p.read_bytes() for p in engine.settings.transcripts.glob("tomas/*")}
+    return {*found, *((p, p.read_bytes()) for p in engine.settings.transcripts.glob("tomas/*"))}
 
 
 async def test_another_user_reads_nothing_and_changes_nothing(engine, client, tomas):

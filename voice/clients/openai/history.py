@@ -50,7 +50,7 @@ class History:
     """The last of `steps` is the one to answer. The first may have no words of the user's."""
 
     def __init__(self, request: ChatRequest) -> None:
-        prompts, calls = [], {}
+        prompts, calls = list[str](), dict[str, str]()
         self.steps = [Step("")]
         for message in request.messages:
             text, step = message.text, self.steps[-1]

@@ -47,7 +47,7 @@ class Function(BaseModel):
     parameters: Schema | None = None
 
     def tool(self) -> Tool:
-        schema = {"properties": {}} | (self.parameters or {}) | {"type": "object"}
+        schema: dict[str, Any] = {"properties": {}} | (self.parameters or {}) | {"type": "object"}
         return guest_tool(self.name, self.description or self.name, schema)
 
 

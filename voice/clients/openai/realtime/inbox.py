@@ -45,7 +45,7 @@ class Inbox:
         new = []
         for at, (item, spoken) in enumerate(items):
             typed_now = at > max(replies, default=-1) and not item.text.startswith(_PACKED)
-            if item.type == "function_call_output" and item.call_id in conversation.awaited:
+            if item.call_id and item.output is not None and item.call_id in conversation.awaited:
                 conversation.returned(item.call_id, item.text)
             elif item.role == "user" and (spoken or typed_now):
                 new += [item.text] if item.text else []
