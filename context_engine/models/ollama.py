@@ -49,7 +49,7 @@ class OllamaClient(Client):
     label = "Ollama"
     model_variable, address_variable = "ANNIE_OLLAMA_MODEL", "OLLAMA_HOST"
     window_variable = "ANNIE_OLLAMA_CONTEXT"
-    job_tokens = 500
+    job_tokens = 1500
 
     def __init__(self, settings: EngineSettings, served: ChatModel, sdk: "AsyncClient") -> None:
         place = "a private Ollama" if served.private else f"Ollama at {shown(served.host)}"
