@@ -20,10 +20,10 @@ _FLOOR_WINDOWS, _PEAK_DECAY = 90, 0.985
 # Times the floor: the least that speech reaches, and a sound that stands out of the room.
 _ABOVE_FLOOR, _STANDS_OUT = 2, 4
 # Times the speaker's usual level: what talk further off stays under, and a voice much nearer.
-_FAR, _NEARER = 0.45, 4
+_FAR, _NEARER = 0.5, 5.6
 # So long under that is no soft ending. It takes less once the room is known to hold talk.
 _SOFT_WINDOWS, _SOFT_WINDOWS_IN_TALK = 25, 16
-_KNOWN_WINDOWS, _LEVEL_WINDOWS = 6, 40  # of speech: enough to know a level, and its memory
+_KNOWN_WINDOWS, _LEVEL_WINDOWS = 8, 40  # of speech: enough to know a level, and its memory
 _SETTLED_WINDOWS, _RISE_WINDOWS = 9, 5  # longer than a soft first consonant; an onset
 _TALK_OVER_WINDOWS = 125
 # The network is a call's largest cost, so it rests once the room has been this still for so long.
@@ -52,7 +52,7 @@ class Speaker:
 
     @property
     def known(self) -> bool:
-        return self._windows >= _KNOWN_WINDOWS
+        return self._windows >= (_START_WINDOWS if self.in_talk else _KNOWN_WINDOWS)
 
     @property
     def in_talk(self) -> bool:
@@ -85,7 +85,8 @@ class Speaker:
         if self.gone:
             self._others += 1
             return False
-        if level >= _FAR * usual:
+        # Beside other talk, softer sounds would drag the level down to where that is.
+        if level >= _FAR * usual / (1 if self.in_talk else 2):
             self._windows = min(self._windows + 1, _LEVEL_WINDOWS)
             self._power += (level**2 - self._power) / self._windows
             if self._windows >= _SETTLED_WINDOWS:

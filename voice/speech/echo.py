@@ -16,19 +16,20 @@ Samples = NDArray[np.float32]
 _MS = INPUT_RATE // 1000  # all lengths here are in samples
 _BLOCK = 10 * _MS
 _MAX_DELAY = 1200 * _MS  # there and back, through both buffers
-_COMPARED = 500 * _MS
+_COMPARED, _ONSET = 500 * _MS, 200 * _MS
 _HISTORY = 3000 * _MS
-_JITTER = 100 * _MS  # audio that is played so late still follows on from the last
+_LATE = 30 * _MS  # audio that is played no later than this follows on from the last
+_JITTER = 100 * _MS  # by which the delay may have changed since it was measured
 _RINGING = 350 * _MS
 _HEADROOM = 60 * _MS  # the canceller needs its reference ahead of the echo
 _AUDIBLE, _FEWEST_FRAMES = 1e-3, 5
 # An echo matches her voice this sharply in time, and this well in its spectrum.
-_PEAK, _LIKENESS, _ALONE = 6.5, 0.58, 0.78
+_PEAK, _LIKENESS, _ALONE = 6.5, 0.58, 0.72
 # Of the echo that is expected: what may be left before, and after, the canceller has learnt.
-_MARGIN, _LEFT_OVER = 2, 0.25
+_MARGIN, _LEFT_OVER = 1.4, 0.25
 _ABOVE_ROOM = 2
-_FADING = np.logspace(-1.2, 0, 10).tolist() + [1] * 5  # the weight of each 30 ms, oldest first
-_OPEN = 150 * _MS  # once the user is heard, their softer sounds pass too
+_FADING = np.logspace(-1, 0, 8).tolist() + [1] * 7  # the weight of each 30 ms, oldest first
+_OPEN = 200 * _MS  # once the user is heard, their softer sounds pass too
 _LEARNT_BLOCKS = 50
 
 
@@ -63,7 +64,7 @@ class Echo:
         """The microphone's next audio without her voice, or None if that is all it holds."""
         count = len(audio) // 2
         self._lead -= count
-        if self._idle or self._lead < -_JITTER:
+        if self._idle or self._lead < -_LATE:
             self._far += bytes(-2 * self._lead)
             self._lead, self._idle = 0, self._idle + count
         self._near += audio
@@ -76,8 +77,8 @@ class Echo:
             self.discover()
         return self._cancel(audio) if self._canceller else audio
 
-    def discover(self) -> bool:
-        """Whether the last half second is an echo that was not known, or has changed."""
+    def discover(self, *, doubted: bool = False) -> bool:
+        """Whether the latest audio is an echo that is new or changed, or else only if `doubted`."""
         self._unchecked = 0
         if self._idle > _MAX_DELAY:
             return False
@@ -99,7 +100,7 @@ class Echo:
         self._gains.append(gain)
         if moved:
             self._start()
-        return news
+        return news or (doubted and _likeness(near[-_ONSET:], source[-_ONSET:]) > _ALONE)
 
     @property
     def _gain(self) -> float:
@@ -132,9 +133,10 @@ class Echo:
         above = before > _MARGIN * expected + room
         remains = self._learnt >= _LEARNT_BLOCKS and after > _LEFT_OVER * expected + room
         self._open = _OPEN if above or remains else self._open - count
-        if above:  # where the canceller would take more than it gives
-            return audio
-        return left.tobytes() if self._open > 0 else None
+        if self._open <= 0:
+            return None
+        # Where the echo is the smaller part, the canceller would take more than it gives.
+        return audio if before > expected / 2 else left.tobytes()
 
     def _reference(self, count: int, back: int) -> bytes:
         """What was played, up to `back` samples before the microphone's latest."""
@@ -143,7 +145,7 @@ class Echo:
 
 
 def _floats(audio: bytes | bytearray) -> Samples:
-    return np.frombuffer(audio, np.int16).astype(np.float32) / 32768
+    return np.frombuffer(audio, np.int16).astype(np.float32) / np.float32(32768)
 
 
 def _level(samples: Samples) -> float:

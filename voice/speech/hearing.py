@@ -248,7 +248,7 @@ class Hearing(FrameProcessor, ABC):
     def _look_for_echo(self, current: Utterance) -> None:
         if len(current.audio) >= current.checked + _ECHO_CHECK_BYTES or not current.checked:
             current.checked = len(current.audio)
-            if self._echo.discover():
+            if self._echo.discover(doubted=self._silero.voiced_windows < _PUZZLING_WINDOWS):
                 current.echo, current.start = True, len(current.audio)
                 self._silero.start_over()
 

@@ -148,6 +148,10 @@ class Whisper:
             heard = self._decode(samples, FULL_WINDOW_SECONDS, hint if heard else (), voiced)
         if not (heard and heard.text):
             return heard or Transcript()
+        # Whisper makes the hint's names out of noise, so names alone must be speech without it.
+        names = set(re.findall(r"\w+", self._tokenizer.decode(list(hint))))
+        if set(re.findall(r"\w+", heard.text)) <= names and not self.hear(audio).text:
+            return Transcript()
         cut = _LOOP.sub(lambda run: run[1] if len(run[0]) > 60 else run[0], heard.text)
         return Transcript(cut.strip())
 
