@@ -68,10 +68,12 @@ class Call:
         """Whether the greeting is still to come."""
         self._conversation, self._transport = conversation, transport
         self._settings, self._speculation = conversation.shared.settings, conversation.speculation
-        self._stt, self._tts = speech.stt(conversation.memory.keyterms), speech.tts()
+        asker = conversation.memory.asker
+        self._stt = speech.stt(conversation.memory.keyterms, asker.language)
+        self._tts = speech.tts(asker.voice, asker.language)
         self._responder = Responder(conversation)
         self._client = ClientMessages(conversation)
-        relay, turns = Relay(conversation), speech.turns(self._speculation.ready)
+        relay, turns = Relay(conversation), speech.turns(self._speculation.ready, asker.language)
         aggregators = LLMContextAggregatorPair(relay, user_params=turns)
         relay.watch(aggregators.assistant())
         self._user = aggregators.user()
@@ -123,7 +125,7 @@ class Call:
         source, output = self._transport.input(), self._transport.output()
         if isinstance(source, BaseInputTransport):
             # Its own queue costs a task for every frame, and only passes the audio on.
-            source.push_audio_frame = stt.queue_frame  # type: ignore[method-assign, assignment]
+            source.push_audio_frame = stt.queue_frame  # type: ignore[method-assign]
         if isinstance(output, BaseOutputTransport):
             stt.playback.attach(output)
 
