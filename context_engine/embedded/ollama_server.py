@@ -71,6 +71,13 @@ class Ollama(Server):
     def is_ready(self, process: psutil.Process) -> bool:
         return any(link.status == psutil.CONN_LISTEN for link in process.net_connections("tcp4"))
 
+    def cpu_seconds(self) -> float:
+        """How much work it has done, if it runs. The model is in a child process."""
+        with suppress(psutil.Error):
+            if server := self.process():
+                return sum(sum(child.cpu_times()[:2]) for child in server.children())
+        return 0
+
     def _port(self) -> int:
         with suppress(FileNotFoundError, ValueError):
             return int(self._port_file.read_text()) % 65536

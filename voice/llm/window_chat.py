@@ -4,10 +4,11 @@ import asyncio
 import json
 import logging
 import secrets
-from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
+from context_engine.embedded.ollama_server import Ollama
 from context_engine.models.client import Answer, Client, Message, ModelError, Request, tokens
 from voice.context import Context, Entry, role_of, text_of
 from voice.llm.chat import Delay, Report, Response, ToolCalls, count
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 BRIEFING_SECONDS = 3  # of reading, most of which the greeting and the user's first words cover
 LOAD_SECONDS = 300  # a large model from a slow disk
 THINKING_SECONDS = 60  # some servers send nothing while the model thinks
+SLOWEST = 10  # times its usual patience, for a model that other programs are crowding out
+_AT_WORK = 0.05  # of a core
 REPLY_TOKENS, THINKING_TOKENS = 400, 2400
 CLAUDES_OWN = ("compact_mode", "clear_tools_trigger", "clear_tools_keep", "thinking")
 
@@ -115,7 +118,7 @@ class WindowChat:
         try:
             async with aclosing(client.ask(request)) as items:
                 while not answer:
-                    async with asyncio.timeout(self._settings.stall_seconds + reading + writing):
+                    async with self._patience(self._settings.stall_seconds + reading + writing):
                         item = await anext(items, None)
                     if item is None:
                         raise client.broke_off()
@@ -142,6 +145,29 @@ class WindowChat:
             if not written.spoke:
                 raise ModelError(problem, retry=True, wait=0)
             turn.errors.append(problem)
+
+    @asynccontextmanager
+    async def _patience(self, seconds: float) -> AsyncIterator[None]:
+        """A time limit, which stretches while Annie's own model is slow but still at work."""
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def look(before: float | None, left: int) -> None:
+            nonlocal timer
+            done = Ollama(self._settings).cpu_seconds()
+            if before is None:
+                timer = loop.call_later(seconds / 2, look, done, left)
+            elif left and done - before > _AT_WORK * seconds / 2:
+                timer = loop.call_later(seconds / 2, look, done, left - 1)
+            else:
+                limit.reschedule(loop.time())
+
+        async with asyncio.timeout(None) as limit:
+            timer = loop.call_later(seconds / 2, look, None, 2 * (SLOWEST - 1))
+            try:
+                yield
+            finally:
+                timer.cancel()
 
     async def rest(self) -> None:
         if await self._window.fold():

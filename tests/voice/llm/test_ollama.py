@@ -1,8 +1,11 @@
+import itertools
 import json
 import threading
+from contextlib import nullcontext
 
 import pytest
 
+from context_engine.models.client import ModelError
 from tests.fakes.serving import Reply
 from tests.waiting import until
 from voice.context import CLEARED
@@ -128,3 +131,14 @@ async def test_a_dead_ollama_is_named_and_the_next_turn_works(serve, ollama):
         assert "OLLAMA_HOST" in turn.traces[0]["errors"][-1]
         ollama.start()
         assert (await call.type("And now?")).reply == "I heard you."
+
+
+@pytest.mark.parametrize("at_work", [True, False])
+async def test_a_model_that_is_slow_but_at_work_is_waited_for(ollama, start, monkeypatch, at_work):
+    talk = await start(tools=(), ANNIE_STALL_SECONDS=1)
+    talk.chat._client.tokens_per_second = 1e9
+    work = itertools.count(step=at_work)
+    monkeypatch.setattr("voice.llm.window_chat.Ollama.cpu_seconds", lambda _: next(work))
+    ollama.say(Reply("At last.", delay=1.6 if at_work else 20))
+    with nullcontext() if at_work else pytest.raises(ModelError, match="stalled"):
+        assert await talk.say() == ("At last.", [])
