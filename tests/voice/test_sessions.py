@@ -56,7 +56,7 @@ async def test_an_interrupted_reply_holds_only_what_was_played(serve, claude, sa
         seen = events(call)
         await call.send("send-text", {"content": "When is the ferry?"})
         await until(lambda: {"text": "nine."} in [event.get("data") for event in seen])
-        await call.speak(say("Thank you, that is enough."))
+        await call.speak(say("Wait, which ferry is that?"))
     reply = (await annie.journal(call, "message"))[1]
     assert reply["interrupted"] and reply["text"].startswith("The ferry leaves at nine.")
     assert "twelve" not in reply["text"] + claude.streamed[-1].prompt

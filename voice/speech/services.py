@@ -17,6 +17,7 @@ from voice.settings import STT, TTS, Settings
 from voice.speech import models
 from voice.speech.detector import SharedSilero
 from voice.speech.hearing import Hearing
+from voice.speech.phrases import Phrases
 from voice.speech.providers.base import Recogniser, Voice
 from voice.speech.silero import Silero
 from voice.speech.speaking import Speaking, Unspoken
@@ -105,6 +106,7 @@ class Speech:
             return Unspoken(error)
         if speaking:
             speaking.billed, speaking.language = self._voice.billed, language
+            speaking.phrases = self._voice.phrases.setdefault((voice, language), Phrases(language))
         return speaking
 
     def turns(

@@ -30,6 +30,7 @@ from context_engine.errors import AnnieError, SettingError
 from voice.speech.clauses import MAX_CHARS, has_sound, hurried_cut, next_cut, words
 from voice.speech.faults import report
 from voice.speech.models import OUTPUT_RATE
+from voice.speech.phrases import Phrases
 from voice.speech.spoken import spoken
 
 _BYTES_A_SECOND = 2 * OUTPUT_RATE
@@ -63,6 +64,7 @@ class Speaking(FrameProcessor, ABC):
         self.billed = False
         self.max_lead_seconds: float = _MAX_LEAD_SECONDS
         self.language = "en"
+        self.phrases = Phrases(self.language)
         self.prepare: Callable[[], Awaitable[object]] | None = None
         """Run before the first word. If it raises `AnnieError`, the call goes on in text."""
         self._text_only = False
@@ -160,6 +162,10 @@ class Speaking(FrameProcessor, ABC):
             return
         await asyncio.sleep(max(0.0, self.lead_seconds - self.max_lead_seconds))
         piece = _Piece(text, record, self.language)
+        if kept := self.phrases.get(piece.text):
+            piece.audio += kept
+            await self._play(piece, len(kept), len(kept), whole=True)
+            return
         self.chars += len(piece.spoken)
         guess = len(piece.spoken) * _BYTES_A_SECOND // _SLOW_CHARS_A_SECOND
         try:
@@ -175,6 +181,7 @@ class Speaking(FrameProcessor, ABC):
             await report(self, error)
         else:
             await self._play(piece, len(piece.audio), len(piece.audio), whole=True)
+            self.phrases.offer(piece.text, bytes(piece.audio))
 
     async def _play(self, piece: "_Piece", end: int, total: int, *, whole: bool = False) -> None:
         end = min(end, len(piece.audio)) & ~1

@@ -35,16 +35,16 @@ def room_noise(seconds, level):
 
 async def test_speech_becomes_a_turn_and_the_reply_is_played(local, dial, say):
     call = await dial(local)
-    call.model.replies = ["Of course, it is on Friday."]
+    call.model.replies = ["Next week, it is on Friday."]
     await call.send(say("Can you tell me when the dentist is?"))
     await until(lambda: call.replies)
     assert [(role, plain(text)) for role, text in call.history] == [
         ("user", "can you tell me when the dentist is"),
-        ("assistant", "of course it is on friday"),
+        ("assistant", "next week it is on friday"),
     ]
-    assert call.history[1][1] == "Of course, it is on Friday."
+    assert call.history[1][1] == "Next week, it is on Friday."
     assert call.stt.seconds > 1
-    assert call.tts.chars == len("Of course,it is on Friday.")
+    assert call.tts.chars == len("Next week,it is on Friday.")
     assert call.tts.seconds == pytest.approx(call.speaker.seconds, abs=0.1)
 
 

@@ -7,16 +7,28 @@ import sys
 import pytest
 
 from context_engine.embedded.downloads import Model, ensure
+from context_engine.embedded.hardware import Hardware
 from context_engine.errors import SettingError
 from voice.speech import models
 from voice.speech.checks import checks
 from voice.speech.services import Speech
 
 
-def test_an_empty_cache_lists_what_a_start_would_download(configure, home):
+@pytest.mark.parametrize(
+    ("machine", "sizes"),
+    [
+        (Hardware(4, 16), [("base", 293)]),
+        (Hardware(8, 16), [("base", 293), ("small", 970)]),
+        (Hardware(2, 8, "cuda"), [("small", 970)]),
+    ],
+)
+def test_an_empty_cache_lists_what_a_start_would_download(
+    configure, home, monkeypatch, machine, sizes
+):
+    monkeypatch.setattr("context_engine.embedded.hardware.detect", lambda: machine)
     settings = configure(ANNIE_CACHE=home / "cache")
     assert Speech.pending(settings) == [
-        ("openai/whisper-base", 293),
+        *((f"openai/whisper-{name}", size_mb) for name, size_mb in sizes),
         ("Piper en_US-ljspeech-medium", 64),
     ]
     assert Speech.pending(configure(ANNIE_TTS="off"), hearing=False) == []

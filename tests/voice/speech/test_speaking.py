@@ -1,6 +1,7 @@
 """Each kind of voice, through a real output transport and assistant aggregator."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from pipecat.frames.frames import LLMFullResponseEndFrame, LLMTextFrame, TTSSpeakFrame, TTSTextFrame
@@ -184,3 +185,22 @@ async def test_an_old_socket_is_replaced_between_pieces(aura_call, deepgram, mon
         ["Speak", "Flush", "Close"],
         ["Speak", "Flush"],
     ]
+
+
+async def test_fixed_sentences_and_openings_are_made_once_and_nobodys_words_are_kept(cloud, dial):
+    asked = []
+    for _ in range(2):
+        call = await dial(replace(cloud, _silero=None))
+        call.tts.synthesize = partial(noted, asked, call.tts.synthesize)
+        for count, text in enumerate(("Okay, Odile.", "Timer set for 5 minutes.", "It's 4821."), 1):
+            await call.model.reply(text)
+            await until(lambda: len(call.replies) == count)  # noqa: B023
+        assert call.history[1] == ("assistant", "Timer set for 5 minutes.")
+        assert call.speaker.seconds > 2
+    own = ["Odile.", "It's 4821."]
+    assert asked == ["Okay,", own[0], "Timer set for 5 minutes.", own[1], *own]
+
+
+def noted(asked, synthesize, text):
+    asked.append(text)
+    return synthesize(text)

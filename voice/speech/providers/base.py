@@ -4,6 +4,7 @@ import asyncio
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from context_engine.check import Check
@@ -14,6 +15,7 @@ from voice.settings import Settings
 if TYPE_CHECKING:
     from voice.speech.detector import SharedSilero
     from voice.speech.hearing import Hearing
+    from voice.speech.phrases import Phrases
     from voice.speech.speaking import Speaking
 
 
@@ -99,6 +101,11 @@ class Voice(SpeechProvider):
     """A word at `INPUT_RATE`, if loading made one."""
     multilingual: ClassVar[bool] = False
     """Whether each of its voices speaks every language."""
+
+    @cached_property
+    def phrases(self) -> dict[tuple[str | None, str], "Phrases"]:
+        """The audio that is kept, by voice and language."""
+        return {}
 
     def cost_usd(self, usage: Mapping[str, float]) -> float:
         return usage.get("tts_chars", 0) / 1000 * self.price
