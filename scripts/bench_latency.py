@@ -5,6 +5,7 @@ messages. The arms take turns in whole calls of six lines, each warmed before it
 
   annie          default settings
   stock          Pipecat's own services and defaults, with the same models and prompt
+  expert         Pipecat tuned: greedy 8-bit Whisper, the voice fed by clause, one BLAS thread
   memory_off     ANNIE_MEMORY=off
   recording_off  an incognito call
   after_call     an incognito call, begun while the work that follows a call is under way
@@ -12,7 +13,8 @@ messages. The arms take turns in whole calls of six lines, each warmed before it
 
 The cloud profile has fakes with fixed delays in place of Claude and Deepgram. The caller talks
 over a reply that is still going after --listen seconds, which gives the barge-in times; gaps are
-counted up to then, and an answer is right if what the model had written by then holds the fact.
+counted up to then. A line that one of Annie's skills answers counts for no arm, except in
+`skill_to_stock_p50`. Between its lines the caller's microphone hears a hiss.
 Run it on a quiet machine. For a quick look: --arms annie --turns 12 -v
 """
 
@@ -29,7 +31,7 @@ import tests.fakes.deepgram
 import tests.fakes.ollama
 import tests.fixtures.annie  # noqa: F401 (these stay this checkout's, whichever Annie is measured)
 
-ARMS = ("annie", "stock", "memory_off", "recording_off", "after_call", "import")
+ARMS = ("annie", "stock", "expert", "memory_off", "recording_off", "after_call", "import")
 
 
 def parse() -> argparse.Namespace:
@@ -39,11 +41,15 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--profile", choices=("local", "cloud"), default="local")
     add("--arms", nargs="+", choices=ARMS, default=ARMS, metavar="ARM")
-    add("--turns", type=int, default=30, help="for annie and for stock; the script has 30 lines")
+    add(
+        "--turns", type=int, default=30, help="for annie, stock and expert; the script has 30 lines"
+    )
     add("--every-round", action="store_true", help="give the other arms as many turns")
     add("--messages", type=int, default=10_000, help="in the store")
     add("--listen", type=float, default=2, metavar="SECONDS", help="to each reply, at most")
     add("--minutes", type=float, default=12, help="the other arms are cut short to end in time")
+    add("--noise", type=float, default=-60, metavar="DBFS", help="of the hiss; -200 is silence")
+    add("--recordings", type=Path, metavar="FOLDER", help="people's, as for bench_hearing.py")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting for Annie")
     add("--checkout", type=Path, help="measure the Annie in this folder")
     add("-v", "--verbose", action="store_true", help="describe each turn")
@@ -51,6 +57,10 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if options.turns < 1 or options.messages < 100 or options.listen <= 0:
         parser.error("use at least 1 turn and 100 messages, and a positive --listen")
+    if options.recordings and not (options.recordings / "manifest.json").is_file():
+        parser.error(f"{options.recordings} has no manifest.json")
+    if options.recordings and options.profile == "cloud":
+        parser.error("the fake of Deepgram knows only the script, so use --recordings locally")
     if not all("=" in setting for setting in options.set):
         parser.error("--set takes NAME=VALUE")
     if options.checkout and not (options.checkout / "voice" / "__main__.py").is_file():

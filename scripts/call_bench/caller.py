@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from call_bench.script import Clip, Line
 from voice.clients.rtvi.client import FRAME_BYTES, Client
 from voice.speech.models import OUTPUT_RATE
@@ -47,6 +49,11 @@ class Turn:
         return self.endings > 1
 
     @property
+    def by_skill(self) -> bool:
+        """Whether Annie answered with no model, and so with no recall."""
+        return bool(self.trace) and "recalled_ms" not in self.trace["timings"]
+
+    @property
     def right(self) -> bool:
         return bool(self.line.answer) and self.line.answer in self.reply.lower()
 
@@ -58,6 +65,17 @@ class Caller(Client):
     _playing: Turn | None = None  # whose answer the loudspeaker last played
     _plays_until = 0.0
     _filler = False
+    noise_dbfs: float | None = None
+
+    async def stream(self, audio: bytes) -> None:
+        """The room's hiss fills each frame of digital silence."""
+        if self.noise_dbfs is not None:
+            frames = np.frombuffer(audio, np.int16).reshape(-1, FRAME_BYTES // 2).copy()
+            silent = ~frames.any(axis=1)
+            level = 32768 * 10 ** (self.noise_dbfs / 20)
+            frames[silent] = np.random.default_rng(0).normal(0, level, frames[silent].shape)
+            audio = frames.tobytes()
+        await super().stream(audio)
 
     async def converse(self, clips: Sequence[Clip], goodbye: Clip, listen: float) -> list[Turn]:
         self.turns, self.on_message = [], self._note

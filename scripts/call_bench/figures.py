@@ -35,7 +35,7 @@ def summary(turns: Sequence[Turn]) -> dict[str, Any]:
         "other_p50_ms": spread([turn.ms for turn in turns if not turn.line.fact])["p50_ms"],
         "unanswered": sum(not turn.answered_at for turn in turns),
         "errors": sum(len(turn.errors) for turn in turns),
-        "word_error_rate": round(errors / sum(len(_words(t.line.words)) for t in turns), 4),
+        "word_error_rate": round(errors / (sum(len(_words(t.line.words)) for t in turns) or 1), 4),
         "paused_turns": sum(len(turn.line.parts) > 1 for turn in turns),
         "cut_off": sum(turn.cut_off for turn in turns),
         "turns_with_gaps": sum(bool(turn.gaps_ms) for turn in turns),

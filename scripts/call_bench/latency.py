@@ -12,10 +12,11 @@ from typing import Any
 from call_bench import figures
 from call_bench.caller import Caller, Turn
 from call_bench.cloud import DELAYS_MS
-from call_bench.script import FACTS, TURNS_A_CALL, Clip
+from call_bench.script import FACTS, TURNS_A_CALL, Clip, recorded
 from call_bench.stage import Stage, note
 
 USER = "default"
+PIPECATS = ("stock", "expert")
 IMPORTED_MESSAGES = 50_000
 AFTER_CALL_SECONDS = 1.5  # long enough for the work that follows a call to be under way
 STOP_SECONDS = 40  # for the servers to stop, and for a call that is slower than usual
@@ -40,7 +41,8 @@ class Run:
 
     async def play(self) -> None:
         stage, options = self._stage, self._options
-        clips = list(islice(cycle(stage.clips), options.turns))
+        script = recorded(options.recordings) if options.recordings else stage.clips
+        clips = list(islice(cycle(script), options.turns))
         rounds = [clips[at : at + TURNS_A_CALL] for at in range(0, len(clips), TURNS_A_CALL)]
         for line in FACTS:
             if line.answer in stage.stock.get("system", "").lower():
@@ -60,12 +62,12 @@ class Run:
             for arm, numbers in SIDE_ROUNDS.items()
             if self._options.every_round or number in [n % rounds for n in numbers]
         ]
-        return [arm for arm in (*side, "stock", "annie") if arm in self._options.arms]
+        return [arm for arm in (*side, "stock", "expert", "annie") if arm in self._options.arms]
 
     def _has_time(self, rounds_left: int) -> bool:
         """Whether a side arm's call still leaves time for all of Annie's and stock's."""
         usual = {arm: sum(each) / len(each) for arm, each in self._seconds.items()}
-        annie, stock = usual.get("annie", 0), usual.get("stock", 0)
+        annie, stock = usual.get("annie", 0), usual.get("stock", 0) + usual.get("expert", 0)
         return time.monotonic() + annie + rounds_left * (annie + stock) < self._deadline
 
     async def _call(self, arm: str, number: int, lines: list[Clip]) -> None:
@@ -79,11 +81,12 @@ class Run:
             if arm == "import":
                 importing = await stack.enter_async_context(stage.bulk_import(IMPORTED_MESSAGES))
             url, began = stage.urls.get(arm, stage.urls["annie"]), time.monotonic()
-            if arm == "stock":
+            if arm in PIPECATS:
                 await stage.warm_stock()
             incognito = arm in ("recording_off", "after_call", "import")
             async with Caller.call(url, greet=False, incognito=incognito) as caller:
                 self.connect_seconds[arm].append(time.monotonic() - began)
+                caller.noise_dbfs = self._options.noise
                 turns = await caller.converse(lines, stage.goodbye, self._options.listen)
                 for name, size in stage.resident_mb().items():
                     self.resident_mb[name] = max(size, self.resident_mb.get(name, 0))
@@ -96,20 +99,26 @@ class Run:
 
     def arm(self, arm: str) -> dict[str, Any]:
         connects = [seconds * 1000 for seconds in self.connect_seconds[arm]]
-        return figures.summary(self._turns(arm, arm)) | {
-            "connect_and_warm_ms": figures.spread(connects)["p50_ms"]
+        summary = figures.summary(self._turns(arm, arm))
+        return summary | {
+            "right": None if arm in PIPECATS else summary["right"],  # they have no memory
+            "skill_turns": len(self._turns(arm, arm, by_skill=True)),
+            "connect_and_warm_ms": figures.spread(connects)["p50_ms"],
         }
 
     def ratios(self) -> dict[str, float | None]:
         """Each over the rounds that both arms played, so over the same lines."""
         calls = self.calls.get("annie", {}).values()
         first, later = (
-            figures.spread([turn.ms for call in calls for turn in call[part]])["p50_ms"]
+            figures.spread([t.ms for call in calls for t in call[part] if not t.by_skill])["p50_ms"]
             for part in (slice(1), slice(1, None))
         )
         ratios = {
             "annie_to_stock_p50": self._ratio("annie", "stock"),
             "annie_to_stock_p95": self._ratio("annie", "stock", "p95_ms"),
+            "annie_to_expert_p50": self._ratio("annie", "expert"),
+            "annie_to_expert_p95": self._ratio("annie", "expert", "p95_ms"),
+            "skill_to_stock_p50": self._ratio("annie", "stock", by_skill=True),
             "memory_on_to_off": self._ratio("annie", "memory_off"),
             "recording_on_to_off": self._ratio("annie", "recording_off"),
             "first_turn_to_later": figures.ratio(first, later),
@@ -118,13 +127,22 @@ class Run:
         }
         return {name: value for name, value in ratios.items() if value}
 
-    def _ratio(self, top: str, bottom: str, figure: str = "p50_ms") -> float | None:
-        sides = self._turns(top, bottom), self._turns(bottom, top)
+    def _ratio(
+        self, top: str, bottom: str, figure: str = "p50_ms", *, by_skill: bool = False
+    ) -> float | None:
+        sides = (self._turns(*pair, by_skill=by_skill) for pair in ((top, bottom), (bottom, top)))
         return figures.ratio(*(figures.spread([t.ms for t in side])[figure] for side in sides))
 
-    def _turns(self, arm: str, beside: str) -> list[Turn]:
+    def _turns(self, arm: str, beside: str, *, by_skill: bool = False) -> list[Turn]:
+        """Those of lines that Annie's model answered, or else her skills."""
         calls, others = self.calls.get(arm, {}), self.calls.get(beside, {})
-        return [turn for number, call in calls.items() if number in others for turn in call]
+        return [
+            turn
+            for number, call in calls.items()
+            if number in others
+            for turn, hers in zip(call, self.calls.get("annie", {}).get(number, call), strict=True)
+            if hers.by_skill == by_skill
+        ]
 
 
 def measure(options: Namespace) -> dict[str, Any]:
@@ -137,6 +155,8 @@ def measure(options: Namespace) -> dict[str, Any]:
             stage.start_annie("memory_off", "--user", "other", ANNIE_MEMORY="off")
         if "stock" in options.arms:
             stage.start_stock(USER)
+        if "expert" in options.arms:
+            stage.start_expert(USER)
         run = Run(stage, options, began)
         asyncio.run(run.play())
     return {
@@ -144,6 +164,8 @@ def measure(options: Namespace) -> dict[str, Any]:
         "cores": os.cpu_count(),
         "messages": options.messages,
         "listen_seconds": options.listen,
+        "noise_dbfs": options.noise,
+        "voices": "recordings" if options.recordings else "synthetic",
         **({"delays_ms": DELAYS_MS} if options.profile == "cloud" else {}),
         **{arm: run.arm(arm) for arm in options.arms if arm in run.calls},
         "ratios": run.ratios(),

@@ -99,6 +99,22 @@ def clips(cache: Path) -> list[Clip]:
     ]
 
 
+def recorded(folder: Path) -> list[Clip]:
+    """People's whole English sentences of up to five seconds, in a fixed but mixed order."""
+    from hearing_bench.clips import load, pcm, span
+
+    return [
+        Clip(Line(clip.text), [pcm(clip.samples[span(clip.samples)])])
+        for clip in sorted(
+            load(folder), key=lambda clip: hashlib.sha256(clip.file.encode()).digest()
+        )
+        if clip.kind in ("command", "read", "spontaneous")
+        and clip.language == "en"
+        and " " in clip.text
+        and len(clip.samples) <= 5 * INPUT_RATE
+    ]
+
+
 def _say(text: str, voice: str, cache: Path) -> bytes:
     path = cache / "bench" / "clips" / hashlib.sha256(f"{voice} {text}".encode()).hexdigest()[:16]
     if not path.exists():

@@ -81,6 +81,13 @@ class Stage:
         self.urls["stock"] = self._start("stock", "call_bench.stock", "stock.json")["url"]
         self.ready_seconds["stock"] = round(time.monotonic() - began, 1)
 
+    def start_expert(self, user: str) -> None:
+        """Start the same, tuned."""
+        self.stock = self.stock or asyncio.run(self._stock_setup(user))
+        (self.home / "expert.json").write_text(json.dumps(self.stock | {"expert": True}))
+        with patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+            self.urls["expert"] = self._start("expert", "call_bench.stock", "expert.json")["url"]
+
     async def warm_stock(self) -> None:
         """Have Ollama read stock's prompt, as Annie has it read hers when a call begins."""
         if host := self.stock.get("ollama"):

@@ -2,12 +2,14 @@
 
 It runs as a process of its own, and imports nothing of Annie's. Its one argument is a JSON file
 that holds the prompt and names the models. All that is added is the few messages by which the
-caller follows a call.
+caller follows a call. With `expert` in that file it is tuned as far as Pipecat's own parts allow.
 """
 
 import json
+import re
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +24,25 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMContextAggregatorPair,
     LLMUserAggregatorParams,
 )
+from pipecat.processors.aggregators.llm_text_processor import LLMTextProcessor
 from pipecat.serializers.protobuf import ProtobufFrameSerializer
 from pipecat.transports.websocket.fastapi import FastAPIWebsocketParams, FastAPIWebsocketTransport
+from pipecat.utils.text.base_text_aggregator import Aggregation, TextType
+from pipecat.utils.text.simple_text_aggregator import SimpleTextAggregator
 from pipecat.workers.runner import WorkerRunner
 
 app = FastAPI()
+
+
+class Clauses(SimpleTextAggregator):
+    """Gives the voice each clause as soon as it ends."""
+
+    async def aggregate(self, text: str) -> Any:
+        self._text += text
+        while end := re.search(r"(?<=\D)[,;:.!?]", self._text):
+            clause, self._text = self._text[: end.end()], self._text[end.end() :]
+            if re.search(r"\w", clause):
+                yield Aggregation(text=clause.strip(), type=TextType.SENTENCE)
 
 
 def local_services(setup: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -35,8 +51,13 @@ def local_services(setup: dict[str, Any]) -> tuple[Any, Any, Any]:
     from pipecat.services.whisper.stt import WhisperSTTService as STT
 
     voice = Path(setup["voice"])
+    tuning = {"device": "cpu", "compute_type": "int8"} if setup.get("expert") else {}
+    stt = STT(settings=STT.Settings(model=setup["whisper"]), **tuning)
+    if tuning:
+        greedy = {"beam_size": 1, "temperature": 0, "without_timestamps": True}
+        stt._model.transcribe = partial(stt._model.transcribe, **greedy)
     return (
-        STT(settings=STT.Settings(model=setup["whisper"])),
+        stt,
         LLM(
             base_url=f"{setup['ollama']}/v1",
             settings=LLM.Settings(
@@ -84,8 +105,9 @@ async def call(websocket: WebSocket) -> None:
         LLMContext(setup["examples"]),
         user_params=LLMUserAggregatorParams(vad_analyzer=SileroVADAnalyzer()),
     )
+    clauses = [LLMTextProcessor(text_aggregator=Clauses())] if setup.get("expert") else []
     worker = PipelineWorker(
-        Pipeline([transport.input(), stt, user, llm, tts, transport.output(), assistant]),
+        Pipeline([transport.input(), stt, user, llm, *clauses, tts, transport.output(), assistant]),
         params=PipelineParams(),
     )
 

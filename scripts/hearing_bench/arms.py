@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from pipecat.processors.aggregators.llm_response_universal import (
 )
 from pipecat.workers.runner import WorkerRunner
 
-from hearing_bench.clips import AFTER, BEFORE, RATE
+from hearing_bench import replies
+from hearing_bench.clips import AFTER, BEFORE, RATE, pcm
 from hearing_bench.clock import simulate
 from voice.clients.rtvi.client import Client
 from voice.settings import Settings
@@ -65,6 +67,28 @@ def plain(settings: Settings) -> Arm:
     return hear
 
 
+@contextmanager
+def own_server(settings: Settings) -> Iterator[str]:
+    """`annie serve` in a new home, with her own hearing and voice, and a fake model."""
+    from bench import clean_home
+
+    from tests.fakes.anthropic import FakeClaude, Reply
+    from tests.fixtures.annie import AnnieProcess
+
+    variables = {"ANNIE_CACHE": settings.cache, "ANNIE_SKILLS": "off", "ANNIE_MEMORY": "off"}
+    variables |= {"ANNIE_LANGUAGE": settings.language}
+    variables |= {"ANNIE_STT_MODEL": models.whisper_name(settings)}
+    with FakeClaude(record=False) as claude, clean_home(**variables, **claude.variables) as home:
+        claude.turns.default = lambda asked: Reply(
+            replies.STORY if replies.ASK in asked.last_text else "Okay."
+        )
+        server = AnnieProcess(home / "annie.log")
+        try:
+            yield server.url
+        finally:
+            server.stop()
+
+
 def served(url: str) -> Arm:
     """A running `annie serve`, through /ws in real time. Each recording is an incognito call."""
 
@@ -78,7 +102,7 @@ def served(url: str) -> Arm:
 
         async with Client.call(url, greet=False, incognito=True) as client:
             client.on_message, began = note, time.monotonic()
-            await client.stream(_pcm(sound))
+            await client.stream(pcm(sound))
             await client.sync()
         return list(turns.values())
 
@@ -101,15 +125,10 @@ async def _call(stt: Any, params: LLMUserAggregatorParams, sound: np.ndarray) ->
     await runner.add_workers(worker)
     running = asyncio.create_task(runner.run())
     await started.wait()
-    audio, began = _pcm(sound), time.monotonic()
+    audio, began = pcm(sound), time.monotonic()
     for at in range(0, len(audio), FRAME_BYTES):
         await worker.queue_frame(InputAudioRawFrame(audio[at : at + FRAME_BYTES], RATE, 1))
         await asyncio.sleep(FRAME_BYTES / 2 / RATE)
     await worker.stop_when_done()
     await running
     return [turn for turn in turns if turn[0]]
-
-
-def _pcm(sound: np.ndarray) -> bytes:
-    audio = (sound * 32767).astype(np.int16).tobytes()
-    return audio + bytes(-len(audio) % FRAME_BYTES)

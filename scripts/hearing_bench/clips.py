@@ -50,13 +50,10 @@ def play(clip: Clip, condition: str, others: list[Clip]) -> np.ndarray:
     sound = np.pad(clip.samples, (BEFORE, AFTER))
     level = _level(clip.samples)
     if condition == "quiet":
-        sound *= _gain(QUIET_DB)
+        sound *= gain(QUIET_DB)
     elif condition == "reverb":
-        decay = np.linspace(0, -60, int(REVERB_SECONDS * RATE))
-        echoes = random.normal(size=len(decay)) * _gain(decay)
-        echoes /= np.linalg.norm(echoes)  # as much reflected sound as direct
-        spectrum = np.fft.rfft(sound) * (1 + np.fft.rfft(echoes, len(sound)))
-        sound = np.fft.irfft(spectrum, len(sound)) / np.sqrt(2)
+        spectrum = np.fft.rfft(sound) * np.fft.rfft(walls(random), len(sound))
+        sound = np.fft.irfft(spectrum, len(sound))
     elif condition == "phone":
         hertz = np.fft.rfftfreq(len(sound), 1 / RATE)
         sound = np.fft.irfft(np.fft.rfft(sound) * ((hertz > 300) & (hertz < 3400)), len(sound))
@@ -68,11 +65,33 @@ def play(clip: Clip, condition: str, others: list[Clip]) -> np.ndarray:
         long = [one for one in sources if len(one.samples) > 10 * RATE] or sources
         behind = long[random.integers(len(long))].samples
         behind = np.resize(np.roll(behind, random.integers(len(behind))), len(sound))
-        sound = sound + behind * level / _level(behind) * _gain(decibels)
-    return (sound + random.normal(size=len(sound)) * _gain(HISS_DB)).clip(-1, 1).astype(np.float32)
+        sound = sound + behind * level / _level(behind) * gain(decibels)
+    return (sound + random.normal(size=len(sound)) * gain(HISS_DB)).clip(-1, 1).astype(np.float32)
 
 
-def _gain(decibels):
+def walls(random: np.random.Generator) -> np.ndarray:
+    """A room's response to a click, with as much reflected sound as direct."""
+    decay = np.linspace(0, -60, int(REVERB_SECONDS * RATE))
+    echoes = random.normal(size=len(decay)) * gain(decay)
+    echoes /= np.linalg.norm(echoes)
+    echoes[0] += 1
+    return echoes / np.sqrt(2)
+
+
+def span(samples: np.ndarray) -> slice:
+    """From the first to the last 20 ms that come within 20 dB of the loudest."""
+    levels = samples[: len(samples) // 320 * 320].reshape(-1, 320).std(axis=1)
+    loud = np.flatnonzero(levels >= levels.max() / 10)
+    return slice(int(loud[0]) * 320, int(loud[-1] + 1) * 320)
+
+
+def pcm(sound: np.ndarray) -> bytes:
+    """As 16-bit audio, in whole frames of 20 ms."""
+    audio = (sound.clip(-1, 1) * 32767).astype(np.int16).tobytes()
+    return audio + bytes(-len(audio) % 640)
+
+
+def gain(decibels):
     return 10 ** (decibels / 20)
 
 

@@ -10,6 +10,7 @@ from hearing_bench.clips import BEFORE, RATE, Clip
 
 SPEECH = ("command", "read", "spontaneous", "incomplete")
 SOUNDS = ("noise", "nonspeech")
+ROOM_SECONDS = 1
 _FILLER = re.compile(r"u+[hm]+|m+|h+m+|erm?|ah")
 
 
@@ -44,11 +45,19 @@ def summary(results: list[tuple[Clip, list[Any]]], language: str) -> dict[str, A
         "spontaneous_errors": _rate(loose),
         "lost": sum(not turns for _, turns in speech),
         "split": sum(len(turns) > 1 for _, turns in speech),
+        "cut_off": sum(_cut_off(clip, turns) for clip, turns in loose),
         "end_seconds": round(statistics.median(waits), 2) if waits else None,
         "phantoms": sum(len(turns) for clip, turns in results if clip.kind in SOUNDS),
         "foreign": len(foreign),
         "translated": sum(map(bool, foreign)),
     }
+
+
+def _cut_off(clip: Clip, turns: list[Any]) -> bool:
+    """Whether it became several turns, or a stop in mid-sentence got too little room."""
+    if clip.kind == "incomplete" and turns and turns[0][1] is not None:
+        return turns[0][1] - (BEFORE + len(clip.samples)) / RATE < ROOM_SECONDS
+    return len(turns) > 1
 
 
 def _rate(results: list[tuple[Clip, list[Any]]]) -> float | None:
