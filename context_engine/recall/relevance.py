@@ -116,6 +116,9 @@ def _support(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> _S
         UNASKED * (found.exact[marked] > 0).any(axis=0),
         np.where((found.meaning >= MIN_MEANING) & (not coded), found.meaning, 0),
     )
+    # So is half of the words in a memory, which was kept to be used.
+    kept = found.has(Trait.SAVED) & ((found.exact > 0).mean(axis=0) >= UNASKED) & (not coded)
+    floor = np.maximum(floor, UNASKED * kept)
     held = np.maximum((shares * ranking.sure).sum(axis=0), floor)
     # An echo is found by its own words, and vouches for nothing around it.
     nearby = (ranking.sure * ~found.echo)[:, found.windows].max(axis=2)

@@ -47,6 +47,8 @@ class Conversation:
     questions: list[Labelled] = field(default_factory=list)
     unanswerable: list[str] = field(default_factory=list)
     small_talk: list[str] = field(default_factory=list)
+    #: The length of each memory that a search has found. It takes room, and is never evidence.
+    saved_chars: dict[str, int] = field(default_factory=dict)
 
 
 def read_locomo(paths: list[Path]) -> list[Conversation]:

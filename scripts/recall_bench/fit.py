@@ -3,9 +3,10 @@
 import numpy as np
 
 from context_engine.engine import Engine
+from context_engine.recall.entries import Trait
 from context_engine.recall.question import ParsedQuestion
 from context_engine.recall.ranking import WEIGHTS, Ranking
-from context_engine.recall.shortlist import CANDIDATES, Filter, Shortlist
+from context_engine.recall.shortlist import CANDIDATES, REACH, Filter, Shortlist
 from recall_bench.data import Conversation, asked_at
 
 STEPS = 12
@@ -18,14 +19,15 @@ async def collect(engine: Engine, conversations: list[Conversation]) -> dict[str
     x, y, chars = np.zeros((*shape, len(WEIGHTS))), np.zeros(shape), np.zeros(shape)
     features = []
 
-    def everything(_: Shortlist, ranking: Ranking, __: ParsedQuestion) -> np.ndarray:
-        features.append([ranking.features[name] for name in WEIGHTS])
-        return np.arange(len(ranking.scores))
+    def messages(found: Shortlist, ranking: Ranking, _: ParsedQuestion) -> np.ndarray:
+        said = np.flatnonzero(~found.has(Trait.SAVED)[found.windows[:, REACH]])
+        features.append([ranking.features[name][said] for name in WEIGHTS])
+        return said
 
     for row, (_, each, question) in enumerate(questions):
         now = asked_at(each)
         asked = await engine.searcher.question(question.text, now)
-        hits = await engine.searcher.find(each.user, asked, now, Filter(), everything, CANDIDATES)
+        hits = await engine.searcher.find(each.user, asked, now, Filter(), messages, CANDIDATES)
         count = len(hits)
         x[row, :count] = np.transpose(features.pop())
         y[row, :count] = [(hit.id in question.evidence) / len(question.evidence) for hit in hits]

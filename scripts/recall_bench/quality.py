@@ -8,7 +8,7 @@ import numpy as np
 from context_engine.engine import Engine
 from context_engine.store.queries import EVERYONE
 from recall_bench.data import Conversation, Labelled, asked_at
-from recall_bench.systems import System
+from recall_bench.systems import System, annie
 
 BUDGET_CHARS = 2000
 SMALL_BUDGET_CHARS = 300
@@ -22,7 +22,7 @@ def share(question: Labelled, ids: list[str]) -> float:
 
 def within_budget(conversation: Conversation, ids: list[str]) -> list[str]:
     """The leading turns whose texts together fit the budget."""
-    chars = {turn.id: len(turn.text) for turn in conversation.turns}
+    chars = {turn.id: len(turn.text) for turn in conversation.turns} | conversation.saved_chars
     used = accumulate(chars[id] for id in ids)
     return [id for id, total in zip(ids, used, strict=True) if total <= BUDGET_CHARS]
 
@@ -67,12 +67,13 @@ async def cut(engine: Engine, conversations: list[Conversation], small_talk: lis
     kept, small, dropped, lines, chatter, recalled, listed = [], [], [], [], [], [], []
 
     async def search(each: Conversation, text: str) -> list[str]:
-        hits = await engine.searcher.search(each.user, text, limit=DEPTH, now=asked_at(each))
-        return [hit.id for hit in hits]
+        return (await annie(engine)(each, text, DEPTH))[0]
 
     async def recall(each: Conversation, text: str, chars: int = BUDGET_CHARS) -> list[str]:
         hits = await engine.searcher.recall(each.user, text, max_chars=chars, now=asked_at(each))
-        return [hit.id for hit in hits]
+        # Of a message and a memory with the very same words, recall keeps one.
+        same = {turn.text: turn.id for turn in each.turns}
+        return [hit.id if hit.session else same.get(hit.text, hit.id) for hit in hits]
 
     for each in conversations:
         for question in each.questions:

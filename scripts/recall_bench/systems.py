@@ -27,7 +27,9 @@ def annie(engine: Engine) -> System:
     async def search(conversation: Conversation, question: str, limit: int):
         now, started = asked_at(conversation), time.perf_counter()
         hits = await engine.searcher.search(conversation.user, question, limit=limit, now=now)
-        return [hit.id for hit in hits], time.perf_counter() - started
+        seconds = time.perf_counter() - started
+        conversation.saved_chars.update({hit.id: len(hit.text) for hit in hits if not hit.session})
+        return [hit.id for hit in hits], seconds
 
     return search
 

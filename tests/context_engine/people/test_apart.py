@@ -159,6 +159,7 @@ async def test_another_user_reads_nothing_and_changes_nothing(engine, client, to
 
 
 async def test_a_read_only_token_reads_it_all_and_changes_nothing(engine, client, tomas):
+    await engine.extract("tomas")  # which a digest would otherwise do, whoever asks for it
     before, token = await all_of_tomas(engine), await engine.people.add("tomas", read_only=True)
     answers = await walk(client, token, tomas[1])
     for method, path, status, _ in answers:

@@ -47,6 +47,13 @@ async def test_only_what_holds_is_found_but_an_ended_memory_can_be_looked_for(en
     assert await found(engine, "gutters") == [("note", "Gutters: blocked.")]
 
 
+async def test_half_of_a_turns_words_recall_a_memory(engine):
+    await add(engine, "Print with the hallway printer, never print upstairs.")
+    await add(engine, "The print shop shuts at five.")
+    assert len(await engine.recall("default", "Can you print the tickets?")) == 2
+    assert await engine.recall("default", "Print tickets, maps and labels in Gothic.") == []
+
+
 async def test_a_scope_keeps_its_own(engine):
     await add(engine, "The merger is called Falcon.", scope="work")
     await note(engine, "Falcon closes in May.", scope="work")
