@@ -25,8 +25,8 @@ from context_engine.engine import Engine
 from context_engine.memory import gate
 from context_engine.memory.call import Call
 from context_engine.memory.records import Draft, Origin
-from context_engine.memory.selection import OUTDATED
 from context_engine.models.asking import BadAnswerError, language_model, tokens
+from context_engine.recall.saved import OUTDATED
 from context_engine.settings import EngineSettings
 from context_engine.store.queries import sql
 from transcripts.records import Address, End, Message, Session, encode
@@ -228,14 +228,9 @@ async def selection(past: History, scope: str | None, request: str, briefing_cha
     call = engine.memory.for_call(user, "next", scope)
     await call.open()
     briefing = await engine.briefing(user, scope=scope, max_chars=briefing_chars, rules=False)
-    hits = await engine.recall(user, request, scope=scope, exclude=briefing.messages)
-    found = await call.relevant(request, hits, briefing.memories)
-    recalled = [
-        f'On {hit.at:%d %B %Y}, {hit.role} said: "{hit.text}"'
-        + (f" ({remark})" if (remark := found.outdated.get((hit.session, hit.id))) else "")
-        for hit in hits
-    ]
-    return "\n".join([call.rules, briefing.text, *(m.line for m in found.memories), *recalled])
+    shown = briefing.messages | {Address("", id) for id in briefing.memories}
+    hits = await engine.recall(user, request, scope=scope, exclude=shown)
+    return "\n".join([call.rules, briefing.text, *(hit.line(call.asker.now()) for hit in hits)])
 
 
 def score(asks: list[Ask]) -> dict[str, int]:

@@ -20,6 +20,7 @@ from context_engine.store.queries import EVERYONE, rows, sql
 from transcripts.ledger import Erased
 from transcripts.phrases import plain
 from transcripts.records import Address
+from transcripts.text import storable
 
 MAX_MATCHING_CHARS = 2000
 EXPIRED_A_ROUND = 1000
@@ -44,7 +45,7 @@ class Forgetting:
         everything: bool = False,
     ) -> Plan:
         """What would go with exactly one of these. Raises `NotFoundError` for an unknown id."""
-        messages = list(messages)
+        messages = [Address(*map(storable, one)) for one in messages]
         given = [value is not None for value in (matching, session, memory)]
         if sum([*given, bool(messages), everything]) != 1:
             raise SettingError("Name one thing to forget: words, a session, a memory, or all.")
@@ -54,8 +55,8 @@ class Forgetting:
             matching=matching,
             whole_words=whole_words,
             messages=messages,
-            sessions=[] if session is None else [session],
-            memory=memory,
+            sessions=[] if session is None else [storable(session)],
+            memory=memory and storable(memory),
             everything=everything,
         )
         asker = await self._caught_up(user)

@@ -4,8 +4,7 @@ import pytest
 
 from context_engine.errors import AnnieError
 from context_engine.memory.records import Draft, Origin
-from context_engine.recall.hit import Hit
-from tests.fixtures.engine import START, query
+from tests.fixtures.engine import query
 from tests.fixtures.remembering import speaker
 from tests.fixtures.skills import NOTHING, reply, talking
 
@@ -21,6 +20,10 @@ async def call_of(engine, session="s1", user="default", **options):
 
 async def known(engine, **options):
     return {memory.text for memory in await engine.memory.memories("default", **options)}
+
+
+async def recalled(engine, text):
+    return " ".join(hit.line(hit.at) for hit in await engine.recall("default", text))
 
 
 def create(text, path="/memories/a.md"):
@@ -54,9 +57,7 @@ async def test_what_a_call_is_asked_to_keep_is_in_the_next_briefing(engine):
     later = await call_of(engine, "s2")
     assert "metric" in later.rules
     assert later.keyterms == ["Odile"]
-    (found,) = (await later.relevant("What is my sister called?")).memories
-    assert "Odile" in found.line
-    assert not (await later.relevant("What is my sister called?", known=[found.id])).memories
+    assert "Odile" in await recalled(engine, "What is my sister called?")
 
 
 async def test_only_the_very_next_message_puts_a_saved_fact_right(engine):
@@ -65,19 +66,6 @@ async def test_only_the_very_next_message_puts_a_saved_fact_right(engine):
     for n, text in enumerate(said):
         await call.say(f"m{n}", text)
     assert await known(engine) == {"I parked on level 5."}
-
-    hit = Hit(session="s1", id="m1", at=START, role="user", speaker=None, text=said[1], score=1)
-    (found,) = (await call.relevant("Where did I park?", [hit])).memories
-    assert "level 5" in found.line
-
-
-async def test_asking_what_there_is_to_do_brings_the_loops(engine):
-    call = await call_of(engine)
-    await call.say("m1", "Remember to oil the gate.")
-    await call.say("m2", "Remember that I keep bees.")
-    for question in ("Is there anything I need to do?", "What's on my to-do list for the gate?"):
-        (found,) = (await call.relevant(question)).memories
-        assert "Oil the gate" in found.line
 
 
 async def test_a_refused_secret_does_not_ride_in_the_next_briefing(engine, journal):
@@ -150,11 +138,11 @@ async def test_each_mode_decides_what_a_call_may_write(open_engine):
         assert "read-only" in (await call.say("m2", "Remember that I keep hens.")).say
         with pytest.raises(AnnieError, match="read-only"):
             await call.notes(create("Keeps hens"))
-        assert (await call.relevant("Do I keep bees?")).memories
+        assert await recalled(engine, "Do I keep bees?")
     async with open_engine(ANNIE_MEMORY="off") as engine:
         await engine.memory.add("default", Draft("Always whisper", "rule"), OWNER)
         call = await call_of(engine)
-        assert (call.rules, (await call.relevant("Do I keep bees?")).memories) == ("", [])
+        assert not call.rules
         assert await known(engine) == {"I keep bees.", "Always whisper"}
         assert len(await engine.memory.pending("default")) == 1
 
@@ -166,7 +154,7 @@ async def test_an_incognito_call_reads_memory_and_leaves_one_row_without_words(e
     with pytest.raises(AnnieError, match="off the record"):
         await call.notes(create("Keeps hens"))
     await call.tool_ran("fetch", {"page": "hens"}, ok=False)
-    assert (await call.relevant("Tell me about my bees")).memories
+    assert [fact.text for fact in await call.facts()] == ["I keep bees"]
     entries = await engine.memory.audit.entries("default")
     assert [(e.action, e.session) for e in entries[:-1]] == [("incognito call", None)]
     assert await query(engine, "SELECT text FROM memories") == [("I keep bees",)]
@@ -180,8 +168,7 @@ async def test_a_procedure_needs_two_verified_successes_and_one_failure_demotes_
         return call
 
     async def advice():
-        found = await (await call_of(engine, "next")).relevant("Dim the kitchen lights")
-        return " ".join(memory.line for memory in found.memories)
+        return await recalled(engine, "Dim the kitchen lights")
 
     call = await attempt("s1", True)
     await call.say("m2", "That worked.")  # the same attempt, which counts once
