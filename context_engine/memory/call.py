@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -12,14 +12,11 @@ from context_engine.asker import USER, Asker
 from context_engine.errors import AnnieError, MemoryUnavailableError
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.statements import names
-from context_engine.language.en.topics import topics
 from context_engine.language.en.words import bare_words
 from context_engine.memory import facts, gate, selection
 from context_engine.memory.base import Memories
 from context_engine.memory.records import Draft, Memory, Origin, Writer, Written
 from context_engine.memory.rules import WordFilter, bans_tool, is_about
-from context_engine.memory.selection import Relevant
-from context_engine.recall.hit import Hit
 from context_engine.retry import describe
 from context_engine.store import audit
 from context_engine.store.queries import sql
@@ -202,41 +199,6 @@ class Call:
             await self._load()
         if procedure:
             self._attempt = (procedure, False)
-
-    async def relevant(
-        self, text: str, hits: Sequence[Hit] = (), known: Collection[str] = ()
-    ) -> Relevant:
-        """The memories that bear on a turn, apart from the `known` ids, and the outdated hits."""
-        if self._off:
-            return Relevant()
-        if not self._loaded:  # the database was down when the call began
-            await self._load()
-        user, scope, now = self._user, self._scope, self.asker.now()
-        recalled = [hit.address for hit in hits]
-        async with self._store.database.connection(user) as connection:
-            found = await selection.matching(
-                connection, user, scope, text[-QUERY_CHARS:], known, now
-            )
-            outdated = await selection.outdated(connection, user, scope, recalled, now)
-        # A memory that is only a copy of words in the prompt would say them twice.
-        present = {hit.address: hit.text for hit in hits}
-        present.update(list(self._said.items())[-1:])
-        fresh = [
-            (memory, item)
-            for memory, item in found
-            if memory.kind == "procedure"
-            or not any(
-                topics(memory.text) <= topics(present[source])
-                for source in memory.addresses
-                if source in present
-            )
-        ]
-        for memory, _ in reversed(fresh):
-            if memory.kind == "procedure" and memory.origin != "tool":
-                self._attempt = (memory.id, False)
-        if fresh:
-            self._store.audit.later(self.asker, "recall memories", [item.id for _, item in fresh])
-        return Relevant([item for _, item in fresh], outdated)
 
     def origin(self, by: Writer = "user") -> Origin:
         """What the gate should know of a write that is made now."""

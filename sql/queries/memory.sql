@@ -184,37 +184,6 @@ WHERE user_id = :user_id AND kind = :kind AND status = 'active' AND valid_to IS 
                 AND status = 'active' AND valid_to IS NULL))
 ORDER BY said_at DESC, id LIMIT :limit;
 
--- name: match_memories(user_id, scope, terms, limit)
--- What shares most terms with a turn. A tool's outcome counts once it is proven or has failed.
-SELECT * FROM sourced_memories WHERE user_id = :user_id AND id IN (
-    SELECT id FROM memories AS m
-    WHERE user_id = :user_id AND terms && :terms::text[] AND kind <> 'rule' AND valid_to IS NULL
-        AND CASE WHEN origin <> 'tool' THEN status = 'active'
-            WHEN successes = 0 THEN status <> 'rejected'
-            ELSE status = 'active' AND successes >= 2 END
-        AND (scope = :scope OR scope IS NULL AND NOT EXISTS (
-            SELECT FROM memories
-            WHERE user_id = :user_id AND key = m.key AND subject = m.subject AND scope = :scope
-                AND status = 'active' AND valid_to IS NULL))
-    ORDER BY (SELECT count(*) FROM unnest(terms) AS term WHERE term = ANY(:terms::text[])) DESC,
-        said_at DESC
-    LIMIT :limit)
-ORDER BY said_at DESC;
-
--- name: list_drawn_from(user_id, scope, session_id, message_id)
--- The memories that these messages gave, each with the current words of what ended it.
-SELECT s.session_id, s.message_id, m.*, (
-    SELECT text FROM memories AS next
-    WHERE m.valid_to IS NOT NULL AND next.user_id = :user_id AND next.status = 'active'
-        AND next.valid_to IS NULL AND next.scope IS NOT DISTINCT FROM m.scope
-        AND (next.id = m.superseded_by OR (next.key = m.key AND next.subject = m.subject))
-    LIMIT 1) AS successor
-FROM memory_sources AS s JOIN sourced_memories AS m ON (m.user_id, m.id) = (s.user_id, s.memory_id)
-WHERE s.user_id = :user_id AND m.status = 'active' AND m.kind <> 'procedure'
-    AND (m.scope IS NULL OR m.scope = :scope)
-    AND (s.session_id, s.message_id)
-        IN (SELECT * FROM unnest(:session_id::text[], :message_id::text[]));
-
 -- name: list_pending(user_id, limit, offset)
 -- A tool's outcome is not worth a decision until it is proven.
 SELECT id, kind, text, scope, origin, reason, said_at AS at,
