@@ -5,6 +5,9 @@
 
 The file has a JSON line for each answer: `{"key", "purpose", "answer"}`. A request for changes
 that it lacks gets none, and is added to `missing` with its key. Set ANNIE_TRUST_MODEL=on.
+
+What is Known in a request depends on the answers before it. So that a whole life can be answered at
+once, `old` may be the `text` of an earlier answer instead of the label that it will have.
 """
 
 import hashlib
@@ -17,6 +20,7 @@ from typing import Any, cast
 
 from context_engine.models.asking import INPUT_TOKENS, LanguageModel, Shape
 
+_KNOWN = re.compile(r"^\[(\w+)\] (.*) \([^()]*\)$", re.MULTILINE)
 NO_SUMMARY = {"title": "", "summary": "", "mood": "", "promises": [], "questions": []}
 
 
@@ -41,7 +45,14 @@ class Replay:
     ) -> Shape:
         answer: Any = self._answers.get((purpose, key := key_of(text)))
         if answer is None and purpose == "changes":
-            self.missing.append({"key": key, "purpose": purpose, "request": text})
+            asked = {"key": key, "purpose": purpose, "instructions": instructions, "request": text}
+            self.missing.append(asked)
+        if answer and purpose == "changes":
+            labels = {line: label for label, line in _KNOWN.findall(text)}
+            changes = answer.get("changes", [])
+            answer = {
+                "changes": [c | {"old": labels.get(old := c.get("old", ""), old)} for c in changes]
+            }
         return shape.model_validate(answer or (NO_SUMMARY if purpose == "summary" else {}))
 
 
