@@ -21,8 +21,8 @@ MOVED = {
         "context_engine.memory.backup:dump_daily as dump_daily",
     ],
     "context_engine.forget.spoken": [
-        "context_engine.language.en.forgetting",
-        "context_engine.language.en.forgetting:ForgetRequest as Request",
+        "context_engine.language.forgetting",
+        "context_engine.language.forgetting:ForgetRequest as Request",
     ],
     "context_engine.guard": ["context_engine.http.guard"],
     "context_engine.listening": ["context_engine.http.listening"],

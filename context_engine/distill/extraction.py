@@ -22,12 +22,12 @@ from context_engine.language.requests import MemoryRequest, capitalised, request
 from context_engine.memory import facts
 from context_engine.memory.extractive import SessionSummary, is_quote_of
 from context_engine.memory.records import Draft, Origin
-from context_engine.memory.rules import is_about
+from context_engine.memory.rules import MAX_RULE_CHARS, is_about
 from context_engine.settings import EngineSettings
 from context_engine.store.history import Said
 from context_engine.store.queries import Connection, rows, sql
 
-QUOTE_CHARS = facts.MAX_RULE_CHARS
+QUOTE_CHARS = MAX_RULE_CHARS
 # Without one of these a sentence gives no day or time, and the agenda need not be read for it.
 _TIMELY = statements.pattern(
     r"\d|day|week|month|night|morrow|noon|clock|half|quarter|\b(?:at|the \w+(?:th|st|nd|rd)|jan|feb"

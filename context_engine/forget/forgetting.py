@@ -13,8 +13,8 @@ from context_engine.forget.needle import Subject
 from context_engine.forget.plan import Plan, Target
 from context_engine.ingest.ingester import Ingester
 from context_engine.language.en.dates import find_dates
-from context_engine.language.en.forgetting import ForgetRequest
 from context_engine.language.en.given_names import is_also_a_word
+from context_engine.language.forgetting import ForgetRequest
 from context_engine.memory.store import MemoryStore
 from context_engine.store.queries import EVERYONE, rows, sql
 from transcripts.ledger import Erased

@@ -14,8 +14,8 @@ from context_engine.forget.holdings import Holdings
 from context_engine.forget.needle import Needle, Subject
 from context_engine.forget.plan import Target
 from context_engine.ingest.erasing import memory_wording
-from context_engine.language.en.forgetting import forget_request
 from context_engine.language.en.topics import sentences, topics
+from context_engine.language.forgetting import forget_request
 from context_engine.memory.influence_uses import uses_in
 from transcripts import reader
 from transcripts.erasing import HEADER_KEPT, Place, is_live, journals, walk

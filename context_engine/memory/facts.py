@@ -25,7 +25,7 @@ from context_engine.memory.records import (
     Written,
     new_id,
 )
-from context_engine.memory.rules import rule_key
+from context_engine.memory.rules import MAX_RULE_CHARS, rule_key
 from context_engine.settings import EngineSettings
 from context_engine.store import audit
 from context_engine.store.queries import Connection, Row, sql
@@ -33,7 +33,7 @@ from transcripts.text import storable
 
 MAX_MEMORIES = 100_000
 #: Rules are in every request, so they cannot grow without bound.
-MAX_RULES, MAX_RULE_CHARS = 100, 500
+MAX_RULES = 100
 
 
 class TooLongError(SettingError):

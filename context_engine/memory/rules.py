@@ -10,6 +10,9 @@ from context_engine.language.en.words import bare_words, terms
 from context_engine.language.wording import digits
 from transcripts.phrases import fold
 
+#: Of a rule. The patterns here are slow on longer texts, which are never kept as rules.
+MAX_RULE_CHARS = 500
+
 _NEVER = r"\b(?:never(?: ever)?|(?:don['’]?t|do not|must not)(?: ever)?|stop)"
 _TAIL = r"(?:,? (?:again|any ?more|ever|to me|please|from now on|in (?:the )?future))*[\s.!]*$"
 _WORDS = pattern(
@@ -42,7 +45,7 @@ BLEEP = "bleep"
 
 def rule_key(rule: str) -> str | None:
     """What a rule chooses, if a later choice would have to replace it."""
-    if pattern(_NEVER).search(rule):
+    if len(rule) > MAX_RULE_CHARS or pattern(_NEVER).search(rule):
         return None
     rule = pattern(_TAIL).sub("", rule)
     return next((key for key, source in _KEYS.items() if pattern(source).search(rule)), None)
@@ -64,7 +67,8 @@ def is_about(rule: str, matter: str, forbids: bool | None = None) -> bool:
 
 def banned_words(rule: str) -> list[str]:
     """The words that a rule forbids and plainly names as words: by quoting, or as "the word"."""
-    if not (found := _WORDS.search(rule)) or _CONDITION.search(_QUOTED.sub("", found["words"])):
+    found = len(rule) <= MAX_RULE_CHARS and _WORDS.search(rule)
+    if not found or _CONDITION.search(_QUOTED.sub("", found["words"])):
         return []
     phrases = [one or other for one, other in _QUOTED.findall(found["words"])]
     if found["named"] and not phrases:
@@ -81,7 +85,8 @@ def _is_indispensable(phrase: str) -> bool:
 
 def bans_tool(rule: str, name: str) -> bool:
     """Whether the rule forbids, with no condition, something that the tool's name spells out."""
-    if not (found := _ACTION.search(rule)) or _CONDITION.search(found[1]):
+    found = len(rule) <= MAX_RULE_CHARS and _ACTION.search(rule)
+    if not found or _CONDITION.search(found[1]):
         return False
     own = _name_terms(name)
     return any(

@@ -8,7 +8,7 @@ import pytest
 
 from context_engine.errors import SettingError
 from context_engine.http.app import create_app
-from context_engine.language.en.forgetting import forget_request
+from context_engine.language.forgetting import forget_request
 from context_engine.mcp.tools import Access, Search, search_sessions
 from tests.fixtures.engine import START
 

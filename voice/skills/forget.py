@@ -9,14 +9,14 @@ from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundEr
 from context_engine.forget.plan import Plan
 from context_engine.ingest.keeper import PostponedError
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.forgetting import (
+from context_engine.language.en.topics import topics
+from context_engine.language.forgetting import (
     READERS,
     ForgetRequest,
     forget_request,
     is_day,
     yes_or_no,
 )
-from context_engine.language.en.topics import topics
 from context_engine.language.saying import say_list
 from context_engine.language.templates import Reader
 from context_engine.language.text import clip

@@ -8,7 +8,7 @@ import pytest
 
 from context_engine.errors import AnnieError, NotFoundError, SettingError
 from context_engine.ingest import keeper
-from context_engine.language.en.forgetting import forget_request
+from context_engine.language.forgetting import forget_request
 from context_engine.memory.backup import dump_daily
 from context_engine.memory.records import Draft, Origin
 from context_engine.store import dumps

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from context_engine.language.correcting import corrected
-from context_engine.language.en.forgetting import forget_request
+from context_engine.language.forgetting import forget_request
 from context_engine.language.requests import requests
 from context_engine.memory.rules import is_about
 

@@ -101,6 +101,8 @@ def test_a_request_is_found(said, kind, text):
         "I always use metric.",
         "Can you remember my dog's name?",
         "Never mind.",
+        "Find a lawyer and gather all the papers that they ask for. Don't forget to rest.",
+        "Just remember to pause and take care of yourself.",
         "Can you remember that film with the talking pig?",
         "Can you remember that Italian place we went to?",
         "Remember that time I fell in the canal.",

@@ -1,6 +1,6 @@
 import pytest
 
-from context_engine.language.en.forgetting import ForgetRequest, forget_request, yes_or_no
+from context_engine.language.forgetting import ForgetRequest, forget_request, yes_or_no
 
 
 @pytest.mark.parametrize(
