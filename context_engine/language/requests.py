@@ -15,7 +15,7 @@ from context_engine.language.wording import MAX_CHARS, Slot, key_of, spelled, wo
 
 #: Of a sentence that is too long for the templates, these many words show what it asks.
 HEAD_WORDS = 20
-#: After these many words of other talk, a bare "remember to" may be advice.
+#: Amid these many words of other talk, a bare "remember to" may be advice.
 TALK_WORDS = 10
 
 _NO_NEWS = statements.pattern(
@@ -35,7 +35,9 @@ _ADVICE = statements.pattern(
     r"|\banswer (?:the|a) (?!question)|\bsay (?:no|yes) to (?!me|us|my)"
     r"|, (?:that['’]s|that is|I do\W*$|me\W*$|my (?:\w+\W*$|\w+ (?:\w+ed|taught|always)\b))"
 )
-_REMINDS = statements.pattern(r"(?:(?:and|just|but) )?(?:remember|don['’]t forget)(?:,| to) (.*)")
+_REMINDS = statements.pattern(
+    r"(?:(?:and|just|but) )?(?:remember|don['’]t forget)(?:,| to|(?= it['’]s)) (.*)"
+)
 _TIMES = re.compile(r"\w*day|back|later|tonight|tomorrow|yet|crazy|old|lazy|stupid")
 
 
@@ -131,7 +133,8 @@ def requests(message: str, language: str, name: str) -> tuple[list[MemoryRequest
     for sentence in (remaining := iter(own)):
         readings = _readings(sentence, language, name)
         action, request = min(readings, key=lambda one: one[1].unsure, default=("", None))
-        if not request or (request.kind in ("fact", "loop") and _advises(sentence, others)):
+        talk_words = len(message.split()) - len(sentence.split()) if others else 0
+        if not request or (request.kind in ("fact", "loop") and _advises(sentence, talk_words)):
             request = None
             others.append(sentence)
         elif request.text:
@@ -144,9 +147,9 @@ def requests(message: str, language: str, name: str) -> tuple[list[MemoryRequest
     return found, others
 
 
-def _advises(sentence: str, before: list[str]) -> bool:
+def _advises(sentence: str, talk_words: int) -> bool:
     """Whether a "remember" deep in a message is advice, with nothing of the speaker's own in it."""
-    if len(" ".join(before).split()) < TALK_WORDS or not (found := _REMINDS.match(sentence)):
+    if talk_words < TALK_WORDS or not (found := _REMINDS.match(sentence)):
         return False
     return "you" in found[1].lower() or not re.search(r"(?i)\b(?:I|me|my|we|our)\b|\d", found[1])
 

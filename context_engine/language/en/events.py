@@ -230,6 +230,9 @@ def _same(old_text: str, sentence: str, called_off: bool, said_at: datetime) -> 
     """Whether the sentence is about the event: it names the same occasion, or gives up its day."""
     old, new = (_subjects(text, said_at) for text in (old_text, sentence))
     owners = {(name or pronoun).lower() for name, pronoun in _OWNER.findall(sentence)}
+    # Typed with no apostrophe: "my daughters dentist".
+    pairs = re.findall(r"(?i)\b([a-z]+s) (?=(\w+))", sentence)
+    owners |= {owner.lower() for owner, thing in pairs if topics(thing) & _OCCASIONS}
     strangers = topics(" ".join(owners)) - old - _OCCASIONS
     if strangers or (owners & {"his", "her", "their"} and not _OWNER.search(old_text)):
         return False

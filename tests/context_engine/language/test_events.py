@@ -45,6 +45,7 @@ def test_only_a_sure_day_makes_an_event(said, day):
         ("I had to move the dentist, it's on the 19th.", True),
         ("Dentist is the 19th, not the 12th.", True),
         ("The dentist called. They've moved it to the 19th.", True),
+        ("my daughters dentist got moved to the 19th", False),
         ("The garage called. They've moved it to the 19th.", False),
         ("I've got another dentist appointment on the 19th now.", False),
     ],
