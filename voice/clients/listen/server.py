@@ -90,8 +90,9 @@ class Server:
         try:
             yield url, {"Authorization": f"Bearer {token}"} if token else {}
         except (OSError, httpx.HTTPError, WebSocketException) as error:
-            answered = isinstance(error, InvalidStatus | httpx.HTTPStatusError)
-            status = error.response.status_code if answered else 0  # type: ignore[union-attr]
+            status = 0
+            if isinstance(error, InvalidStatus | httpx.HTTPStatusError):
+                status = error.response.status_code
             if status in (401, 403) and self._url:
                 raise SettingError(
                     f"Annie at {url} wants a token that may make calls. Make one there with "
