@@ -26,8 +26,8 @@ TOPIC_CHARS = {"name": 250, "health": 1500, "home": 700, "work": 900, "people": 
 #: Of these, the last sure word matters most, and then the latest. Of the others, the surest does.
 CHANGING = ("home", "work")
 QUOTE_CHARS, SUBJECT_CHARS = 300, 120
-#: How many statements are read for each topic and weight, and how many facts in all.
-STATEMENTS, FACTS = 40, 2000
+#: How many statements are read for each topic and weight, and how many facts for each topic.
+READ = 40
 LATEST = 3
 
 
@@ -52,10 +52,11 @@ async def read(
 ) -> list[ProfileLine]:
     """The profile, with each topic's most needed lines first."""
     among = {"user": asker.user, "scope": asker.scope}
-    facts = await rows(sql.list_profile_facts(connection, limit=FACTS, **among))
+    lasting = cues.lasting(asker.language)
+    facts = await rows(sql.list_profile_facts(connection, limit=READ, lasting=lasting, **among))
     said = await rows(
         sql.list_profile_statements(
-            connection, topics=TOPICS, without=list(without), limit=STATEMENTS, **among
+            connection, topics=TOPICS, without=list(without), limit=READ, **among
         )
     )
     addresses = [Address(row["session_id"], row["message_id"]) for row in said]

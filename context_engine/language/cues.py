@@ -70,6 +70,14 @@ def asked_about(question: str, language: str) -> list[Topic]:
     return [topic for topic in TOPICS if _cues(language, topic, "asked").search(words)]
 
 
+def lasting(language: str) -> str:
+    """A loose pattern, for PostgreSQL, of what belongs in the profile however old it is."""
+    table = data(language, "profile")
+    listed = f"{table.get('health', {}).get('vital', '')},{table.get('name', {}).get('sure', '')}"
+    cues = (re.sub(r"[^\w ]", ".", " ".join(cue.split()).rstrip("*")) for cue in listed.split(","))
+    return "|".join(filter(None, cues)) or "^$"
+
+
 def lacks_subject(sentence: str, language: str) -> bool:
     """Whether it opens with a word such as "she", which only what came before explains."""
     return bool(_cues(language, "pronouns").match(plain(sentence)))

@@ -42,21 +42,28 @@ WHERE user_id = :user_id AND session_id = :session_id AND type = 'summary' AND N
     SELECT FROM forgotten WHERE user_id = :user_id AND session_id = :session_id)
 ORDER BY line DESC LIMIT 1;
 
--- name: list_profile_facts(user, scope, limit)
--- The facts in force that have a topic or are about the user, with the topic that meaning gives them.
-SELECT m.*, e.topic AS likely_topic, e.weight AS likely_weight
+-- name: list_profile_facts(user, scope, limit, lasting)
+-- The facts in force that have a topic or are about the user, with the topic that meaning gives them:
+-- the newest of each topic, more of health and of none, and any that match the `lasting` pattern.
+SELECT m.*, likely_topic, likely_weight
 FROM (
-    SELECT * FROM sourced_memories AS m
-    WHERE user_id = :user AND kind = 'fact' AND agenda IS NULL AND status = 'active'
-        AND valid_to IS NULL AND (topic IS NOT NULL OR subject = 'user')
-        AND (scope = :scope OR scope IS NULL AND NOT EXISTS (
+    SELECT m.id, m.text, e.topic AS likely_topic, e.weight AS likely_weight,
+        coalesce(m.topic, e.topic, 'health') = 'health' AS ample,
+        row_number() OVER (PARTITION BY m.topic, e.topic ORDER BY m.said_at DESC) AS place
+    FROM memories AS m LEFT JOIN (
+        SELECT memory_id, topic, weight FROM search_entries
+        WHERE user_id = :user AND topic IS NOT NULL AND memory_id IS NOT NULL
+    ) AS e ON e.memory_id = m.id
+    WHERE m.user_id = :user AND kind = 'fact' AND agenda IS NULL AND status = 'active'
+        AND valid_to IS NULL AND (m.topic IS NOT NULL OR subject = 'user')
+        AND (scope = :scope OR scope IS NULL AND (key IS NULL OR NOT EXISTS (
             SELECT FROM memories
             WHERE user_id = :user AND key = m.key AND subject = m.subject AND scope = :scope
-                AND status = 'active' AND valid_to IS NULL))
-    ORDER BY topic IS DISTINCT FROM 'health', said_at DESC LIMIT :limit
-) AS m LEFT JOIN LATERAL (
-    SELECT topic, weight FROM search_entries WHERE user_id = :user AND memory_id = m.id LIMIT 1
-) AS e ON true;
+                AND status = 'active' AND valid_to IS NULL)))
+) AS ranked, LATERAL (
+    SELECT * FROM sourced_memories WHERE user_id = :user AND id = ranked.id LIMIT 1
+) AS m
+WHERE place <= :limit * CASE WHEN ample THEN 4 ELSE 1 END OR ranked.text ~* :lasting;
 
 -- name: list_profile_statements(user, scope, without, topics, limit)
 -- The latest statements of each topic and weight, each with what the user said just before it.

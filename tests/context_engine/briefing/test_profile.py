@@ -99,6 +99,14 @@ async def test_a_worded_fact_stands_for_its_source_and_an_ended_one_takes_it_awa
     assert await homes() == ["s7/m1"]
 
 
+async def test_an_old_allergy_outlasts_any_number_of_newer_facts(engine, monkeypatch):
+    monkeypatch.setattr("context_engine.briefing.profile.READ", 1)
+    texts = ["I'm allergic to walnuts.", *(f"Crate {n} holds plums." for n in range(6))]
+    for n, text in enumerate([*texts, "I live in Ghent."]):
+        await engine.memory.add("default", Draft(text, at=START + timedelta(n)), CLI)
+    assert [line.topic for line in await engine.profile("default")] == ["health", "home"]
+
+
 async def test_a_pronoun_brings_its_subject_and_a_secret_stays_out(engine, journal):
     journal("s", "Mum rang about the garden.", "She's diabetic now.")
     journal("t", "My wife says the wifi password is hunter2x9.")
