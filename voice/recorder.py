@@ -94,7 +94,7 @@ class Recorder:
         assumed, language = not zone, None
         if isinstance(user, Asker):
             zone, scope, assumed = user.zone, user.scope, user.zone_assumed
-            user, language = user.user, user.language
+            language, user = user.language, user.user
         zone = ZoneInfo(zone) if isinstance(zone, str) else zone
         if not (folder or incognito):
             place = _Place.load()

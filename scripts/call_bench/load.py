@@ -43,12 +43,16 @@ _NOISE = np.random.default_rng(1).normal(0, 32768 * 10 ** (NOISE_DBFS / 20), 10 
 
 
 class NoisyCaller(Caller):
-    """A microphone in a quiet room, which is never silent."""
+    """A microphone in a quiet room, which is never silent.
+
+    The noise fills only the silences, since the fake of Deepgram knows words by their samples.
+    """
 
     async def stream(self, audio: bytes) -> None:
         samples = np.frombuffer(audio, np.int16)
         noise = np.resize(_NOISE[random.randrange(INPUT_RATE) :], len(samples))
-        await super().stream((samples + noise).clip(-32768, 32767).astype(np.int16).tobytes())
+        silent = (samples | np.roll(samples, 1) | np.roll(samples, -1)) == 0
+        await super().stream(np.where(silent, noise, samples).astype(np.int16).tobytes())
 
 
 def _servers(stage: Stage, arm: str) -> list[psutil.Process]:
@@ -132,7 +136,8 @@ async def capacity(stage: Stage, arm: str, users: list[str], options: Namespace)
 
 async def cpu_a_call(stage: Stage, users: list[str]) -> dict[str, Any]:
     """Both under the same load, which has to be one that both carry."""
-    cores = {arm: (await level(stage, arm, users))["cores_a_call"] for arm in ("release", "annie")}
+    levels = {arm: await level(stage, arm, users) for arm in ("release", "annie")}
+    cores = {arm: None if one["unanswered"] else one["cores_a_call"] for arm, one in levels.items()}
     return cores | {"ratio": figures.ratio(cores["annie"], cores["release"])}
 
 

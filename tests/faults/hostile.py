@@ -42,6 +42,8 @@ ENDS = ("\0", " x!")
 SPOKEN_CHARS, LONGEST_SECONDS = 590, 1.0
 #: A text this many times as long may take three times its share, where that is long enough to tell.
 FIRST_CHARS, LONGER, TELLING_SECONDS = 4000, 10, 0.05
+#: Their callers refuse or cut a text well below `FIRST_CHARS`, so only that length is tried.
+BOUNDED = {"context_engine.recall.question.read"}
 _CLASSES = "a1 A.-_,'\n/é蜂"
 
 
@@ -224,8 +226,9 @@ def slow_functions(seed, tries):
         first = {pump: cost(pump, FIRST_CHARS) for pump in tried}
         for pump in sorted(tried, key=first.get)[::-1][: max(1, tries // 10)]:
             fair = max(3 * LONGER * first[pump], TELLING_SECONDS)
-            if first[pump] > LONGEST_SECONDS or all(
-                cost(pump, LONGER * FIRST_CHARS, fair) > fair for _ in range(3)
+            if first[pump] > LONGEST_SECONDS or (
+                name not in BOUNDED
+                and all(cost(pump, LONGER * FIRST_CHARS, fair) > fair for _ in range(3))
             ):
                 yield f"{name} on {pump[0]!r} + {pump[1]!r} * n + {pump[2]!r}"
                 break
