@@ -43,6 +43,9 @@ class StirFrame(SystemFrame):
 class CaughtUpFrame(SystemFrame):
     """Everything said so far has been transcribed, possibly as nothing."""
 
+    puzzled: bool = False
+    """Whether there was speech that gave no words."""
+
 
 @dataclass
 class PausedFrame(SystemFrame):

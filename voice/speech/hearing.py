@@ -331,7 +331,7 @@ class Hearing(FrameProcessor, ABC):
             return
         if self._announced:
             self._announced = False
-            await self.push_frame(CaughtUpFrame())
+            await self.push_frame(CaughtUpFrame(bool(self._excuse)))
         elif not self._in_turn:
             self.turn_ended()
 

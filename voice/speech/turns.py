@@ -79,6 +79,7 @@ class TurnEnd(BaseUserTurnStopStrategy):
         self._ready = None if pause_seconds else ready
         self._english = english
         self._text, self._audio = "", b""
+        self._puzzled = False
         self._caught_up = asyncio.Event()
         self._still = asyncio.Event()
         self._still.set()
@@ -114,6 +115,7 @@ class TurnEnd(BaseUserTurnStopStrategy):
         elif isinstance(frame, TranscriptionFrame):
             self._text = frame.text.strip()
         elif isinstance(frame, CaughtUpFrame):
+            self._puzzled = frame.puzzled
             self._caught_up.set()
         elif isinstance(frame, StirFrame):
             (self._still.clear if frame.stirring else self._still.set)()
@@ -139,6 +141,8 @@ class TurnEnd(BaseUserTurnStopStrategy):
             with suppress(TimeoutError):
                 async with asyncio.timeout(STIR_SECONDS):
                     await self._still.wait()
+        elif self._puzzled:  # she is about to say so, and the speaker may not have finished
+            await asyncio.sleep(max(0.0, stopped_at + DOUBT_SECONDS - time.monotonic()))
         self._deciding = None
         await self.report_user_turn_stopped()
 
