@@ -64,7 +64,7 @@ async def test_a_call_goes_on_and_is_recorded_while_the_database_hangs(
 async def test_an_engine_frozen_in_a_batch_holds_nobody_up_and_resumes_harmlessly(engine, journal):
     freezes = """
 from context_engine.store import database
-database._OPTIONS["server_settings"]["idle_in_transaction_session_timeout"] = "1s"
+database.IDLE_TRANSACTION_SECONDS = 1
 signal_after("save_messages", signal.SIGSTOP)
 """
     path = journal("s", "One", "Two", end=False)
