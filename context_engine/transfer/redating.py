@@ -60,7 +60,7 @@ def _move(path: Path, start: datetime) -> None:
             end = End(at=moved[-1].at if moved else start, reason="import")
             file.seek(-1, os.SEEK_END)
             torn = b"" if file.read(1) == b"\n" else b"\n"
-            file.write(torn + b"".join(map(encode, [*moved, end])))
+            file.write(torn + b"".join(map(encode, moved)) + encode(end))
             file.seek(old.start())
             file.write(new[0])
             file.flush()

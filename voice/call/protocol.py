@@ -79,7 +79,7 @@ class ClientMessages(RTVIProcessor):
         super().__init__()
         self._conversation = conversation
         self._taken: set[str] = set()  # on this connection, and perhaps not yet recorded
-        self._id: str | None = None
+        self._text_id: str | None = None
 
     async def caught_up(self) -> None:
         """Wait until the messages received so far have entered the pipeline."""
@@ -96,17 +96,17 @@ class ClientMessages(RTVIProcessor):
     ) -> None:
         if isinstance(frame, LLMMessagesAppendFrame):
             frame.interruptible = False
-            if self._id in self._conversation.heard_ids:
+            if self._text_id in self._conversation.heard_ids:
                 frame.messages.clear()  # only its answer is owed
-            elif self._id:
-                frame.messages[-1]["id"] = self._id  # type: ignore[index, typeddict-unknown-key]
+            elif self._text_id:
+                frame.messages[-1]["id"] = self._text_id  # type: ignore[index, typeddict-unknown-key]
         await super().push_frame(frame, direction)
 
     async def _handle_send_text(
         self, data: SendTextData, message_id: str, user_id: str | None = None
     ) -> None:
         conversation = self._conversation
-        self._id = id = message_id if _UUID.fullmatch(message_id) else None
+        self._text_id = id = message_id if _UUID.fullmatch(message_id) else None
         if id in self._taken:
             return
         if id:
