@@ -14,7 +14,7 @@ from context_engine.engine import Engine
 from context_engine.errors import AnnieError
 from context_engine.memory.backup import dump_daily
 from context_engine.memory.records import Draft, Origin
-from context_engine.store import database, dumps, schema
+from context_engine.store import dumps, schema
 from context_engine.transfer.importing import import_paths
 from tests.fixtures.engine import query, working
 from tests.waiting import until
@@ -112,9 +112,6 @@ async def test_no_migration_runs_without_a_dump_of_the_older_schema(open_engine,
         before = await engine.memory.dump("default")
     (home / "ruin.sql").write_text("DELETE FROM memories; DELETE FROM notes;")
     monkeypatch.setitem(schema.MIGRATIONS, "9999_ruin", home / "ruin.sql")
-    monkeypatch.setitem(
-        database._OPTIONS["server_settings"], "application_name", schema.client_name()
-    )
 
     (home / "dumps").touch()
     with pytest.raises(AnnieError, match="Cannot save a copy of memory"):
