@@ -12,6 +12,7 @@ from functools import cache, cached_property, lru_cache
 from text_to_num import alpha2digit
 
 from context_engine.language.catalogue import LANGUAGES, base, data
+from transcripts.text import normalized
 
 MAX_CHARS = 600  # a longer message is talk
 MAX_LEAD_WORDS = 25
@@ -21,6 +22,7 @@ _TOKEN = re.compile(
     r"(?:(?<![\w.])[-.](?=\d))?\d+(?:[.,:]\d+)*|[^\W\d]+|(?<= )-(?= \d)"
     r"""|[^\w\s.,;:!?¿¡'’"“”„«»…—–-]"""
 )
+_PIECE = re.compile(rf".{{1,{MAX_CHARS}}}(?:(?<=\s)|\Z)|.{{{MAX_CHARS}}}", re.DOTALL)
 _PAUSE = re.compile(r"[,;!?…—–]|[.:-]\s")
 _SENTENCE_END = re.compile(r"[.!?;]\s")
 _APOSTROPHES = ("'", "’")
@@ -77,13 +79,16 @@ class Wording:
 def digits(text: str, language: str) -> str:
     """The text with its number words as digits."""
     text = text.encode(errors="replace").decode()  # a client can type a lone surrogate
-    return str(alpha2digit(text, base(language), 0)) if base(language) in LANGUAGES else text
+    if base(language) not in LANGUAGES:
+        return text
+    # In pieces, since its time grows with the square of a run of numbers.
+    return "".join(alpha2digit(piece, base(language), 0) for piece in _PIECE.findall(text))
 
 
 def split(text: str, language: str) -> Words:
     common = data(language, "common")
     endings, same = common.get("contractions", {}), common.get("same", {})
-    text, words, end = unicodedata.normalize("NFC", text), list[Word](), 0
+    text, words, end = normalized("NFC", text), list[Word](), 0
     for found in _TOKEN.finditer(text):
         gap, end, key = text[end : found.start()], found.end(), found[0].casefold()
         if not key.isascii():

@@ -12,9 +12,7 @@ def test_no_pattern_explodes():
 
 def test_no_text_function_grows_faster_than_its_text():
     assert len(list(hostile.functions())) > 80
-    # Known to be quadratic: `split` on a run of marks, and `digits` on a run of numbers.
-    known = ("context_engine.language.wording.", "context_engine.language.correcting.changed")
-    assert not [one for one in hostile.slow_functions(1, tries=5) if not one.startswith(known)]
+    assert not list(hostile.slow_functions(seed=1, tries=5))
 
 
 def test_the_search_finds_an_exponential_pattern_and_a_quadratic_function(monkeypatch):
