@@ -48,18 +48,18 @@ def amount(words: Sequence[str], language: str) -> Fraction | None:
             continue
         if value is None:
             # "1.5 million" comes as two numerals.
-            if (numeral and not re.fullmatch("100+", word)) or (
-                factor := _numeral(word, language)
-            ) is None:
+            read = _numeral(word, language)
+            if read is None or (numeral and not re.fullmatch("100+", word)):
                 return None
-            numeral = True
+            factor, numeral = read, True
         elif value == "+":
             return None
         else:
             factor = Fraction(value)
         # "One and a half million" is not one and half a million.
         if whole is not None and part is not None and 0 < part < 1 < factor:
-            whole, part = None, whole + part
+            part += whole
+            whole = None
         part = factor if part is None else part * factor
     if whole is None or part is None:
         return part

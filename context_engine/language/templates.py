@@ -301,7 +301,7 @@ class _Walk:
             return list(dict.fromkeys(chain.from_iterable(steps)))
         offsets, word_at, reached = self._offsets, self._word_at, list[_State]()
         if kind in ("slot", "glue"):
-            label = parts if kind == "slot" else (_GLUE, "")
+            label: tuple[str, str] = parts if kind == "slot" else (_GLUE, "")
             for at, spans in states:
                 if kind == "glue":
                     reached.append((at, spans))

@@ -82,6 +82,7 @@ class Conversation:
         )
 
         self._tasks = Tasks()
+        self._amended: list[Entry] = []
         scene = Scene(settings, engine, memory, self._context, recorder.flush, shared.backend.weak)
         self.skills, self._honesty = Skills(scene), Honesty(scene)
         parts = shared, self._context, self._recall, self._tasks
@@ -279,8 +280,7 @@ class Conversation:
 
     def _equip(self, guest: Guest) -> str:
         """Choose the model's tools, and return what it is to be told of them and of the client."""
-        self._guest = guest
-        self._amended: list[Entry] = []
+        self._guest, self._amended = guest, []
         self._tools.offer(guest.tools)
         scene, offered = self._scene, self._tools.offered
         scene.outside_tools = [tool for tool in offered if tool.outside]
