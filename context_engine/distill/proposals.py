@@ -73,7 +73,7 @@ class Proposal(BaseModel):
     do: Literal["fact", "end", "event", "todo", "move", "done", "cancel"]
     old: str = Field(default_factory=str)
     text: str = Field(default_factory=str)
-    topic: Literal["", Topic] = Field(default_factory=str)  # type: ignore[assignment]
+    topic: Literal["", Topic] = Field(default_factory=str)  # type: ignore[arg-type]
     when: str = Field(default_factory=str)
     yearly: bool = Field(default_factory=bool)
 
