@@ -128,6 +128,8 @@ class Summariser:
                 except MemoryUnavailableError:
                     raise
                 except Exception as error:
+                    if await over_budget(settings, self._database):  # no fault of the session's
+                        return
                     await self._fail(user, session, error)
                     if not isinstance(error, BadAnswerError):
                         return

@@ -70,10 +70,10 @@ async def test_an_ended_session_is_summarised_once_from_its_messages_alone(
             engine, "SELECT schemaname FROM pg_tables WHERE tablename = 'pgqueuer'"
         )
     assert (shown.title, shown.summary) == ("Boiler", "Ravi is fixing the boiler.")
-    (request,) = model.requests
-    assert request.kind == "job"
-    assert SAID in request.prompt and "wasps" not in request.prompt
-    assert (day.jobs, day.input_tokens > 0) == (1, True)
+    asked = 2 if engine.settings.backend == "claude" else 1  # a trusted model also proposes changes
+    assert [request.kind for request in model.requests] == ["job"] * asked
+    assert all(SAID in one.prompt and "wasps" not in one.prompt for one in model.requests)
+    assert (day.jobs, day.input_tokens > 0) == (asked, True)
     assert (day.cost_usd > 0) == (engine.settings.backend == "claude")
     assert tables == [("annie",)]
 
@@ -213,10 +213,10 @@ async def test_a_session_that_goes_on_is_summarised_again(claude, open_engine, j
         await run_job(engine)
         await engine.reindex("default")
         await run_job(engine)
-        assert len(claude.requests) == 1
+        assert len(claude.requests) == 2  # the summary, and the changes
         append(path, message("m2", "The roof leaks too") + line(type="end", at=START))
         await run_job(engine)
-    assert "roof" in claude.requests[1].prompt
+    assert "roof" in claude.requests[2].prompt
 
 
 async def test_claude_reads_imports_and_old_calls_only_when_asked(
@@ -245,7 +245,8 @@ async def test_jobs_stop_at_the_daily_budget(claude, open_engine, journal):
         await run_job(engine)
         assert len(claude.requests) == 1
         assert await engine.spent_today() > 0.000001
-        assert await query(engine, "SELECT failures FROM summaries WHERE due_at <= now()") == [(0,)]
+        waiting = await query(engine, "SELECT failures FROM summaries WHERE due_at <= now()")
+        assert waiting == [(0,), (0,)]
 
 
 async def test_with_distill_off_no_model_is_touched(model, open_engine, journal):
