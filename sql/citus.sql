@@ -1,5 +1,5 @@
 -- Distributes Annie's tables by user over a Citus cluster. It has never been run on Citus: see
--- "Citus" in docs/people.md. Start Annie once, stop it, and run this on the coordinator as Annie's
+-- docs/capacity.md. Start Annie once, stop it, and run this on the coordinator as Annie's
 -- role, in a database that has the extension.
 
 BEGIN;
