@@ -185,7 +185,8 @@ async def main(home, options):
     for text, at in map(json.loads, chaos.spoken.read_text().splitlines()):
         chaos.heard[text].append(at)
     for got in receiver.got:
-        chaos.heard[json.loads(got.body)["message"].split()[0]].append(got.at)
+        text = json.loads(got.body)["message"].partition(": ")[2]
+        chaos.heard[text.split()[0].rstrip(".")].append(got.at)
     return chaos.report(missed)
 
 

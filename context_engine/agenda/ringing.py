@@ -9,6 +9,7 @@ import logging
 from datetime import timedelta
 
 from context_engine.agenda import notify, schedule
+from context_engine.agenda.announcing import announcement
 from context_engine.agenda.listening import firing
 from context_engine.agenda.store import Agenda
 from context_engine.errors import SettingError
@@ -99,7 +100,7 @@ class Ringer:
             return addresses
 
     def _words(self, row: Row) -> str:
-        if not schedule.is_late(row, self._agenda.clock()):
-            return str(row["text"])
+        now, language = self._agenda.clock(), row["language"] or self._settings.language
         due_at = row["rang_at"].astimezone(schedule.zone_of(row))
-        return f"{row['text']} (late: it was due at {due_at:%H:%M on %Y-%m-%d})"
+        missed = due_at if schedule.is_late(row, now) else None
+        return announcement(language, schedule.kind_of(row), row["text"], missed, now)

@@ -28,7 +28,7 @@ SELECT user_id, id, rang_at FROM (
 ) AS waiting WHERE n <= :each;
 
 -- name: find_to_send(user_id, id)^
-SELECT m.*, p.notify FROM memories AS m LEFT JOIN preferences AS p USING (user_id)
+SELECT m.*, p.notify, p.language FROM memories AS m LEFT JOIN preferences AS p USING (user_id)
 WHERE user_id = :user_id AND id = :id AND delivery IN ('sending', 'shown') AND valid_to IS NULL;
 
 -- name: miss_ring(user_id, id, rang_at, now)$

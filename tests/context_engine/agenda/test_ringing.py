@@ -163,7 +163,9 @@ async def test_after_downtime_a_repeat_rings_once_and_says_that_it_is_late(
     for _ in range(2):
         await work_once(agenda)
     (got,) = receiver.got
-    assert json.loads(got.body)["message"] == "pills <b>& (late: it was due at 08:00 on 2027-03-03)"
+    assert json.loads(got.body)["message"].startswith(
+        "Here's your reminder: pills <b>&. Sorry, I'm late: that was due "
+    )
     (item,) = await agenda.items(ME)
     assert (item.state, item.due_at) == ("open", datetime(2027, 3, 9, 8, tzinfo=UTC))
 
@@ -207,6 +209,14 @@ async def test_a_snooze_rings_again_and_leaves_a_repeat_as_it_is(agenda, agenda_
     ]
 
 
+async def test_a_timer_is_sent_as_her_sentence(engine, agenda, agenda_clock, receiver):
+    await preferences.change(engine.memory, ME, addresses=[receiver.address])
+    await agenda.add(ME, Plan("pizza timer", "timer", name="pizza", seconds=600), CLI)
+    agenda_clock.advance(seconds=600)
+    await work_once(agenda)
+    assert json.loads(receiver.got[0].body)["message"] == "Your pizza timer is done."
+
+
 async def test_the_setting_is_defaults_address_and_names_no_outside_icon(open_engine, receiver):
     async with open_engine(ANNIE_NOTIFY_URL=f"ntfy://{receiver.host}/home") as engine:
         await overdue(engine.agenda, "Tee für Zoë")
@@ -214,7 +224,7 @@ async def test_the_setting_is_defaults_address_and_names_no_outside_icon(open_en
         await work_once(engine.agenda)
         assert await states(engine.agenda, "tomas") == ["missed"]
     (got,) = receiver.got
-    assert json.loads(got.body)["message"] == "Tee für Zoë"
+    assert json.loads(got.body)["message"].startswith("Here's your reminder: Tee für Zoë.")
     assert "http" not in str(got.headers) + got.body
 
 

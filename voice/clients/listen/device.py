@@ -4,14 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
+from context_engine.agenda.announcing import announcement
 from context_engine.cli.terminal import echo, note
 from context_engine.errors import AnnieError
-from context_engine.language import catalogue
-from context_engine.language.saying import say_when
-from context_engine.language.when import When
 from context_engine.reach import Reach, find
 from voice.call.chime import chime
 from voice.clients.listen.call import DeviceCall
@@ -152,15 +150,8 @@ class _Device:
             self._ringing = False
 
     def _words(self, event: dict[str, Any]) -> str:
-        language, text = self._language, event["text"]
-        words = catalogue.say(language, "reminders.rings", text=text.rstrip("."))
-        if event["kind"] == "timer":
-            words = catalogue.say(language, "timers.rings", timer=text)
-        if not event["late"]:
-            return words
-        due_at = datetime.fromisoformat(event["due_at"])
-        when = say_when(When(due_at), datetime.now(due_at.tzinfo), language)
-        return catalogue.say(language, "reminders.late", words=words, when=when)
+        missed = datetime.fromisoformat(event["due_at"]) if event["late"] else None
+        return announcement(self._language, event["kind"], event["text"], missed, datetime.now(UTC))
 
     def _tell(self, line: str) -> None:
         self._trouble = ""
