@@ -104,7 +104,10 @@ def install(dev, listen=False):
 
 def needs_audio(arguments):
     """Whether the command uses this machine's microphone, whose libraries are an extra."""
-    return arguments[:1] == ["listen"] or arguments[:3] == ["service", "install", "listen"]
+    return arguments[:1] == ["listen"] or arguments[:3] in (
+        ["service", "install", "listen"],
+        ["service", "show", "listen"],
+    )
 
 
 def main():

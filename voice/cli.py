@@ -9,8 +9,8 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Coroutine
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
@@ -175,25 +175,31 @@ def listen(
     user: User = "default",
 ) -> None:
     """Talk through this machine's microphone and speaker."""
-    from loguru import logger
-
     from voice.server import running
 
-    logger.disable("pipecat")  # which prints a banner as it is imported
-    try:
+    with _audio_packages():
         from voice.clients.listen import device, server, sound
         from voice.clients.listen.wake import WakeWord
 
         devices = sound.Sound(microphone, speaker)
+    annie = server.Server(ctx.obj, url, user, scope=scope, incognito=incognito)
+    word = None if wake is None else WakeWord(wake)
+    starter = running if start and url is None else None
+    _until_signal(device.listen(ctx.obj, annie, devices, word, follow_up, starter))
+
+
+@contextmanager
+def _audio_packages() -> Iterator[None]:
+    from loguru import logger
+
+    logger.disable("pipecat")  # which prints a banner as it is imported
+    try:
+        yield
     except ModuleNotFoundError as error:
         raise AnnieError(
             f"`listen` needs {error.name}. Run `scripts/run listen`, or `pip install '.[listen]'`."
         ) from None
     logger.enable("pipecat")
-    annie = server.Server(ctx.obj, url, user, scope=scope, incognito=incognito)
-    word = None if wake is None else WakeWord(wake)
-    starter = running if start and url is None else None
-    _until_signal(device.listen(ctx.obj, annie, devices, word, follow_up, starter))
 
 
 service = typer.Typer(help="Start `serve` or `listen` at boot, through systemd or launchd.")
@@ -212,8 +218,17 @@ def _service(ctx: typer.Context, words: list[str] | None) -> "Service":
         raise SettingError(f"A service runs {' or '.join(autostart.COMMANDS)}, not {name}.")
     group: Any = ctx.find_root().command
     given = group.commands[name].make_context(f"annie {name}", [*options]).params
-    if name == "listen" and given["wake"] is None and ctx.info_name != "uninstall":
-        raise SettingError("As a service, `listen` needs --wake, or it would record the room.")
+    if name == "listen" and ctx.info_name != "uninstall":
+        if given["wake"] is None:
+            raise SettingError("As a service, `listen` needs --wake, or it would record the room.")
+        # A service that cannot start would be restarted for ever.
+        with _audio_packages():
+            from voice.clients.listen.server import Server
+            from voice.clients.listen.wake import WakeWord
+        Server(ctx.obj, given["url"], given["user"])
+        WakeWord(given["wake"])
+    elif ctx.info_name != "uninstall" and given["wyoming_port"] is None:
+        _wyoming(given["wyoming_host"], None)
     # At boot, the home's server may be a moment behind.
     return autostart.service(ctx.obj, [name, *options, *["--no-start"] * (name == "listen")])
 

@@ -41,6 +41,7 @@ def chosen_user(ctx: typer.Context, name: str) -> str:
     """Remark on a forgotten `--user`, which looks like a lost memory once `default` is adopted."""
     source = ctx.get_parameter_source("user")
     personal = ctx.find_root().invoked_subcommand not in _IMPERSONAL
+    personal &= not ctx.params.get("url")  # another Annie goes by the token
     if ctx.obj and personal and source and source.name == "DEFAULT":
         folder = ctx.obj.transcripts
         with suppress(OSError):

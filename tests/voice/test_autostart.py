@@ -77,10 +77,10 @@ def test_install_starts_it_and_writes_no_secret_and_uninstall_undoes_that(
 
 def test_a_mac_gets_an_agent(calls, tmp_path, monkeypatch, home):
     monkeypatch.setattr(sys, "platform", "darwin")
-    service("install", "listen", "--wake", "a & b.json")
+    service("install", "listen", "--wake", "--speaker", "a & b")
     path = tmp_path / "Library/LaunchAgents/local.annie-listen.plist"
     agent = plistlib.loads(path.read_bytes())
-    assert agent["ProgramArguments"][-4:] == ["listen", "--wake", "a & b.json", "--no-start"]
+    assert agent["ProgramArguments"][-4:] == ["--wake", "--speaker", "a & b", "--no-start"]
     assert agent["EnvironmentVariables"]["ANNIE_HOME"] == str(home)
     assert calls()[-1] == f"launchctl bootstrap gui/{os.getuid()} {path}"
 
@@ -94,7 +94,14 @@ def test_where_systemd_is_not_running_nothing_is_written(calls, tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "told"),
-    [(["talk"], "serve or listen"), (["listen"], "needs --wake"), (["--host", "a\nb"], "control")],
+    [
+        (["talk"], "serve or listen"),
+        (["listen"], "needs --wake"),
+        (["--host", "a\nb"], "control"),
+        (["listen", "--wake", "nope"], "neither a model"),
+        (["listen", "--wake", "--url", "ftp://annie"], "--url should"),
+        (["--wyoming-host", "::1"], "needs --wyoming-port"),
+    ],
 )
 def test_a_service_that_makes_no_sense_is_refused(calls, words, told):
     with pytest.raises(SettingError, match=told):

@@ -161,6 +161,15 @@ def test_a_missing_device_is_named_with_those_that_there_are(run_annie, tmp_path
     assert "No single speaker is called 'Jabra'. Give --speaker one of: default" in told
 
 
+@on_alsa
+def test_a_driver_that_aborts_is_named_and_no_local_user_is(run_annie, home, monkeypatch):
+    (home / "transcripts/home").mkdir(parents=True)
+    (home / "transcripts/home/one.jsonl").touch()
+    monkeypatch.setenv("ALSA_CONFIG_PATH", "/nonexistent")
+    told = run_annie("listen", "--url", "http://127.0.0.1:18599", status=1).stderr
+    assert "ALSA_CONFIG_PATH, which is /nonexistent" in told and "Acting as" not in told
+
+
 async def test_a_remote_annie_needs_the_token_of_a_user(serve, claude, configure, run_annie):
     annie = await serve()
     made = await asyncio.to_thread(run_annie, "users", "add", "mira", as_json=True)

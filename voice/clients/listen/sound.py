@@ -2,6 +2,9 @@
 
 import asyncio
 import atexit
+import os
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,6 +19,7 @@ from voice.speech.models import INPUT_RATE, OUTPUT_RATE
 BLOCK_SECONDS = 0.04
 #: An unplugged device may report nothing but this much silence from its driver.
 STALL_SECONDS = 5
+TRIAL_SECONDS = 60
 #: What is said while a call connects is kept for this long.
 KEPT_SECONDS = 30
 _CUSHION = bytes(2 * int(OUTPUT_RATE * 0.06))  # so that a late packet leaves no hole in a word
@@ -29,6 +33,7 @@ class Sound:
     """16-bit mono audio: in at `INPUT_RATE`, out at `OUTPUT_RATE`. A device may be named."""
 
     def __init__(self, microphone: str | None, speaker: str | None) -> None:
+        _try_driver()
         try:
             import sounddevice
         except OSError:
@@ -158,6 +163,20 @@ class Sound:
             del ready[: 2 * count]
 
         return fill
+
+
+def _try_driver() -> None:
+    """PortAudio aborts its process, with no word, on some setups. So another goes first."""
+    try:
+        trial = subprocess.run(
+            [sys.executable, "-c", "import sounddevice"], capture_output=True, timeout=TRIAL_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise DeviceError("The audio driver does not answer.") from None
+    if trial.returncode < 0 or b"PortAudioError" in trial.stderr:
+        path = os.environ.get("ALSA_CONFIG_PATH")
+        where = f"ALSA_CONFIG_PATH, which is {path}" if path else "this machine's sound settings"
+        raise DeviceError(f"The audio driver failed as it started. Check {where}.")
 
 
 def _resampler(rate: int, to: int) -> Callable[[bytes], bytes]:
