@@ -21,6 +21,8 @@ class Turn:
     guess: Literal["kept", "discarded"] | None = None
     tools: list[dict[str, Any]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    chat: dict[str, Any] = field(default_factory=dict)
+    """Its place in a chat, by which a request is known again after a restart."""
 
     def mark(self, stage: str) -> None:
         """Note when a stage was first reached, counted from the end of the user's input."""

@@ -36,7 +36,10 @@ def problem(
 ) -> Response:
     """An error in the shape that a route's clients know. `detail` is words, or a list of faults."""
     body = {"detail": detail}
-    if is_openai(path) and isinstance(detail, list):
+    if is_openai(path) and isinstance(detail, list) and detail[0]["type"] == "json_invalid":
+        words = f"The body is not valid JSON, at character {detail[0]['loc'][-1]}."
+        body, status = openai_error(words, 400), 400
+    elif is_openai(path) and isinstance(detail, list):
         param = ".".join(map(str, detail[0]["loc"][1:])) or "body"
         body, status = openai_error(f"{param}: {detail[0]['msg']}", 400, param), 400
     elif is_openai(path):

@@ -31,7 +31,7 @@ from voice.recall import Recall
 from voice.recorder import Recorder
 from voice.skills.skill import Result, Scene
 from voice.skills.skills import Skills
-from voice.speech.speakable import SpeakableText
+from voice.speech.speakable import SpeakableText, WrittenText
 from voice.turn import Turn
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,8 @@ class Conversation:
         self.shared, self.incognito, self._language = shared, incognito, asker.language
         self.news: asyncio.Queue[News] = asyncio.Queue()
         self.end_reason = "hangup"
+        self.spoken = True
+        """Whether replies are made fit for a voice, or keep their Markdown."""
         self.turn: Turn | None = None
         self.heard_ids = {address.id for address, _ in earlier.messages}
         self.client_mode: dict[str, bool] = {}
@@ -342,7 +344,8 @@ class Conversation:
         await self.model.warmed()
         began = spoke = calls = False
         for again in (True, False):
-            speakable, allowed = SpeakableText(), self.memory.word_filter()
+            speakable = SpeakableText() if self.spoken else WrittenText()
+            allowed = self.memory.word_filter()
             try:
                 with open_turn(self.shared.settings.home):
                     async with aclosing(self.speculation.response(turn)) as response:

@@ -1,5 +1,6 @@
 """Reading back what an earlier session had in its context."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,22 +58,21 @@ def read_back(folder: Path, user: str, session_id: str) -> Earlier:
     return Earlier(list(chain), scope, summary, list(messages.items())[covered:], tools)
 
 
+def read_records(path: Path) -> Iterator[Record]:
+    """A journal's readable records. Blocks."""
+    with suppress(OSError), path.open("rb") as file:
+        for line in reader.lines(file):
+            with suppress(reader.BadLineError):
+                yield from filter(None, [reader.parse(line)])
+
+
 def _records(folder: Path, user: str, session_id: str) -> list[Record]:
     if not SESSION_ID.fullmatch(session_id):
         return []
     usual = journal_path(folder, user, session_id)
     # A journal is known by its header, so a renamed one is still found.
     for path in [usual] if usual.exists() else sorted(usual.parent.glob("*.jsonl")):
-        records: list[Record] = []
-        with suppress(OSError), path.open("rb") as file:
-            for line in reader.lines(file):
-                with suppress(reader.BadLineError):
-                    records += filter(None, [reader.parse(line)])
-                if records and not (
-                    isinstance(records[0], Session) and records[0].id == session_id
-                ):
-                    records = []
-                    break
-        if records:
-            return records
+        records = read_records(path)
+        if isinstance(header := next(records, None), Session) and header.id == session_id:
+            return [header, *records]
     return []

@@ -139,3 +139,22 @@ class SpeakableText:
         self._out.append(text)
         self._last = text[-1]
         self._line_start = self._space_due = self._dropped = False
+
+
+class WrittenText(SpeakableText):
+    """For a reply that is read: it loses only the model's reasoning, and control characters."""
+
+    _in_code = False
+
+    def _read(self, rest: str) -> int:
+        first = rest[0]
+        if self._hidden_until:
+            return super()._read(rest)
+        if first == "<" and not self._in_code:
+            for tag in (*_REASONING, *_REASONING.values()):
+                if tag.startswith(rest[: len(tag)].lower()):
+                    return self._tag(rest.lower())
+        self._in_code ^= first == "`"
+        if not _UNPRINTABLE.match(first):
+            self._out.append(first)
+        return 1

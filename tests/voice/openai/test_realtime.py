@@ -231,3 +231,19 @@ async def test_an_idle_call_ends(openai, site, event):
         events = [event async for event in connection]
     assert "hang up" in events[-1].response.output[0].content[0].text
     assert [end["reason"] for end in await until(lambda: annie.records("end"))] == ["idle"]
+
+
+async def test_text_keeps_its_markdown_and_what_goes_wrong_is_told(openai, site):
+    annie = await site()
+    openai.say("- **At** nine\n- or ten", Reply("No", status=401))
+    async with call(annie, output_modalities=["text"]) as line:
+        stray = {"type": "function_call_output", "call_id": "nope", "output": "Lit."}
+        await line.send("conversation.item.create", item=stray)
+        assert (await line.until("error")).error.param == "item.call_id"
+        await line.type("When is the ferry?")
+        assert (await line.respond()).output[0].content[0].text == "- **At** nine\n- or ten"
+        await line.type("And the bus?")
+        assert (await line.respond()).status == "failed"
+    query = {"timezone": "Europe/Berln"}
+    async with annie.client.realtime.connect(model="annie", extra_query=query) as connection:
+        assert "IANA" in (await Line(connection).until("error")).error.message

@@ -24,10 +24,19 @@ ORDER_CHARS = 400
 
 _GAP = r"[^.?!\n]{0,60}?"
 _LABEL = r"\b(?:titles?|tags|name|headline|follow-up (?:questions|prompts))\b"
+_FORM = (
+    r"\b(?:words?|characters?|letters|punctuation|lead-in|preamble|quot\w+|emojis?|markdown|case|"
+    r"language|format\w*|short|concise|brief|topics?|themes?|gist|summar\w+|captur\w+|describ\w+|"
+    r"user|assistant|AI)\b"
+)
+# It is the chat at hand, unless the sentence goes on to say which other one: by a noun, by the
+# speaker's own affairs, or by a phrase that is not about the form of the answer.
 _TALK = (
-    r"\b(?:this|the|our)(?: following| above| given| provided)? (?:conversation|chat|dialog(?:ue)?)"
-    r"(?: history| transcript)?(?=\s*(?:[^\w\s']|$)|\s+(?:in|into|as|an?|using|with|that|so|"
-    r"above|below|based|between)\b)"
+    r"\b(?:this|the|our)(?: following| above| given| provided| current| whole| entire)? "
+    r"(?:conversation|chat|dialog(?:ue)?)(?: history| transcript)?"
+    r"(?![^.?!:\n]{0,200}\b(?:I|my|mine)\b)"
+    r"(?=\s*(?:[^\w\s']|$)|\s+(?:(?:as|an?|so|thus|above|below|based|please|and)\b|"
+    rf"(?:in|into)\b{_GAP}{_LABEL}|{_GAP}{_FORM}))"
 )
 _ORDER = re.compile(
     r"(?<!not )(?<!n't )(?<!never )\b(?:"

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass, field
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import AsyncExitStack, aclosing, suppress
+from difflib import SequenceMatcher
 
 from context_engine.errors import AnnieError, NotFoundError
+from context_engine.language.catalogue import say
 from context_engine.models.client import ModelError
 from transcripts.ledger import Erased, Ledger
+from voice.clients.openai.exchanges import Calls, Exchange, Mark, Past, hint
 from voice.clients.openai.history import History, Step, digest
 from voice.clients.openai.shapes import Options
 from voice.context import Entry, role_of, text_of
@@ -18,76 +20,84 @@ from voice.conversation.guest import Guest
 from voice.conversation.resume import Earlier, read_back
 from voice.conversation.shared import Shared
 from voice.recorder import flush_journals
-from voice.skills.skill import Result
 from voice.turn import Turn
 
-#: With no id and no history, the same words within this time are a retry, and later a new chat.
-RETRY_SECONDS = 60
+#: With no history, the same words are a retry for this long: with no id, and with one.
+RETRY_SECONDS, NAMED_RETRY_SECONDS = 60, 3600
 
-Calls = Mapping[str, tuple[str, object]]
 #: A reply is words, and then perhaps calls for the client to run.
 Reply = AsyncGenerator[str | Calls]
-
-
-@dataclass
-class _Exchange:
-    """A turn as the client has it, and what it takes to answer it again."""
-
-    asked: bytes
-    entry: Entry = None
-    before: Result | None = None
-    """What "that" meant until this turn."""
-    acted: bool = False
-    said: str = ""
-    """The words of all its responses."""
-    words: str = ""
-    calls: Calls = field(default_factory=dict)
-    """With `words`, its last response."""
-    handed: set[str] = field(default_factory=set)
-    reply: bytes = digest("")
 
 
 class Chat:
     """Its conversation closes when it is idle, and another continues that one if it goes on."""
 
-    def __init__(self, shared: Shared, user: str, options: Options, *, named: bool) -> None:
+    def __init__(
+        self, shared: Shared, user: str, options: Options, key: str, past: Past, *, named: bool
+    ) -> None:
         """It is `named` if the client gives an id that no other chat has."""
-        self.lock, self.used_at = asyncio.Lock(), time.monotonic()
+        self.lock, self.used_at = asyncio.Lock(), time.monotonic() - past.age
         self.conversation: Conversation | None = None
+        self.key, self.session = key, past.session
         self._shared, self._user, self._options, self._named = shared, user, options, named
-        self._turns: list[_Exchange] = []
-        self._stack, self._guest = AsyncExitStack(), Guest()
-        self._session: str | None = None
-        self._journal_is_whole = True
+        self._turns, self._resends, self._journal_is_whole = past.turns, past.resends, past.whole
+        self._stack = AsyncExitStack()
+        self._guest: Guest | None = None
 
-    def place(self, history: History) -> tuple[int, int] | None:
-        """How well a request fits this chat, if at all, and which turn of it the last one is."""
+    @property
+    def _answering(self) -> bool:
+        return bool(self.conversation and self.conversation.turn)
+
+    def place(self, history: History, *, latest: bool) -> tuple[int, int] | None:
+        """How well a request fits this chat, if at all, and which turn of it the last one is.
+
+        The chat is the `latest` if it had the user's last request.
+        """
         turns, earlier, last = self._turns, history.earlier, history.last
         if last.results:
             for at, turn in enumerate(turns):
                 if not turn.handed.isdisjoint(last.results):
                     return 3, at
+        if not earlier:
+            return None if (alone := self._place_alone(history, latest)) is None else (2, alone)
+        fitting = []
         # A client may leave out the oldest turns.
         for at in (len(earlier), len(turns), len(turns) - 1):
-            if not len(earlier) <= at <= len(turns) or (at and not earlier):
+            if not len(earlier) <= at <= len(turns):
                 continue
-            pairs = zip(turns[at - len(earlier) : at], earlier, strict=True)
-            agree = [(turn.asked == a) + (turn.reply == r != digest("")) for turn, (a, r) in pairs]
-            again = at < len(turns) and turns[at].asked == digest(last.asked)
-            if self._named:
-                fits = all(agree)
-            elif not earlier:
-                recent = time.monotonic() - self.used_at < RETRY_SECONDS or self.lock.locked()
-                fits = again and len(turns) == 1 and recent and self._guest == history.guest
-            else:  # an edit takes something back, so it needs better proof
-                fits = min(agree) >= (1 if again or at == len(turns) else 2)
-            if fits:
-                return min(agree, default=2), at
-        return None
+            pairs = list(zip(turns[at - len(earlier) : at], earlier, strict=True))
+            agree = min(
+                (turn.asked == a) + (turn.reply == r != digest("")) for turn, (a, r) in pairs
+            )
+            if at == len(turns) or turns[at].asked == digest(last.asked):
+                fitting += [(agree, True, at)] if agree else []
+            # An edit takes something back, so it needs better proof.
+            elif self._named:
+                fitting += [(agree, False, at)] * all(turn.asked == a for turn, (a, _) in pairs)
+            elif agree == 2 and any(turn.ours for turn, _ in pairs):  # or they are an app's samples
+                fitting.append((agree, False, at))
+        return max(fitting, key=lambda fit: fit[:2])[::2] if fitting else None
+
+    def _place_alone(self, history: History, latest: bool) -> int | None:
+        """A message with no history: a retry, an edit of the first, the next, or another chat's."""
+        turns, asked = self._turns, history.last.asked
+        if not turns:
+            return 0 if self._named else None
+        if self._named and (self._resends or history.resent):
+            first = turns[0]
+            if first.asked == digest(asked) or not first.entry or _alike(first.entry, asked):
+                return 0
+        turn, idle = turns[-1], 0 if self._answering else time.monotonic() - self.used_at
+        # A client that has run a tool has had the answer, and wants the thing done once more.
+        again = turn.asked == digest(asked) and turn.handed <= turn.calls.keys()
+        if self._named:
+            return len(turns) - (again and idle < NAMED_RETRY_SECONDS)
+        again &= latest and idle < RETRY_SECONDS and self._guest in (None, history.guest)
+        return 0 if again and len(turns) == 1 else None
 
     def is_quoted(self, text: str) -> bool:
         """Whether a text holds both sides of the last turn, as a request for a title does."""
-        turn = self._turns[-1] if self._turns else _Exchange(b"")
+        turn = self._turns[-1] if self._turns else Exchange(b"")
         sides = text_of(turn.entry), turn.said.strip()
         return all(side and side != text and side in text for side in sides) and (
             len(sides[1]) >= 20
@@ -96,8 +106,9 @@ class Chat:
     async def answer(self, history: History, at: int, spent: Turn) -> Reply:
         """Answer the request, whose last step is turn `at`. Hold the lock."""
         self.used_at, self._guest, last = time.monotonic(), history.guest, history.last
+        self._resends |= history.resent
         if not self._turns:
-            self._turns = [_Exchange(asked, reply=reply) for asked, reply in history.earlier]
+            self._turns = [Exchange(a, reply=reply, ours=False) for a, reply in history.earlier]
         old = self._turns[at] if at < len(self._turns) else None
         live = self.conversation if at >= len(self._turns) - 1 else None
         if live:
@@ -115,7 +126,7 @@ class Chat:
                 yield old.calls
                 return
         else:
-            undone = await self._undo(live, old) if live and old and not again else ""
+            undone = await self._undo(old) if old and old.acted and not again else ""
             await self._begin(history, at, again)
             if undone:
                 self._turns[at].said = undone
@@ -123,7 +134,7 @@ class Chat:
 
         turn = self._turns[at]
         try:
-            async with aclosing(self._reply(turn, spent)) as reply:
+            async with aclosing(self._reply(at, spent)) as reply:
                 async for part in reply:
                     yield part
         finally:
@@ -134,19 +145,23 @@ class Chat:
         if conversation := self.conversation:
             self.conversation, conversation.end_reason = None, reason
             for turn in self._turns:
-                turn.entry, turn.before, turn.said = None, None, ""
+                turn.entry, turn.before, turn.done, turn.said = None, None, None, ""
                 turn.words = turn.words if turn.acted else ""
             await asyncio.shield(self._stack.pop_all().aclose())
 
-    async def _undo(self, conversation: Conversation, old: _Exchange) -> str:
-        """Take back what a skill did for a message that has now been edited."""
-        done = conversation.skills.last
-        if not (old.acted and done and done is not old.before and done.changed and done.undo):
+    async def _undo(self, old: Exchange) -> str:
+        """Take back what was done for a message that has now been edited, and say how that went."""
+        done, key = old.done, "not_undone"
+        if done and done.undo:
+            with suppress(AnnieError, TimeoutError):
+                key = "undone" if (await done.undo()).changed else key
+        old.acted = key != "undone"
+        what = (done.say if done else "") or old.words
+        erased = await asyncio.to_thread(Ledger(self._shared.settings.transcripts, self._user).news)
+        if not what or (erased and erased.holds(what)):
             return ""
-        try:
-            return f"{(await done.undo()).say} "
-        except (AnnieError, TimeoutError) as error:
-            raise AnnieError(f"What the edited message did cannot be undone. {error}") from None
+        language = (await self._shared.engine.asker(self._user)).language
+        return f"{say(language, f'notices.{key}', what=what)}\n\n"
 
     async def _begin(self, history: History, at: int, again: bool) -> None:
         """Bring a conversation to just after the request's last message."""
@@ -160,7 +175,7 @@ class Chat:
         else:
             conversation = await self._open(history, resume=not (old or last.results))
             known = again or bool(last.results)  # and so recorded already
-        turn = _Exchange(digest(last.asked), before=conversation.skills.last)
+        turn = Exchange(digest(last.asked), before=conversation.skills.last)
         if known:
             _recount(conversation, last.entries())
             turn.acted, turn.said, turn.handed = bool(last.results), last.reply, set(last.results)
@@ -176,10 +191,10 @@ class Chat:
         folder = shared.settings.transcripts
         await flush_journals(user)
         asker = await shared.engine.asker(user, scope=options.scope, timezone=options.timezone)
-        earlier, steps = Earlier([self._session] if self._session else []), history.steps[:-1]
-        if resume and self._session and self._journal_is_whole:
+        earlier, steps = Earlier([self.session] if self.session else []), history.steps[:-1]
+        if resume and self.session and self._journal_is_whole:
             try:
-                earlier, steps = await asyncio.to_thread(read_back, folder, user, self._session), []
+                earlier, steps = await asyncio.to_thread(read_back, folder, user, self.session), []
             except NotFoundError:  # it has been erased
                 earlier, steps = Earlier(), []
         kept = await asyncio.to_thread(lambda: _standing(steps, Ledger(folder, user).news()))
@@ -188,13 +203,28 @@ class Chat:
                 shared, asker, earlier, incognito=options.incognito, guest=history.guest
             )
         )
-        self._session = None if options.incognito else conversation.id
+        conversation.spoken = False
+        self.session = None if options.incognito else conversation.id
         self._journal_is_whole &= not kept
         _recount(conversation, kept)
         return conversation
 
-    async def _reply(self, turn: _Exchange, spent: Turn) -> Reply:
-        conversation = self.conversation
+    def _mark(self, conversation: Conversation, at: int) -> None:
+        """Keep in the answer's trace what it takes to know the turn again."""
+        turn, awaited = self._turns[at], conversation.awaited
+        if conversation.turn:
+            conversation.turn.chat = Mark(
+                key=self.key,
+                at=at,
+                after=hint(self._turns[at - 1].asked) if at else "",
+                acted=(turn.acted or conversation.acted) and not awaited,
+                handed=sorted({*turn.handed, *awaited}),
+                resends=self._resends,
+                whole=self._journal_is_whole,
+            ).model_dump()
+
+    async def _reply(self, at: int, spent: Turn) -> Reply:
+        conversation, turn = self.conversation, self._turns[at]
         assert conversation
         turn.words, turn.calls, unplayed, notices = "", {}, "", []
         traced = None
@@ -207,6 +237,8 @@ class Chat:
             async with aclosing(conversation.answer()) as parts:
                 async for part in parts:
                     traced = conversation.turn
+                    if isinstance(part, Flush):  # one ends every answer
+                        self._mark(conversation, at)
                     if isinstance(part, Notice):
                         notices.append(part.text)
                     elif isinstance(part, Flush) and unplayed.strip():
@@ -223,7 +255,10 @@ class Chat:
             if conversation.turn:
                 if unplayed.strip():
                     conversation.played(unplayed.strip(), interrupted=True)
+                self._mark(conversation, at)
                 conversation.interrupted()
+            if (done := conversation.skills.last) and done is not turn.before and done.changed:
+                turn.done = done
             turn.acted |= conversation.acted or bool(conversation.awaited)
             spent.usage.update(traced.usage if traced else {})
         turn.calls = dict(conversation.awaited)
@@ -234,6 +269,12 @@ class Chat:
         for text in [*notices, *(one.text for one in news if isinstance(one, Notice))]:
             yield send(f"\n\n{text}" if turn.words else text)
         yield turn.calls
+
+
+def _alike(old: Entry, text: str) -> bool:
+    """Whether a message could be another wording of the old one."""
+    words = (one.lower().split()[:200] for one in (text_of(old), text))
+    return SequenceMatcher(None, next(words), next(words)).ratio() >= 0.5
 
 
 def _standing(steps: Iterable[Step], erased: Erased | None) -> list[Entry]:

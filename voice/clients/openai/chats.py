@@ -1,24 +1,29 @@
 """The chats of one server: which of them a request belongs to, and when each is closed."""
 
 import asyncio
+import math
 import time
+from collections.abc import Iterable
 from contextlib import aclosing
+from functools import partial
 
-from voice.clients.openai.chat import Chat, Reply
+from voice.clients.openai.chat import RETRY_SECONDS, Chat, Reply
+from voice.clients.openai.exchanges import Past, key_of, recorded
 from voice.clients.openai.history import History
 from voice.clients.openai.shapes import Options
 from voice.conversation.shared import Shared
 from voice.turn import Turn
 
 IDLE_SECONDS, SWEEP_SECONDS = 600, 5
-#: Of one user. A chat that is known no longer goes on from its client's history.
+#: Of one user. Any other is looked for in the journals.
 KNOWN_CHATS = 200
 
 
 class Chats:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._chats: dict[str, dict[Chat, object]] = {}
+        self._chats: dict[str, list[Chat]] = {}
+        self._latest: dict[str, Chat] = {}
 
     def is_about_one(self, user: str, history: History) -> bool:
         """Whether a request with no history of its own quotes the last turn of an open chat."""
@@ -36,19 +41,35 @@ class Chats:
         group: str | None,
     ) -> Reply:
         """`id` is one chat's alone. Chats of different `group`s are never confused."""
-        chats, key = self._chats.setdefault(user, {}), (id, group, options)
+        chats, key = self._chats.setdefault(user, []), key_of(id, group, options.model_dump())
+        make = partial(Chat, self._shared, user, options, key, named=bool(id))
+
+        def place(chat: Chat) -> tuple[int, int] | None:
+            return chat.place(history, latest=self._latest.get(user) is chat)
+
+        def best(among: Iterable[Chat]) -> Chat | None:
+            fits = {one: fit for one in among if one.key == key and (fit := place(one))}
+            return max(fits, key=lambda one: (fits[one][0], one.used_at), default=None)
+
         while True:
-            places = {chat: chat.place(history) for chat, its in chats.items() if its == key}
-            fitting = {chat: (place[0], chat.used_at) for chat, place in places.items() if place}
-            if not fitting:
-                chat = Chat(self._shared, user, options, named=bool(id))
-                chats[chat] = key
-            else:
-                chat = max(fitting, key=fitting.__getitem__)
+            found = []
+            if not (best(chats) or options.incognito):
+                folder = self._shared.settings.transcripts / user
+                goes_on = id or history.earlier or history.last.results
+                within = math.inf if goes_on else RETRY_SECONDS
+                for past in await asyncio.to_thread(recorded, folder, key, history, within):
+                    if all(past.session != chat.session for chat in chats):
+                        found.append(make(past))
+                        if past.latest:
+                            self._latest.setdefault(user, found[-1])
+            fitting = best(chats) or best(found)
+            if (chat := fitting or make(Past())) not in chats:
+                chats.append(chat)
             async with chat.lock:
                 # It may have moved on while this request waited.
-                if place := chat.place(history) if fitting else (0, len(history.earlier)):
-                    async with aclosing(chat.answer(history, place[1], spent)) as reply:
+                if fit := place(chat) if fitting else (0, len(history.earlier)):
+                    self._latest[user] = chat
+                    async with aclosing(chat.answer(history, fit[1], spent)) as reply:
                         async for part in reply:
                             yield part
                     return
@@ -66,7 +87,7 @@ class Chats:
                         async with chat.lock:
                             await chat.close("idle")
                         if rank >= KNOWN_CHATS:
-                            del chats[chat]
+                            chats.remove(chat)
 
     async def close(self) -> None:
         every = [chat for chats in self._chats.values() for chat in chats]

@@ -49,7 +49,8 @@ class Step:
 class History:
     """The last of `steps` is the one to answer. The first may have no words of the user's."""
 
-    def __init__(self, request: ChatRequest) -> None:
+    def __init__(self, request: ChatRequest, *, resent: bool = False) -> None:
+        """It is `resent` if the client is of a kind that always sends the whole history."""
         prompts, calls = list[str](), dict[str, str]()
         self.steps = [Step("")]
         for message in request.messages:
@@ -74,7 +75,12 @@ class History:
         self.guest = Guest("\n\n".join(filter(None, prompts)), tools)
         self.last = self.steps[-1]
         self.earlier = [(digest(one.asked), digest(one.reply)) for one in self.steps[1:-1]]
+        self.resent = resent or bool(self.earlier)
         _check(request)
+        if unknown := self.last.results.keys() - calls.keys():
+            raise SettingError(
+                f"The tool_call_id {min(unknown)!r:.80} is in no assistant message's tool_calls."
+            )
 
 
 def _check(request: ChatRequest) -> None:

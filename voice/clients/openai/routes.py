@@ -68,7 +68,9 @@ class _Routes:
         x_openwebui_chat_id: Annotated[str | None, Header(max_length=200)] = None,
     ) -> Response:
         """Take a turn. Send the whole history each time, as to OpenAI."""
-        history, spent, shared = History(request), Turn(), self._shared
+        options.check()
+        history = History(request, resent=bool(x_openwebui_chat_id))
+        spent, shared = Turn(), self._shared
 
         async def reply() -> Reply:
             with self._switchboard.seat(user):
@@ -95,6 +97,7 @@ class _Routes:
         shared, link = self._shared, Link(socket)
         await socket.accept("realtime" if "realtime" in socket.scope["subprotocols"] else None)
         try:
+            options.check()
             with self._switchboard.seat(user):
                 asker = await shared.engine.asker(
                     user, scope=options.scope, timezone=options.timezone

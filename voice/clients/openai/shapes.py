@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from context_engine.errors import SettingError
+from context_engine.settings import zone
 from transcripts.text import storable
 from voice.call.protocol import MAX_TEXT_CHARS
 from voice.conversation.guest import guest_tool
@@ -39,6 +41,13 @@ class Options(BaseModel):
     scope: str | None = Field(None, max_length=200)
     timezone: str | None = Field(None, max_length=100)
     incognito: bool = False
+
+    def check(self) -> None:
+        try:
+            if self.timezone:
+                zone(self.timezone)
+        except ValueError as error:
+            raise SettingError(f"timezone {error}, not {self.timezone!r}.") from None
 
 
 class Function(BaseModel):

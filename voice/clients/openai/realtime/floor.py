@@ -107,20 +107,21 @@ class Floor:
     async def answer(self, response: Response, spoken_at: float | None) -> None:
         """The conversation's answer to all that it has heard."""
         conversation, turn = self._conversation, None
-        words = False
+        words, excuse, conversation.spoken = False, None, response.spoken
         try:
             async with aclosing(conversation.answer(spoken_at)) as parts:
                 async for part in parts:
                     turn = conversation.turn
                     if isinstance(part, Words) and turn:
                         response.on_audio, words = partial(turn.mark, "first_audio"), True
+                        excuse = None  # it told of a delay, which is over
                         await response.say(part.text)
                     elif isinstance(part, Flush) and turn:
                         self._played(await response.flush())
                         words = False
                         turn.usage.update(self._speech_used())
                     elif isinstance(part, Notice):
-                        await self.tell(response, part.text)
+                        await self.tell(response, excuse := part.text)
         finally:
             if conversation.turn:
                 if words:
@@ -128,6 +129,8 @@ class Floor:
                 conversation.turn.usage.update(self._speech_used())
                 conversation.interrupted()
             response.usage = turn.usage if turn else response.usage
+        if excuse and not conversation.awaited:
+            response.error = excuse
         for id, (name, arguments) in list(conversation.awaited.items()):
             await response.call(id, name, arguments)
 

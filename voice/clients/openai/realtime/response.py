@@ -37,6 +37,7 @@ class Response:
 
     def __init__(self, link: Link, wishes: Wishes, mouth: Mouth | None, wire: Wire) -> None:
         self.wishes, self.messages = wishes, list[Message]()
+        self.spoken = bool(mouth)
         self.usage: Counter[str] = Counter()
         self.error: str | None = None
         self.plays_until = 0.0

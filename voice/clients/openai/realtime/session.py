@@ -212,6 +212,12 @@ class Session:
     async def _create(self, item: Item) -> None:
         if item.type == "message" and not item.role:
             raise EventError("missing_required_parameter", "A message needs a role.", "item.role")
+        if item.type == "function_call_output":
+            calls = (one for one in self._link.items.values() if one["type"] == "function_call")
+            known = {*self._conversation.awaited, *(one.get("call_id") for one in calls)}
+            if not item.call_id or item.call_id not in known:
+                words = "No function call in this conversation has that call_id."
+                raise EventError("invalid_tool_call_id", words, "item.call_id")
         item.id = item.id or new_id("item")
         for part in item.content or ():
             if part.audio and not part.transcript and item.role == "user":
