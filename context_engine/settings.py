@@ -1,6 +1,7 @@
 """The Context Engine's settings. The voice adds its own on top."""
 
 import ipaddress
+import re
 import zoneinfo
 from contextlib import suppress
 from functools import cached_property
@@ -33,6 +34,12 @@ def zone(name: str) -> zoneinfo.ZoneInfo:
         if known.lower() == name.lower():
             return zoneinfo.ZoneInfo(known)
     raise ValueError("should be an IANA time zone, such as Europe/Lisbon")
+
+
+def _language(code: str) -> str:
+    if not re.fullmatch(LANGUAGE, code):
+        raise ValueError("should be a code, such as en, de (German), es, fr or pt-br, or multi")
+    return code
 
 
 def is_local(address: str) -> bool:
@@ -82,7 +89,7 @@ class EngineSettings(Environment):
     database_direct_url: SecretStr | None = None
     timezone: Annotated[str, AfterValidator(lambda name: zone(name).key)] | None = None
     name: str = Field("Annie", max_length=60)
-    language: Annotated[str, Field(pattern=LANGUAGE), AnyCase] = "en"
+    language: Annotated[str, AfterValidator(_language), AnyCase] = "en"
     local_only: bool = False
     public_url: Annotated[str, AfterValidator(origins)] | None = None
     tls_cert: Folder | None = None

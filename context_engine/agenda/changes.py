@@ -11,7 +11,7 @@ from context_engine.agenda.records import Added, Item, Kind, Plan
 from context_engine.asker import USER, Asker
 from context_engine.errors import NotFoundError, SettingError
 from context_engine.language.en.topics import topics
-from context_engine.language.when import When, following
+from context_engine.language.when import When, following, is_over
 from context_engine.limits import MAX_LABEL_CHARS
 from context_engine.memory import gate
 from context_engine.memory.records import MAX_TEXT_CHARS, Origin, Outcome, new_id
@@ -76,7 +76,8 @@ class Changes:
         """Tick something off. Of a repeat, that is today's turn only."""
         row = await self._open(id)
         await self._allow("close", row)
-        if not row["repeat"]:
+        spent = schedule.rings(schedule.kind_of(row)) and not row["ring_at"]
+        if not row["repeat"] or spent:
             await self._end(id)
         elif row["ring_at"]:
             today = schedule.midnight(self.now.astimezone(schedule.zone_of(row)))
@@ -86,6 +87,19 @@ class Changes:
             early = not answered and row["due_at"] < today + timedelta(1)
             due_at, ring_at = schedule.next_ring(row, row["ring_at"] if early else self.now)
             await self._schedule(row, due_at, ring_at, row["delivery"] and "rang")
+            if not ring_at:
+                await self._end(id)
+        return await self.get(id)
+
+    async def skip(self, id: str, until: datetime) -> Item:
+        """Have a repeat ring next after this time. With no turn left, it is cancelled."""
+        row = await self._open(id)
+        await self._allow("skip", row)
+        due_at, ring_at = schedule.next_ring(row, until, afresh=True)
+        if ring_at:
+            await self._schedule(row, due_at, ring_at, row["delivery"] and "rang")
+        else:
+            await self._end(id, "cancelled")
         return await self.get(id)
 
     async def cancel(self, id: str) -> Item:
@@ -143,6 +157,8 @@ class Changes:
             when = replace(when, at=at)
         if when.repeat:
             later = following(when.repeat, when.at, when.at)  # which refuses a bad rule
+            if is_over(when.repeat, when.at):
+                raise SettingError("That repeat ends before then. Give it a new one.")
             if when.all_day and rings and schedule.ring_time(when.at, True) <= self.now:
                 return replace(when, at=later)
         return when

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from context_engine.agenda.records import Item, Kind, State
 from context_engine.language.dating import speakers_zone
-from context_engine.language.when import following
+from context_engine.language.when import following, is_over
 from context_engine.memory.extractive import DATED_LOOP_LIFE, lapsed
 from context_engine.store.queries import Row
 
@@ -42,15 +42,25 @@ def occurrence_after(row: Row, after: datetime) -> datetime:
     return following(row["repeat"], row["starts"].replace(tzinfo=zone), after.astimezone(zone))
 
 
-def next_ring(row: Row, after: datetime) -> tuple[datetime, datetime | None]:
-    """An item's `due_at` and `ring_at`, passing over every firing up to `after`."""
+def next_ring(
+    row: Row, after: datetime, *, afresh: bool = False
+) -> tuple[datetime, datetime | None]:
+    """An item's `due_at` and `ring_at`, passing over every firing up to `after`.
+
+    With `afresh`, a repeat's turns that were passed over before count again.
+    """
     due_at, after = row["due_at"].astimezone(zone_of(row)), after.astimezone(UTC)
+    if afresh:
+        due_at = row["starts"].replace(tzinfo=zone_of(row))
     if ring_time(due_at, row["all_day"]) <= after:
         if not row["repeat"]:
             return due_at, None
-        due_at = occurrence_after(row, after - timedelta(days=2) if row["all_day"] else after)
-        while ring_time(due_at, row["all_day"]) <= after:
-            due_at = occurrence_after(row, due_at)
+        turn = occurrence_after(row, after - timedelta(days=2) if row["all_day"] else after)
+        while ring_time(turn, row["all_day"]) <= after:
+            turn = occurrence_after(row, turn)
+        if is_over(row["repeat"], turn):
+            return due_at, None
+        due_at = turn
     return due_at, ring_time(due_at, row["all_day"])
 
 
@@ -69,7 +79,9 @@ def state_of(row: Row) -> State:
         return ending
     if row["delivery"] == "missed":
         return "missed"
-    return "rang" if row["delivery"] == "rang" and not row["repeat"] else "open"
+    return (
+        "rang" if row["delivery"] == "rang" and not (row["repeat"] and row["ring_at"]) else "open"
+    )
 
 
 def item_of(row: Row, zone: tzinfo | None, since: datetime | None = None) -> Item:
@@ -79,7 +91,8 @@ def item_of(row: Row, zone: tzinfo | None, since: datetime | None = None) -> Ite
         if row["all_day"]:
             since = datetime.combine(since.astimezone(zone).date(), time(), zone_of(row))
         if due_at < since:
-            due_at = occurrence_after(row, since.astimezone(UTC) - timedelta.resolution)
+            turn = occurrence_after(row, since.astimezone(UTC) - timedelta.resolution)
+            due_at = due_at if is_over(row["repeat"], turn) else turn
     if due_at and row["all_day"]:  # a day is the same day everywhere
         due_at = datetime.combine(due_at.astimezone(zone_of(row)).date(), time(), zone)
     return Item(

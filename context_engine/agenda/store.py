@@ -70,6 +70,11 @@ class Agenda:
         self._memory.audit.later(asker, "list lists", [i.id for one in found for i in one.items])
         return found
 
+    async def has_had_list(self, asker: Asker, name: str) -> bool:
+        """Whether an item was ever on this list, as far as ended items are still kept."""
+        async with self.database.connection(asker.user) as connection:
+            return bool(await sql.has_had_list(connection, user_id=asker.user, name=name))
+
     def within(self, connection: Connection, asker: Asker, origin: Origin) -> Changes:
         """Changes that commit with the caller's transaction, which has locked the user."""
         return Changes(connection, self.settings, asker, origin, self.clock().astimezone(UTC))

@@ -37,13 +37,20 @@ Day = Annotated[str | None, typer.Option(help="Such as 2026-03-04 or tomorrow; i
 
 def _print(items: "list[Item]") -> None:
     from context_engine.language.saying import say_repeat
+    from context_engine.language.when import end_of
+
+    def until(item: "Item") -> str:
+        end = end_of(item.repeat)
+        return (
+            f" until {end.astimezone(item.due_at.tzinfo):%Y-%m-%d}" if end and item.due_at else ""
+        )
 
     rows = [
         (
             item.id,
             item.kind,
             item.due_at and f"{item.due_at:%a %Y-%m-%d{'' if item.all_day else ' %H:%M'}}",
-            item.repeat and say_repeat(item.repeat),
+            item.repeat and say_repeat(item.repeat) + until(item),
             "moved" if item.moved_to else item.state,
             item.text,
         )

@@ -79,7 +79,7 @@ class Claims(_Filter):
         self._deeds, self._memory = deeds, memory
         words = key_of(request[-MAX_SENTENCE_CHARS:], language).split()
         self._asked = self._is_order(request[-MAX_SENTENCE_CHARS:])
-        self._inquires = self._has("inquiries", words)
+        self._inquires = self._has("inquiries", words) or request.rstrip().endswith("?")
         self._writing = self._has("writing", words) and not self._has("things", words)
 
     def flush(self) -> str:
@@ -91,7 +91,7 @@ class Claims(_Filter):
         if self.stopped:
             return True
         words = key_of(sentence, self._language).split()
-        heads = any(self._has(kind, words) for kind in ("did", "promises", "stands"))
+        heads = any(self._has(kind, words) for kind in ("did", "promises", "stands", "ceases"))
         clauses = [key_of(one, self._language).split() for one in _CLAUSES.split(sentence)]
         heads = heads or any(0 in self._find("terse", one) for one in clauses)
         if ended or (not heads and _ENDS_CLAUSE.search(sentence)):
@@ -119,34 +119,49 @@ class Claims(_Filter):
             keys = key_of(clause, self._language).split()
             found = [at for kind in ("did", "promises") for at in self._find(kind, keys)]
             certain = self._has("certain", keys) and not self._writing
-            if self._asked or self._has("named", words):
+            if self._asked and self._has("ceases", keys) and not self._has("admits", words):
+                at = next(self._find("ceases", keys))
+                if not self._has("doubts", words[: len(words) - len(keys) + at]):
+                    return True
+            if self._asked or certain or self._has("named", words):
                 found += self._find("stands", keys)
             found += [0] * (self._asked and " ".join(keys) in self._known("done"))
-            if self._asked or self._has("things", words):
-                found += [0] * (0 in self._find("terse", keys) and "?" not in sentence)
+            terse = 0 in self._find("terse", keys) and "?" not in sentence
+            found += [0] * (terse and (self._asked or certain or self._has("things", words)))
             sure = [at for at in found if not self._has("doubts", keys[:at])]
             if sure and (at_hand or certain) and not self._has("denials", keys):
-                return self._asked or not self._is_on_record(sentence)
+                news = terse or self._has("did", keys) or "now" in keys
+                return self._asked or not self._is_account(sentence, words, news=news, terse=terse)
         return False
+
+    def _is_account(self, sentence: str, words: list[str], *, news: bool, terse: bool) -> bool:
+        """Whether it truly tells of something earlier. `news` reads as if it was done just now."""
+        if self._has("earlier", words) or self._inquires:
+            return self._is_on_record(sentence, self._deeds + ("" if terse else self._memory))
+        # Unasked, she may say what stands. Of other talks, that is only what is `lasting`.
+        kinds = {words[at] for at in self._find("lasting", words)}
+        lines = self._memory.splitlines() if kinds else []
+        records = [self._deeds, *(one for one in lines if all(k in one.lower() for k in kinds))]
+        return not news and any(self._is_on_record(sentence, one) for one in records if one)
 
     def _is_order(self, request: str) -> bool:
         """Whether the user tells her to do something, and does not just ask what was done."""
         for clause in re.split(r"[,;.!?]\s", request):
             keys = key_of(clause, self._language).split()
-            for at in self._find("orders", keys):
+            relays = self._find("relays", keys)
+            to_others = (at for at in relays if not self._has("selves", keys[at + 1 : at + 2]))
+            for at in (*self._find("orders", keys), *to_others):
                 before = [" ".join(keys[max(0, at - n) : at]) for n in range(1, 6)]
                 if not at or not phrases(self._language, "openers").isdisjoint(before):
                     return not self._has("idioms", keys)
         return False
 
-    def _is_on_record(self, sentence: str) -> bool:
+    def _is_on_record(self, sentence: str, record: str) -> bool:
         """Whether all of its numbers, and most of its other particulars, are in the record."""
         plain = self._known("plain") | phrases(self._language, "small")
         for kind in ("did", "promises", "stands", "terse"):
             plain |= {word for phrase in self._known(kind) for word in phrase.split()}
-        said, record = (
-            digits(one.lower(), self._language) for one in (sentence, self._deeds + self._memory)
-        )
+        said, record = (digits(one.lower(), self._language) for one in (sentence, record))
 
         def numbers(text: str) -> set[int]:
             found = {int(one) for one in re.findall(r"\d{1,9}", text)} - {0, 1}

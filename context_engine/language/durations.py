@@ -15,7 +15,7 @@ _DECIMAL = re.compile(r"\d{1,6}(?:[.,]\d{1,2})?|\.\d\d?")
 
 def read_duration(text: str, language: str = "en") -> float | None:
     """The seconds that the whole text names, or None."""
-    if len(text) > MAX_DURATION_CHARS:
+    if len(text) > MAX_DURATION_CHARS or re.match(r"\s*[-−]\d", text):
         return None
     words = time_words(language)["reading"]
     text = re.sub(

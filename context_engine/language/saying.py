@@ -1,13 +1,14 @@
 """Saying a time, a length of time or a repeat back, in each language that has a times.toml."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from typing import Any
 
 from num2words import num2words
 
 from context_engine.language.catalogue import data
-from context_engine.language.when import DAY_CODES, ELAPSED, When, rule_parts
+from context_engine.language.when import DAY_CODES, ELAPSED, When, end_of, endless, rule_parts
 
 _SIZES = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
@@ -80,6 +81,13 @@ def say_repeat(repeat: str, language: str = "en") -> str:
 
 def say_when(when: When, now: datetime, language: str = "en") -> str:
     """Such as "tomorrow at 9 AM" or "every weekday at 7 AM"."""
+    if when.repeat and (end := end_of(when.repeat)):
+        repeat = say_when(replace(when, repeat=endless(when.repeat)), now, language)
+        end = end.astimezone(now.tzinfo)
+        last = say_date(end, language, year=(end - now).days > 300)
+        if end.date() == now.date() and rule_parts(when.repeat)["FREQ"] in ELAPSED:
+            last = say_clock(end, language)
+        return _say("until", language, repeat=repeat, last=last)
     at = when.at.astimezone(now.tzinfo)
     day = say_day(at.date(), now.date(), language)
     key = "at_one" if at.hour == 1 else "at"

@@ -21,6 +21,7 @@ _RULE = re.compile(
     rf"|WEEKLY(?:;INTERVAL=[1-9][0-9]?)?(?:;BYDAY=(?:{_CODE})(?:,(?:{_CODE})){{0,6}})?"
     rf"|MONTHLY(?:;INTERVAL=[1-9][0-9]?)?(?:;BYDAY=(?:-1|[1-4])(?:{_CODE})"
     r"|;BYMONTHDAY=(?:-1|[1-9]|[12][0-9]|30))?)"
+    r"(?:;UNTIL=[0-9]{8}T[0-9]{6}Z)?"
 )
 
 Why = Literal["unreadable", "past", "vague"]
@@ -53,7 +54,30 @@ class UnclearTime(SettingError):
 
 def is_rule(text: str) -> bool:
     """Whether the text is a rule of the kinds that can be said."""
+    try:
+        end_of(text)
+    except ValueError:
+        return False
     return bool(_RULE.fullmatch(text))
+
+
+def endless(repeat: str) -> str:
+    return repeat.partition(";UNTIL=")[0]
+
+
+def ending(repeat: str, end: datetime | None) -> str:
+    """The rule with this as its last moment."""
+    return endless(repeat) + (f";UNTIL={end.astimezone(UTC):%Y%m%dT%H%M%SZ}" if end else "")
+
+
+def end_of(repeat: str | None) -> datetime | None:
+    until = (repeat or "").partition(";UNTIL=")[2]
+    return datetime.fromisoformat(until) if until else None
+
+
+def is_over(repeat: str | None, at: datetime) -> bool:
+    """Whether a rule has ended before this time."""
+    return bool((end := end_of(repeat)) and at.replace(microsecond=0) > end)
 
 
 def rule_parts(repeat: str) -> dict[str, str]:
@@ -71,13 +95,14 @@ def following(repeat: str, first: datetime, after: datetime) -> datetime:
     """The earliest occurrence later than `after`, of a rule that starts at `first`.
 
     A time that the clocks skip comes an hour later, and one that they repeat comes once.
+    The rule may be over by then: see `is_over`.
     """
     parts = rule_parts(repeat)
     if parts["FREQ"] in ELAPSED:
         step = ELAPSED[parts["FREQ"]] * int(parts["INTERVAL"])
         return later(first, step * max(0, (after.astimezone(UTC) - first) // step + 1))
     since = after.astimezone(first.tzinfo).replace(tzinfo=None) - timedelta(1)
-    walls = rrulestr(repeat, dtstart=first.replace(tzinfo=None, fold=0)).xafter(since)
+    walls = rrulestr(endless(repeat), dtstart=first.replace(tzinfo=None, fold=0)).xafter(since)
     times = (later(wall.replace(tzinfo=first.tzinfo), timedelta()) for wall in walls)
     for time in times:
         if time.timestamp() > after.timestamp():

@@ -5,6 +5,9 @@ WHERE user_id = :user_id AND (kind IN ('loop', 'timer') OR agenda IS NOT NULL) A
     AND (scope IS NULL OR scope = :scope OR (:all AND :scope::text IS NULL))
     AND (:all OR valid_to IS NULL);
 
+-- name: has_had_list(user_id, name)$
+SELECT EXISTS (SELECT FROM memories WHERE user_id = :user_id AND kind = 'item' AND subject = :name);
+
 -- name: list_list_items(user_id, scope)
 SELECT * FROM memories
 WHERE user_id = :user_id AND kind = 'item' AND (scope IS NULL OR scope = :scope)

@@ -302,9 +302,10 @@ class Conversation:
                 yield Words(f"{result.say} ")
 
     async def _model_and_tools(self, turn: Turn) -> AsyncGenerator[Part]:
-        may_try_again = bool(self._tools.offered)
+        may_try_again, wary = bool(self._tools.offered), False
         for _ in range(MAX_TOOL_ROUNDS):
-            wanted, screen = None, self._honesty.screen(self.model.briefing)
+            wanted, screen = None, self._honesty.screen(self.model.briefing, wary=wary)
+            wary = False
             async with aclosing(self._ask_model(turn, screen)) as response:
                 async for part in response:
                     if isinstance(part, ToolCalls):
@@ -330,7 +331,7 @@ class Conversation:
                 if not may_try_again:
                     yield Words(f" {self._honesty.admission()}")
                     return
-                may_try_again = False
+                may_try_again, wary = False, True
                 yield Flush()
                 self._context.add(note(NOTHING_RAN))
             else:

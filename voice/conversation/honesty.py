@@ -42,8 +42,8 @@ class Honesty:
         self._deeds = [*self._deeds[-KEPT_DEEDS:], account]
         self.acted = True
 
-    def screen(self, briefing: str) -> "Screen":
-        """The filters for the next response."""
+    def screen(self, briefing: str, *, wary: bool = False) -> "Screen":
+        """The filters for the next response. If `wary`, it is spoken whole or not at all."""
         scene, language = self._scene, self._scene.memory.asker.language
         said = {
             role: [text_of(entry) for entry in scene.context.entries if role_of(entry) == role]
@@ -62,7 +62,7 @@ class Honesty:
         if scene.weak_model:
             last = [] if before == [request] else said["assistant"][-1:]
             echoes = Echoes(language, [*last, prompt.instructions(scene.settings), scene.told])
-        return Screen(claims, echoes)
+        return Screen(claims, echoes, wary=wary)
 
     def admission(self) -> str:
         """What she says in place of a false claim."""
@@ -77,8 +77,9 @@ class Honesty:
 
 
 class Screen:
-    def __init__(self, claims: Claims | None, echoes: Echoes | None) -> None:
+    def __init__(self, claims: Claims | None, echoes: Echoes | None, *, wary: bool) -> None:
         self._claims, self._echoes = claims, echoes
+        self._wary, self._held = wary, ""
 
     @property
     def claimed(self) -> bool:
@@ -92,4 +93,7 @@ class Screen:
     def feed(self, text: str, *, last: bool = False) -> str:
         for one in filter(None, (self._echoes, self._claims)):
             text = one.feed(text) + (one.flush() if last else "")
+        if self._wary:
+            self._held += text
+            return self._held if last and not self.claimed else ""
         return text

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta
-from functools import cache
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from dateutil.easter import easter
 from dateutil.rrule import rrulestr
@@ -13,13 +12,12 @@ from dateutil.rrule import rrulestr
 from context_engine.language.catalogue import base
 from context_engine.language.durations import read_duration
 from context_engine.language.en.times import read_when
+from context_engine.language.places import zone_at
 from context_engine.language.saying import say_clock, say_date, time_words
 from context_engine.language.templates import Reader, vocabulary
 from context_engine.language.when import UnclearTime
-from context_engine.language.wording import Slot, key_of
+from context_engine.language.wording import Slot
 from voice.skills.skill import Offer, Result, Said, Skill
-
-REGIONS = ("Africa", "America", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific")
 
 
 @dataclass(frozen=True)
@@ -28,22 +26,9 @@ class Place:
     zone: ZoneInfo
 
 
-@cache
-def _cities() -> dict[str, str]:
-    zones = sorted(zone for zone in available_timezones() if zone.startswith(REGIONS))
-    return {key_of(zone.rpartition("/")[2].replace("_", " "), "en"): zone for zone in zones}
-
-
 def read_place(slot: Slot) -> Place | None:
-    known = (vocabulary(slot.language, "clock", "place"), vocabulary("en", "clock", "place"))
-    # "Paris, France" is a place if both parts are in one zone, which "Paris, Texas" is not.
-    words = slot.key.split()
-    for cut in range(min(len(words), 4), 0, -1):
-        keys = filter(None, (" ".join(words[:cut]), " ".join(words[cut:])))
-        zones = {next((one[key] for one in (*known, _cities()) if key in one), "") for key in keys}
-        if len(zones) == 1 and all(zones):
-            return Place(slot.text, ZoneInfo(*zones))
-    return None
+    zone = zone_at(slot.text, slot.language)
+    return Place(slot.text, zone) if zone else None
 
 
 def next_holiday(rule: str, today: date) -> date:

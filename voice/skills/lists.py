@@ -10,13 +10,16 @@ from context_engine.agenda.records import ListItem, Plan
 from context_engine.errors import SettingError
 from context_engine.language.amounts import scan
 from context_engine.language.catalogue import data
+from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.vocabulary import SMALL_TALK_WORDS, STOP_WORDS
 from context_engine.language.templates import Reader, vocabulary
-from context_engine.language.wording import Slot, key_of
+from context_engine.language.wording import Slot, key_of, phrases
 from voice.skills.planning import WAIT_SECONDS, Planner, word_set
 from voice.skills.skill import Offer, Result, Said, Scene
+from voice.skills.talk import quotation, said_day
 
 MAX_NAME_WORDS, MAX_THING_WORDS = 3, 4
+MAX_QUOTED = 4
 
 _Lists = dict[str, list[ListItem]]
 _WANTED = re.compile(
@@ -92,6 +95,13 @@ def _goods(slot: Slot) -> list[str] | None:
         if all(key in SMALL_TALK_WORDS or key.isdigit() for key in keys):
             return None
     return items
+
+
+def _only_asks(text: str, language: str) -> bool:
+    """Whether words about a list put nothing on it."""
+    keys = key_of(text, language).split()
+    asking = phrases(language, "asking", "evidence") | {"read", "show", "clear"}
+    return {"add", "put"}.isdisjoint(keys) and ("?" in text or not asking.isdisjoint(keys[:1]))
 
 
 class Lists(Planner):
@@ -180,6 +190,8 @@ class Lists(Planner):
 
         async def act(_: Said, name: str, lists: _Lists) -> Result:
             texts = [item.text for item in lists.get(name, ())]
+            if not texts and (told := await self._told_before(name)):
+                return Result(told, final=True)
             words = self.say("holds" if texts else "empty", name=name, items=self.listed(texts))
             return Result(words, final=True)
 
@@ -239,6 +251,30 @@ class Lists(Planner):
         async with asyncio.timeout(WAIT_SECONDS):
             found = await self.scene.engine.agenda.lists(self.asker)
         return {one.name: one.items for one in found}
+
+    async def _told_before(self, name: str) -> str:
+        """What the user has said of a list that was never kept as one."""
+        scene, language = self.scene, self.asker.language
+        if scene.settings.memory == "off":
+            return ""
+        wanted = self.say("title", name=name)
+        async with asyncio.timeout(WAIT_SECONDS):
+            if await scene.engine.agenda.has_had_list(self.asker, name):
+                return ""
+            hits = await scene.engine.recall(self.asker, wanted)
+        told = {
+            hit.text: hit.at
+            for hit in hits
+            if hit.role == "user" and not (hit.speaker or (hit.session and hit.remark))
+            if self.named(wanted, [hit.text], str) and not holds_secret(hit.text)
+            if not _only_asks(hit.text, language)
+        }
+        lines = [
+            self.say("evidence.told", day=said_day(self, told[text]), said=quotation(text))
+            for text in sorted(told, key=told.__getitem__)[-MAX_QUOTED:]
+        ]
+        said = (line[0].upper() + line[1:] for line in lines)
+        return " ".join([self.say("never_kept", name=name), *said]) if lines else ""
 
     async def _on(
         self, said: Said, name: str, act: Callable[[Said, str, _Lists], Awaitable[Result]]

@@ -7,12 +7,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from context_engine.agenda.records import Item, Plan
+from context_engine.agenda.schedule import midnight
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.hours import PARTS_OF_DAY, clock_at
-from context_engine.language.en.times import read_when
-from context_engine.language.saying import say_duration, say_when
+from context_engine.language.en.repeats import schedule_at, split_repeat
+from context_engine.language.en.times import each_time, read_when
+from context_engine.language.saying import say_day, say_duration, say_when
 from context_engine.language.templates import Reader, vocabulary
-from context_engine.language.when import UnclearTime, When, later
+from context_engine.language.when import UnclearTime, When, following, is_over, later
 from context_engine.language.wording import Slot
 from voice.skills.planning import Planner, just_rang, longest, read_extra, read_length, word_set
 from voice.skills.skill import Offer, Result, Said
@@ -63,13 +65,25 @@ def without_day(text: str, due_at: datetime | None) -> str:
     return (text.removesuffix(f" on {due_at:%A}") if due_at else text).rstrip(".")
 
 
+def _all_of(results: list[Result | None]) -> Result:
+    """Several results as one, which is undone as one."""
+    done = [result for result in results if result]
+
+    async def undo() -> Result:
+        return [await result.undo() for result in done if result.undo][-1]
+
+    changed = any(result.changed for result in done)
+    words = " ".join(result.say for result in done)
+    return replace(done[-1], say=words, changed=changed, undo=undo if changed else None)
+
+
 class Reminders(Planner):
     name = "reminders"
     offers = (
         Offer(
             "reminders",
-            "Reminders and alarms, which ring: add one, list them, move, cancel, or mark one done.",
-            ["add", "alarm", "listing", "move", "cancel", "finish", "snooze"],
+            "Reminders and alarms, which ring: add, list, move, cancel, skip once, or mark done.",
+            ["add", "alarm", "listing", "move", "cancel", "skip", "finish", "snooze"],
             {
                 "text": "What it is about, in the user's words",
                 "time": "In English, such as: tomorrow at 9 am, in 20 minutes, every Monday at 7",
@@ -98,6 +112,10 @@ class Reminders(Planner):
         time = time or longest(said.lead, self.asker.language, self._when)
         if not text and not time:
             return Result(self.say("what"), then=self._take_task)
+        if time:
+            text, time, unread = self._whole(said, text, time, more)
+            if unread:
+                return self._unread(unread, self._take_time(text, None, unread))
         return await self._set(said, text or self.say("untitled"), time or day)
 
     async def alarm(
@@ -115,6 +133,12 @@ class Reminders(Planner):
         if day and time:
             time = self._time(Slot(f"{day.words} {time.words}")) or time
         time, keep = time or day or longest(said.lead, self.asker.language, self._when), None
+        if time:
+            text, time, unread = self._whole(said, text, time)
+            if unread:
+                return self._unread(unread, answered)
+            if len(times := self._each(time)) > 1:
+                return _all_of([await self.alarm(said, one, None, text, waking) for one in times])
         try:
             when = time and read_when(time.words, self.now())
             if time and when and (waking or when.repeat or when.at - self.now() > SOON):
@@ -138,11 +162,10 @@ class Reminders(Planner):
         return await self.cancel_that(said, kind=ALARM, **which)
 
     async def alarms(self, said: Said, time: Timing, second: Timing) -> Result | None:
+        if both := self._time(Slot(f"{time.words} and {second.words}")):
+            return await self.alarm(said, both)
         one = await self.alarm(said, time)
-        other = await self.alarm(said, second) if one and one.changed else None
-        if not (one and other):
-            return one
-        return replace(other, say=f"{one.say} {other.say}", changed=True, undo=None)
+        return _all_of([one, await self.alarm(said, second)]) if one and one.changed else one
 
     async def before(self, said: Said, length: float) -> Result | None:
         """As in "I have a meeting at three, remind me ten minutes before"."""
@@ -159,6 +182,9 @@ class Reminders(Planner):
     async def another(self, said: Said, time: Timing, text: str = "") -> Result | None:
         if not (last := self._last(said)):
             return None
+        if last.when and last.repeat and not text and self._is_hour(time):
+            when = read_when(time.words, self.now(), like=replace(last.when, all_day=True))
+            return await self._store(said, Plan(last.text, when=when, name=last.name))
         if last.name == ALARM:
             return await self.alarm(said, time, text=text)
         return await self.add(said, text or self._words(last), time)
@@ -193,7 +219,40 @@ class Reminders(Planner):
         return await self.delay(said, -length, **which)
 
     async def cancel(self, said: Said, **which: Any) -> Result:
-        return await self._end(said, which, "cancelled")
+        day = self._day(which.get("at"))
+        if day and _WEEKDAY.fullmatch(which["at"].words) and not re.search("['’]s", said.text):
+            found = self._chosen(await self._all(), **which)  # "my Monday alarm" may be all of it
+            day = day if any(re.search(",|DAILY", one.repeat or "") for one in found) else None
+        return await (self.skip(said, **which) if day else self._end(said, which, "cancelled"))
+
+    async def skip(self, said: Said, **which: Any) -> Result:
+        """Call off one day of a repeat, or what rings only once."""
+
+        async def one_day(said: Said, item: Item) -> Result:
+            if not item.repeat or not item.when:
+                return await self._end(said, {"id": item.id}, "cancelled")
+            if (day := self._day(which.get("at")) or midnight(item.when.at)) > item.when.at:
+                next_time = self._spoken(replace(item.when, repeat=None))
+                return Result(self.say("only_next", when=next_time), final=True)
+
+            async def undo() -> Result:
+                async with self.changing(said) as changes:
+                    await changes.reopen(item.id)
+                    await changes.skip(item.id, self.now())
+                return Result(self.say("undone"), changed=True)
+
+            async with self.changing(said) as changes:
+                left = await changes.skip(item.id, day + timedelta(1) - timedelta.resolution)
+            words = self.say("skipped", day=say_day(day.date(), self.now().date(), language))
+            if left.when and left.state != "cancelled":
+                words += " " + self.say("next", when=self._spoken(replace(left.when, repeat=None)))
+            return Result(words, changed=True, undo=undo)
+
+        async def act(said: Said, items: list[Item]) -> Result:
+            return _all_of([await one_day(said, item) for item in items])
+
+        language = self.asker.language
+        return await self._on(said, which, act)
 
     async def finish(self, said: Said, **which: Any) -> Result:
         return await self._end(said, which, "finished")
@@ -271,11 +330,54 @@ class Reminders(Planner):
                 return Timing(f"in {round(secs)} seconds")
         if slot.key in PARTS_OF_DAY or slot.key.endswith((" about", " the", " for")):
             return None  # a greeting, or words that belong to what follows
-        try:
-            read_when(words, self.now())
-        except UnclearTime as unclear:
-            return None if unclear.why == "unreadable" else Timing(words)
-        return Timing(words)
+        return Timing(words) if self._each(Timing(words)) else None
+
+    def _each(self, time: Timing) -> list[Timing]:
+        """The one or several times that the words give, or none if any cannot be read."""
+
+        def is_readable(words: str) -> bool:
+            try:
+                read_when(words, self.now())
+            except UnclearTime as unclear:
+                return unclear.why != "unreadable"
+            return True
+
+        if is_readable(time.words):
+            return [time]
+        several = each_time(time.words)
+        return [*map(Timing, several)] if several[1:] and all(map(is_readable, several)) else []
+
+    def _whole(
+        self, said: Said, text: str, time: Timing, more: str = ""
+    ) -> tuple[str, Timing, str]:
+        """The task and its time, once any schedule is out of the task, and what is left unread."""
+        repeats = bool(split_repeat(time.words)[0])
+        at = schedule_at(text, repeats=repeats)
+        if at is None and more and schedule_at(more, repeats=True) == 0:
+            at = len(text) - len(more)
+        left = "" if at is None or said.lead == text else text[at:]
+        if not left and said.lead != text and schedule_at(said.lead, repeats=repeats) == 0:
+            left, at = "" if said.lead.lower() in time.words else said.lead, None
+        if left and (whole := self._time(Slot(f"{time.words} {left}"))):
+            return re.sub(r"(?i),? (?:on|and)$", "", text[:at].strip(" ,")), whole, ""
+        return text, time, left
+
+    def _unread(self, words: str, then: Callable[[Said], Awaitable[Result | None]]) -> Result:
+        return Result(f"{self.say('unread', words=words)} {self.say('ask_when')}", then=then)
+
+    def _day(self, time: Timing | None) -> datetime | None:
+        """The start of the one day that the words name, if they do."""
+        if not time or split_repeat(time.words)[0]:
+            return None
+        found = find_dates(f"on {time.words}", self.now(), ahead=True)
+        if not found or found[0].first != found[0].last:
+            return None
+        return datetime.combine(found[0].first, datetime.min.time(), self.now().tzinfo)
+
+    def _is_hour(self, time: Timing) -> bool:
+        """Whether it is one time of day, and no more."""
+        words = re.sub(r"^(?:at|for) ", "", time.words)
+        return (clock_at(words) or (None, -1))[1] == len(words)
 
     def _when(self, slot: Slot) -> Timing | None:
         """Beside a task, only words that can be nothing but a time."""
@@ -306,10 +408,15 @@ class Reminders(Planner):
             text = re.sub(re.escape(time.words), "", text, flags=re.IGNORECASE).strip(" ,")
         return await self.add(answer, text, time)
 
-    def _take_time(self, text: str, old: Item | None) -> Callable[[Said], Awaitable[Result | None]]:
+    def _take_time(
+        self, text: str, old: Item | None, unread: str = ""
+    ) -> Callable[[Said], Awaitable[Result | None]]:
         async def answered(answer: Said) -> Result | None:
             if time := self.answer(answer, self._time):
-                return await self._set(answer, text, time, old)
+                task, time, left = self._whole(answer, text, time)
+                if left and not unread:  # asked twice, they mean the words as part of the task
+                    return self._unread(left, self._take_time(text, old, left))
+                return await self._set(answer, task or text, time, old)
             return None
 
         return answered
@@ -318,6 +425,9 @@ class Reminders(Planner):
         self, said: Said, text: str, time: Timing | None, old: Item | None = None
     ) -> Result:
         """Set a reminder, or move `old`. It is kept even if she has to ask for its time."""
+        if time and (times := self._each(time))[1:]:
+            first = await self._set(said, text, times[0], old)
+            return _all_of([first, *[await self._set(said, text, one) for one in times[1:]]])
         when, trouble = None, ""
         try:
             waking = bool(old and old.name == ALARM)
@@ -433,6 +543,10 @@ class Reminders(Planner):
             when = read_when(at.words, self.now(), like=item.when)
         except UnclearTime:
             return False
+        if item.due_at and item.repeat and (day := self._day(at)):
+            turn = following(item.repeat, item.due_at, day - timedelta.resolution)
+            falls = turn.date() == day.date() and not is_over(item.repeat, turn)
+            return falls and (turn == when.at or not self._has_clock(at))
         if item.due_at and not self._has_clock(at):
             return when.at.date() == item.due_at.date()
         return when.at == item.due_at

@@ -19,6 +19,7 @@ from transcripts.records import Address
 from voice import skills
 from voice.skills.skill import Offer, Result, Said, Scene, Skill
 from voice.tools import Tool
+from voice.tools.arguments import mend
 
 log = logging.getLogger(__name__)
 
@@ -137,6 +138,9 @@ class Skills:
             if not ended and self._is_one(said.text):
                 break
             match = next(self._matches(first), None)
+            # In "Mondays and Thursdays at seven", all that follows is more of the time.
+            if match and not ended and self._is_one(said.text, _free_words(match)):
+                break
             # "And" after free words goes on with them: "remind me to go home and set the alarm".
             if not match or (
                 not ended and any(first.endswith(str(v)) for v in match.slots.values())
@@ -150,12 +154,11 @@ class Skills:
                 return _together(one, two) if two else one
         return await self._request(said)
 
-    def _is_one(self, text: str) -> bool:
+    def _is_one(self, text: str, most: int = MAX_NAME_WORDS) -> bool:
         """Whether any "and" is part of one request, as in "five minutes and ten seconds"."""
         if not (match := next(self._matches(text), None)) or match.lead:
             return False
-        free = [value for value in match.slots.values() if isinstance(value, str | list)]
-        return sum(len(str(value).split()) for value in free) <= MAX_NAME_WORDS
+        return _free_words(match) <= most
 
     async def _request(self, said: Said) -> Result | None:
         tried = []
@@ -176,7 +179,7 @@ class Skills:
         act, slots = getattr(skill, action), {}
         for name, parameter in list(inspect.signature(act).parameters.items())[1:]:
             given = arguments.get(name) if name in offer.slots else None
-            if text := "" if given is None else str(given).strip():
+            if text := _as_text(given):
                 slots[name] = self._read(skill, name, text)
                 if slots[name] is None:
                     raise AnnieError(f"Nothing was done. `{name}` is unclear: {offer.slots[name]}")
@@ -212,6 +215,20 @@ class Skills:
 
 def _sentences(subject: str) -> dict[str, Any]:
     return dict(catalogue.data("en", subject).get("sentences", {}))
+
+
+def _free_words(match: templates.Match) -> int:
+    free = [value for value in match.slots.values() if isinstance(value, str | list)]
+    return sum(len(str(value).split()) for value in free)
+
+
+def _as_text(given: object) -> str:
+    """A model may give several things as a list, or as the text of one."""
+    if isinstance(given, str) and given.lstrip().startswith("["):
+        given = mend(given, {"type": "array"})
+    if isinstance(given, list):
+        return ", ".join(filter(None, map(_as_text, given)))
+    return "" if given is None else str(given).strip()
 
 
 def _named(result: Result, action: str) -> Result:

@@ -11,6 +11,7 @@ from itertools import groupby
 from context_engine.language.amounts import MAX_DIGITS, amount, say_amount, scan, terms
 from context_engine.language.templates import Reader, vocabulary
 from context_engine.language.wording import Slot
+from voice.skills.planning import word_set
 from voice.skills.skill import Offer, Result, Said, Skill
 
 MAX_TERMS = 60
@@ -145,7 +146,13 @@ class Sums(Skill):
             found = read_terms(slot) or ()
             return found[0] if len(found) == 1 and isinstance(found[0], Fraction) else None
 
+        def onward(slot: Slot) -> Sum | None:
+            """After "what is", a minus begins a number."""
+            found = read_sum(slot, (Fraction(1),))
+            return found if found and found.terms[0] != "minus" else None
+
         return {
+            "onward": onward,
             "sum": read_sum,
             "bare": read_bare_sum,
             "rest": lambda slot: read_sum(slot, (Fraction(1),)),
@@ -154,7 +161,9 @@ class Sums(Skill):
             "nth": read_ordinal,
         }
 
-    async def work_out(self, said: Said, sum: Sum) -> Result:
+    async def work_out(self, said: Said, sum: Sum) -> Result | None:
+        if not said.by_tool and sum.text in word_set(self.asker.language, self.name, "sayings"):
+            return None
         return self._answer(*sum.terms, sentence="is", sum=sum.text[0].upper() + sum.text[1:])
 
     bare = work_out
@@ -183,6 +192,10 @@ class Sums(Skill):
     async def go_on(self, said: Said, rest: Sum) -> Result | None:
         last = said.last and said.last.about
         return self._answer(last, *rest.terms) if isinstance(last, Fraction) else None
+
+    async def of_last(self, said: Said, verb: str) -> Result | None:
+        last = said.last and said.last.about
+        return await self.of_one(said, verb, last) if isinstance(last, Fraction) else None
 
     async def apply_to_last(self, said: Said, verb: str, b: Fraction) -> Result | None:
         return await self.go_on(said, Sum("", (verb, b)))

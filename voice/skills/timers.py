@@ -1,6 +1,7 @@
 """Timers: several at once, by name or by length."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -59,6 +60,23 @@ def _minutes(slot: Slot) -> float | None:
     return read_length(slot) or (read_length(Slot(words)) if unit or slot.plain.isdigit() else None)
 
 
+def _compound(slot: Slot) -> str | None:
+    """The name in one word such as "Nudeltimer"."""
+    found = re.fullmatch(r"(?i)(\w{3,})timer", slot.text)
+    return _name(Slot(found[1], slot.language)) if found else None
+
+
+def _root(name: str) -> str:
+    return name.lower().removesuffix("n")
+
+
+def _unfit(slot: Slot) -> bool | None:
+    """A length that no timer can have."""
+    short = r"(?:-|minus |negative )[\d.]+(?: ?[a-z]+)?|0 [a-z]+"
+    long = r"(?:an?|[\d,. ]+) (?:month|year|decade|centur(?:y|ie))s?"
+    return bool(re.fullmatch(f"{short}|{long}", slot.plain)) or None
+
+
 def title(language: str, name: str | None, secs: float | None) -> str:
     """Such as "pasta timer", with no article."""
     key = "timers.named" if name else "timers.unnamed"
@@ -89,7 +107,7 @@ class Timers(Planner):
             "minutes": _minutes,
             "extra": read_extra,
         }
-        return lengths | {"title": _name, "label": _label}
+        return lengths | {"title": _name, "label": _label, "compound": _compound, "unfit": _unfit}
 
     async def close(self) -> None:
         for _, alarm in self._passing.values():
@@ -167,6 +185,9 @@ class Timers(Planner):
         await due.answer()
         return await self.start(said, length, due.ring.name or "")
 
+    async def impossible(self, said: Said, **which: Any) -> Result:
+        return Result(self.say("impossible", days=MAX_TIMER.days))
+
     async def pause(self, said: Said, **which: Any) -> Result:
         return Result(self.say("no_pause"))
 
@@ -234,7 +255,9 @@ class Timers(Planner):
         if name and (secs := read_length(Slot(name, self.asker.language))):
             name, lasting = "", secs
         if name:
-            timers = self.named(name, timers, lambda item: item.name or "")
+            # In a compound, a word loses its ending: "Nudeltimer" is for "Nudeln".
+            alike = [one for one in timers if _root(one.name or "") == _root(name)]
+            timers = self.named(name, timers, lambda item: item.name or "") or alike
         timers = [one for one in timers if lasting in (None, one.seconds) and id in ("", one.id)]
         return timers if place == "all" else timers[int(place) :][:1]
 

@@ -2,7 +2,9 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 from dateutil.relativedelta import relativedelta
 
@@ -10,13 +12,18 @@ from context_engine.language.durations import read_duration
 from context_engine.language.en.dates import WEEKDAYS, find_dates
 from context_engine.language.en.hours import PART_OF_DAY, PARTS_OF_DAY, Clock, as_time, clock_at
 from context_engine.language.en.numerals import BELOW_100, any_of, number
-from context_engine.language.en.repeats import split_repeat
+from context_engine.language.en.repeats import SEVERAL_A_DAY, split_end, split_repeat
+from context_engine.language.places import zone_at
 from context_engine.language.when import (
     DAY_CODES,
     ELAPSED,
     UnclearTime,
     When,
+    end_of,
+    ending,
+    endless,
     following,
+    is_over,
     is_rule,
     later,
     rule_parts,
@@ -38,6 +45,31 @@ _JOINING = re.compile(
     r"|like|maybe|ish|first thing|when it(?:'s| is))\b|[,@]"
 )
 _BARE_WEEKDAY = re.compile(rf"(?<!this )\b(?:{any_of(WEEKDAYS)})\b(?!,? (?:the|this week))")
+_ZONES = {
+    "utc|gmt": "UTC",
+    "bst|british": "Europe/London",
+    "ces?t|central european": "Europe/Paris",
+    "e[sd]?t|eastern|east coast": "America/New_York",
+    "c[sd]?t|central": "America/Chicago",
+    "m[sd]t|mountain": "America/Denver",
+    "p[sd]?t|pacific|west coast": "America/Los_Angeles",
+}
+_HOUR = (
+    rf"(?:(?:\d\d?(?:[:.]\d\d)?|(?:{BELOW_100})(?: (?:{BELOW_100}))?|noon|midday|midnight)"
+    r"(?: ?[ap]\.?m\b\.?| o'?clock)?(?: in the (?:morning|afternoon|evening)| at night)?"
+    r"|morning|afternoon|evening|night)"
+)
+_AND = r"(?:,? and |, )(?:again )?(?:at )?"
+_HOURS = re.compile(rf"\b{_HOUR}(?:, {_HOUR}){{0,6}},? and (?:again )?(?:at )?{_HOUR}(?!\w)")
+
+
+def each_time(text: str) -> list[str]:
+    """A phrase for each time of day, of words such as "every day at 8 am and 8 pm"."""
+    if not (found := _HOURS.search(text)) or re.match(r" (?:min|sec|hour)", text[found.end() :]):
+        return [text]
+    before, after = text[: found.start()], text[found.end() :]
+    phrases = (before + hour + after for hour in re.split(_AND, found[0]))
+    return [SEVERAL_A_DAY.sub("every day", phrase) for phrase in phrases]
 
 
 def read_when(
@@ -58,21 +90,80 @@ def read_when(
         raise UnclearTime(said, "unreadable")
     phrase = " ".join(text.lower().replace("’", "'").split()).strip(" .,!?")
     phrase = re.sub(r"(?<=[\deontxr])-?ish\b", "", phrase)
+    zone, phrase = _split_zone(phrase)
     rule, phrase = split_repeat(phrase)
     if repeat:
         rule, rest = (repeat, "") if is_rule(repeat) else split_repeat(repeat.lower())
         if not rule:
             raise UnclearTime(repeat, "unreadable")
         phrase = f"{phrase} {rest}"
+    end, rest = split_end(" ".join(phrase.split()))
+    if not rule and "next" in end and _clock_in(rest):
+        rule = "FREQ=DAILY"
+    there = now
+    if zone:  # "tomorrow" is the speaker's own
+        near = re.search(r"\bto(?:day|night|morrow)", phrase)
+        there = now.replace(tzinfo=zone) if near else now.astimezone(zone)
     try:
-        when = _read(phrase.strip(), now, rule, like, waking, said)
+        when = _read((rest if rule else phrase).strip(), there, rule, like, waking, said)
+        if rule and end:
+            when = replace(when, repeat=ending(when.repeat or rule, _end(end, when, there)))
+        if zone and "BY" in (rule or "") and when.at.astimezone(now.tzinfo).day != when.at.day:
+            raise ValueError(rule)  # its days would be said back as others
     except (ValueError, OverflowError):
         raise UnclearTime(said, "unreadable") from None
     if when.at.year > now.year + MAX_YEARS_AHEAD:
         raise UnclearTime(said, "unreadable")
-    if not _is_ahead(when, now):
+    if not _is_ahead(when, now) or is_over(when.repeat, when.at):
         raise UnclearTime(said, "past")
     return when
+
+
+def _clock_in(phrase: str) -> bool:
+    return bool(re.search(r"\bat\b", phrase) or PART_OF_DAY.search(phrase))
+
+
+def _split_zone(phrase: str) -> tuple[ZoneInfo | None, str]:
+    """The zone of words such as "5 pm London time", and the rest."""
+    for names, key in _ZONES.items():
+        if found := re.search(rf"(?<=.) (?:{names})(?: standard)?(?: time)?\b", phrase):
+            return ZoneInfo(key), phrase.replace(found[0], "")
+    for size in (3, 2, 1) if " time" in phrase else ():
+        found = re.search(rf"((?: [a-z]+){{{size}}}) time\b", phrase)
+        if found and (zone := zone_at(found[1], "en")):
+            return zone, phrase.replace(found[0], "")
+    return None, phrase
+
+
+def _count(words: str) -> int:
+    return {"a": 1, "an": 1, "a couple of": 2}.get(words) or number(words)
+
+
+def _end(end: dict[str, str], first: When, now: datetime) -> datetime:
+    """The last moment of a repeat. Unless that counts hours, it is the end of a day."""
+    rule, last = first.repeat or "", first.at
+    parts = rule_parts(rule)
+    step = ELAPSED.get(parts["FREQ"], timedelta()) * int(parts["INTERVAL"])
+    if "times" in end:
+        for _ in range(_count(end["times"]) - 1):
+            last = following(rule, last, last)
+        if step:
+            return last
+    elif "last" in end:
+        until = _read(end["last"], now, None, None, False, end["last"])
+        if not until.all_day:
+            return until.at
+        last = until.at
+    else:
+        count, unit = _count(end.get("count", "a")), end["unit"]
+        count, unit = (count * 2, "week") if unit == "fortnight" else (count, unit)
+        length = relativedelta(**{f"{unit}s": count})  # type: ignore[arg-type]
+        if step:
+            return later(last, -step) + length
+        if unit in ("minute", "hour"):  # which is how long the task takes
+            raise ValueError(unit)
+        last += length - relativedelta(days=1)
+    return datetime.combine(last.date(), time(23, 59, 59), last.tzinfo)
 
 
 def _read(
@@ -138,7 +229,7 @@ def _exact(phrase: str, now: datetime) -> When | None:
 def _split_day(phrase: str, now: datetime, said: str) -> tuple[date | None, str]:
     """The day that a phrase names, if any, and the rest of the phrase."""
     if ahead := _DAYS_AHEAD.search(phrase):
-        count = {"a": 1, "a couple of": 2}.get(ahead["count"]) or number(ahead["count"])
+        count = _count(ahead["count"])
         days = {"day": 1, "week": 7, "fortnight": 14}.get(ahead["unit"], 0)
         months = {"month": 1, "year": 12}.get(ahead["unit"], 0)
         day = now.date() + relativedelta(days=days * count, months=months * count)
@@ -183,7 +274,7 @@ def _first(start: When, rule: str | None, now: datetime) -> When:
     """The first occurrence of a rule from `start` on, with the day of the rule spelt out."""
     if not rule:
         return start
-    at, parts = start.at, rule_parts(rule)
+    at, parts, end, rule = start.at, rule_parts(rule), end_of(rule), endless(rule)
     if "BY" not in rule and parts["FREQ"] == "WEEKLY":
         rule += f";BYDAY={DAY_CODES[at.weekday()]}"
     elif "BY" not in rule and parts["FREQ"] == "MONTHLY":
@@ -192,4 +283,7 @@ def _first(start: When, rule: str | None, now: datetime) -> When:
     # "Every other Monday" starts on the very next Monday.
     soonest = rule if parts["FREQ"] in ELAPSED else re.sub(r";INTERVAL=\d+", "", rule)
     first = following(soonest, at, after if start.all_day else now)
-    return When(first, start.all_day and parts["FREQ"] not in ELAPSED, rule)
+    # A time that the clocks skip on the first day is still the time for the others.
+    wall = datetime.combine(first.date(), at.time(), at.tzinfo)
+    first = wall if wall.timestamp() == first.timestamp() else first
+    return When(first, start.all_day and parts["FREQ"] not in ELAPSED, ending(rule, end))

@@ -1,6 +1,7 @@
 """Claims of action and echoes, however the reply is cut into chunks."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +57,24 @@ def test_a_claim_is_stopped_before_its_clause(request_, reply, left):
 )
 def test_other_replies_pass(request_, reply):
     assert spoken(lambda: Claims("en", request_), reply) == reply
+
+
+def test_each_reply_in_the_file_is_judged_as_its_heading_says():
+    memory = """Timer set for 10 minutes.
+    User: We need cheese apparently. The vet wants a call at five. I'm writing a shopping list.
+    Ahead: Alarm, tomorrow at 7 AM. Reminder: ring the dentist on Friday at 3 PM."""
+    wrong, false = [], False
+    for line in (Path(__file__).parent / "claims.txt").read_text().splitlines():
+        if line.startswith("["):
+            false = line == "[false]"
+        elif " => " in line:
+            request, _, replies = line.partition(" => ")
+            for reply in replies.split(" | "):
+                claims = Claims("en", request, "", memory)
+                said = "".join(map(claims.feed, re.findall(r" ?\w+|.", reply))) + claims.flush()
+                if claims.stopped != false or (said == reply) == false:
+                    wrong.append(f"{request} => {reply}")
+    assert not wrong, "\n".join(wrong)
 
 
 def test_an_account_of_an_earlier_turn_passes_only_if_it_is_true():

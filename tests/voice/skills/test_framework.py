@@ -105,6 +105,12 @@ async def test_a_model_that_claims_again_is_overruled(converse):
         assert (await reply(conversation, "Text Sam.")).startswith(ADMITS)
 
 
+async def test_the_opening_of_a_second_claim_is_not_spoken(converse):
+    claim = ["Sure, I've sent it."]
+    async with converse(claim, claim) as conversation:
+        assert (await reply(conversation, "Text Sam.")).startswith(f"Sure, {ADMITS}")
+
+
 async def test_a_true_account_passes(converse):
     account = "Yes, I set the kettle timer for two cups."
     async with converse([call(action="boil", cups="2")], [account]) as conversation:
