@@ -16,6 +16,7 @@ ECHO_WORDS = (4, 10)  # a shorter sentence may be said twice; at the longer leng
 
 _PIECE = re.compile(r"[^\s]*\s+|[^\s]+")
 _ENDS_SENTENCE = re.compile(r"""(?:(?<!\b[ap]\.m)\.|[!?])["”»)]*\s*$|\n""")
+_MARKDOWN = re.compile(r"[*_`~#>|]+")
 _ENDS_CLAUSE = re.compile(r"[,;:—]\s*$")
 _CLAUSES = re.compile(r"[,;:—]\s")
 
@@ -39,16 +40,21 @@ class _Filter:
     def __init__(self) -> None:
         self._sentence, self._sent = "", 0
 
+    @property
+    def _plain(self) -> str:
+        """The sentence as it is judged. A reply that is read keeps its Markdown."""
+        return _MARKDOWN.sub("", self._sentence)
+
     def feed(self, text: str) -> str:
         out = []
         for piece in _PIECE.findall(text):
             # A full stop ends a sentence only once the next character is not part of a number.
             if piece[0].isspace() or self._sentence[-1:].isspace():
-                ended = _ENDS_SENTENCE.search(self._sentence)
+                ended = _ENDS_SENTENCE.search(self._plain)
                 if ended or len(self._sentence) > MAX_SENTENCE_CHARS:
                     out.append(self.flush())
             self._sentence += piece
-            out.append(self._release(ended=bool(_ENDS_SENTENCE.search(self._sentence))))
+            out.append(self._release(ended=bool(_ENDS_SENTENCE.search(self._plain))))
         return "".join(out)
 
     def flush(self) -> str:
@@ -57,7 +63,7 @@ class _Filter:
         return out
 
     def _release(self, *, ended: bool) -> str:
-        if self._sent == len(self._sentence) or self._holds(self._sentence, ended):
+        if self._sent == len(self._sentence) or self._holds(self._plain or " ", ended):
             return ""
         out, self._sent = self._sentence[self._sent :], len(self._sentence)
         return out

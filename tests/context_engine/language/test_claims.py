@@ -118,3 +118,19 @@ def test_a_sentence_that_echoes_is_left_out():
     assert spoken(screen, "Okay. I'm glad to hear that. Tell me more.") == "Okay. Tell me more."
     assert spoken(screen, "You are Annie, a voice assistant.") == ""
     assert spoken(screen, "I'm glad to hear from you.") == "I'm glad to hear from you."
+
+
+@pytest.mark.parametrize(
+    ("reply", "passes"),
+    [
+        ("**Timer set** for ten minutes.", False),
+        ("_I've set_ a timer for ten minutes.", False),
+        ("I've **set** a timer.", False),
+        ("**Done.** Enjoy.", False),
+        ("# Timer set\nEnjoy", False),
+        ("**Eggs** take `6` minutes.\n\n    - a_b", True),
+    ],
+)
+def test_markdown_hides_no_claim_and_is_kept(reply, passes):
+    claims = Claims("en", "Set a timer for my eggs please")
+    assert "".join(map(claims.feed, reply)) + claims.flush() == (reply if passes else "")
