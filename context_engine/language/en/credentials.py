@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from context_engine.language.en.vocabulary import STOP_WORDS, listed
 from transcripts.text import normalized
 
+_CARD = r"(?:(?:debit|credit|bank|cash|atm|visa) ?card|mastercard|amex|online banking)"
+_CARD_CODE = (
+    rf"(?:code|digits|secret number) (?:for|to|of|on) (?:[\w'’]+ ){{1,3}}?(?:{_CARD}|visa)"
+    rf"|code (?:for|to|of|on) (?:my|our) card|(?:{_CARD}|(?<=my )card|atm)(?:['’]s)? code"
+)
 _NAME = (
+    rf"{_CARD_CODE}|"
     r"pass ?(?:word|phrase|code)|passwd|pwd|pin(?: (?:code|number))?|cv[vc]2?|security code"
     r"|(?:api|access|secret|private|licen[cs]e)[ _-]?(?:key|token)|(?:auth|bearer)[ _-]?token"
     r"|(?:client[ _-])secret|(?:recovery|seed) (?:phrase|code|key)|social security number"
@@ -44,6 +50,31 @@ _DESCRIBES = re.compile(
 _VERBS = frozenset(
     listed("get log sign open unlock access connect use join see make work keep pay")
 )
+# German, Spanish and French. A secret is one whatever the language of the call.
+_FOREIGN_NAME = (
+    r"(?:passwort|kennwort|geheim(?:zahl|nummer|code)|(?:zugangs|sicherheits|karten)code|prüfziffer"
+    r"|\b(?:pin|nip|cv[vc]|password|contraseña|(?:mi|nuestra) clave|clave (?:del?|secreta)"
+    r"|(?:número|código) (?:secreto|de seguridad)|mot de passe|code (?:secret|confidentiel)"
+    r"|(?:code|código) (?:de|für|von|der|meiner) (?:\w+ )?(?:[\w-]{0,12}karte|tarjeta|carte)))"
+    r"(?:-\w+)?\b"
+)
+_FOREIGN_IS = r"(?:ist|lautet|heißt|es|(?:c['’])?est)"
+_FOREIGN = [
+    re.compile(rf"{_FOREIGN_NAME}(?:,? [\w'’-]{{1,40}}){{0,6}}?{rest}", re.IGNORECASE)
+    for rest in (
+        rf"(?:,? {_FOREIGN_IS}\b(?: (?:jetzt|ahora|maintenant|le|el|die)\b)? ?:?) [„«\"' ]*(\S+)",
+        r" (\S{1,200}) (?:ist|lautet|heißt)\W*$",
+    )
+]
+_FOREIGN_BARE = re.compile(rf"{_FOREIGN_NAME} ?[:,]? (?=\S{{3}})[^\s\d]{{0,200}}\d", re.IGNORECASE)
+_FOREIGN_NOT_A_VALUE = frozenset(
+    listed("""
+    im in auf am an bei unter zu sehr nicht noch schon ein eine der das mein meine sicher unsicher
+    falsch neu alt lang kurz geheim weg abgelaufen gesperrt gespeichert geändert wichtig schwach
+    muy demasiado un una la lo de mi que segura seguro débil larga corta nueva incorrecta secreta
+    dans sur sous trop très pas une mon ma à au écrit noté expiré faible long court faux bloqué
+    """)
+)
 _KEYS = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY|\b(?:sk|pk|rk)[-_](?=[\w-]{0,200}\d)[\w-]{16}"
     r"|\b(?:gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|AIza)[\w-]{16}|\b(?:AKIA|ASIA)[A-Z0-9]{16}"
@@ -59,8 +90,16 @@ def holds_secret(text: str) -> bool:
     return bool(
         _KEYS.search(text)
         or any(map(_gives_value, _LABELLED.finditer(text)))
+        or _gives_foreign_value(text)
         or any(_has_digit(found[1]) for found in _named_after(text))
         or any(_is_card(digits) for found in _NUMBER.findall(text) for digits in _runs(found))
+    )
+
+
+def _gives_foreign_value(text: str) -> bool:
+    values = (found[1].strip(".,;!?") for one in _FOREIGN for found in one.finditer(text))
+    return bool(_FOREIGN_BARE.search(text)) or any(
+        value and value.lower() not in _FOREIGN_NOT_A_VALUE for value in values
     )
 
 
@@ -80,7 +119,7 @@ def _gives_value(found: re.Match[str]) -> bool:
     value = found["value"].strip(".,;!?").lower()
     if not found["link"]:
         return _has_digit(value) and len(value) >= 3
-    if found["name"].lower().startswith(("pin", "cv")):
+    if found["name"].lower().startswith(("pin", "cv")) or re.match(_CARD_CODE, found["name"], re.I):
         return _has_digit(value)
     if not value or value in _NOT_A_VALUE or value in STOP_WORDS:
         return False
