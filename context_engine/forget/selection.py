@@ -115,7 +115,6 @@ class Selection:
         }
         self.records |= {key for key, row in held.records.items() if holds(wording(row["body"]))}
         self.memories |= {id for id, row in held.memories.items() if holds(memory_wording(row))}
-        self.memories |= self._other_wordings(self.memories)
         self.titles |= {id for id, row in held.sessions.items() if holds(row["title"])}
         self.lines |= {row["raw"].strip() for row in held.rejects if holds(legible(row["raw"]))}
         self._take_note_lines(holds)
@@ -173,6 +172,7 @@ class Selection:
             }
             self._take_note_lines(lambda line: subject.is_of(line, topics(line)))
         memories |= self._other_wordings(memories)
+        memories |= self._other_wordings(self.memories) - self.memories
         # A memory would only be drawn again from its sources.
         named |= {
             Address.parse(source) for id in memories for source in held.memories[id]["sources"]

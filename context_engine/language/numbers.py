@@ -15,6 +15,8 @@ _PIECE = re.compile(
     rf"{_BELOW_1000}?|{_BELOW_1000})\b"
 )
 _BETWEEN = re.compile(r"[ ()\-.,/]{0,3}| (?:point|dash) ")
+_SHORT_SCALES = {"k": 1000, "grand": 1000, **_SCALES}
+_SHORTENED = re.compile(rf"(?<![\w.,])(\d{{1,6}}(?:\.\d{{1,3}})?) ?({'|'.join(_SHORT_SCALES)})\b")
 #: From this length, a number is known by its digits alone, wherever its groups begin and end.
 LONG = 5
 
@@ -53,6 +55,7 @@ class Spellings:
     """The ways in which texts spell a phrase that holds a number. Both are in lower case."""
 
     def __init__(self, phrase: str) -> None:
+        phrase = _SHORTENED.sub(_in_full, phrase)
         run = max(runs(phrase), key=lambda run: len(_joined(run)), default=[])
         # A lone "one", "second" or "oh" is more often a word.
         is_word = len(_joined(run)) < 2 and not any(map(str.isdigit, phrase))
@@ -62,13 +65,19 @@ class Spellings:
         self._has_point = bool(run) and "." in phrase[run[0].start : run[-1].end]
 
     def within(self, text: str) -> Iterator[str]:
-        for run in runs(text) if self._digits else ():
+        for start, end in self._spans(text) if self._digits else ():
+            if text.endswith(self._before, 0, start) and text.startswith(self._after, end):
+                yield text[start - len(self._before) : end + len(self._after)]
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        for run in runs(text):
             for start, end in self._places(run):
                 marks = re.findall(r"\.|/|,(?=\d)(?!\d{3})|point", text[start:end])
-                if len(self._digits) < LONG and bool(marks) != self._has_point:
-                    continue  # 1.2 is not 12
-                if text.endswith(self._before, 0, start) and text.startswith(self._after, end):
-                    yield text[start - len(self._before) : end + len(self._after)]
+                if len(self._digits) >= LONG or bool(marks) == self._has_point:  # 1.2 is not 12
+                    yield start, end
+        yield from (
+            one.span() for one in _SHORTENED.finditer(text) if _in_full(one) == self._digits
+        )
 
     def _places(self, run: list[Piece]) -> Iterator[tuple[int, int]]:
         digits, wanted = _joined(run), self._digits
@@ -81,6 +90,11 @@ class Spellings:
             is_cut = owners[start - 1 : start] == [first] or owners[end : end + 1] == [last]
             if len(wanted) >= LONG or not is_cut:
                 yield first.start, last.end
+
+
+def _in_full(shortened: re.Match[str]) -> str:
+    """52000 for "52k"."""
+    return str(round(float(shortened[1]) * _SHORT_SCALES[shortened[2]]))
 
 
 def _joined(run: list[Piece]) -> str:

@@ -40,6 +40,16 @@ from tests.fixtures.skills import NOTHING, reply, talking
             ["Perth"],
             ["paid the bill", "Bill me later"],
         ),
+        (
+            [
+                "Remember that my gate number is 5531.",
+                "I keep bees.",
+                "Change my gate number to 7702.",
+                "Forget the number 7702.",
+            ],
+            ["5531", "7702"],
+            ["bees"],
+        ),
         (["I keep bees.", "I keep bees.", "I owe Ravi money.", "Forget that."], ["Ravi"], ["bees"]),
         (
             [
