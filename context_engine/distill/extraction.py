@@ -15,10 +15,11 @@ from context_engine.agenda.records import Item, Plan
 from context_engine.distill.talk import YEARS, Talk
 from context_engine.language.correcting import corrected
 from context_engine.language.en import statements
-from context_engine.language.en.events import _OCCASIONS, find_events, leans_back, moved
+from context_engine.language.en.events import _OCCASIONS, find_events, is_called, leans_back, moved
 from context_engine.language.en.topics import is_promise, topics
 from context_engine.language.en.words import words
 from context_engine.language.requests import MemoryRequest, capitalised, requests
+from context_engine.language.templates import matches
 from context_engine.memory import facts
 from context_engine.memory.extractive import SessionSummary, is_quote_of
 from context_engine.memory.records import Draft, Origin
@@ -34,6 +35,7 @@ _TIMELY = statements.pattern(
     r"|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|twent|thirt|christmas|new year|easter|this"
     r"|mon|tue|wed|thu|fri|sat|sun)"
 )
+_CANCELS = statements.pattern(r"\b(?:cancel|off|delete|remove)\b")  # a quick test
 _ORDERS = ("asked", "reminder", "rule")
 _ASKED = {"fact": "asked", "loop": "reminder"}
 
@@ -42,7 +44,7 @@ class Quote(NamedTuple):
     """Words of a message, and what they are taken for."""
 
     #: A fact that was `asked` for may tell of a date too, and `news` only of that.
-    kind: str  # fact, asked, news, loop, reminder, rule or lift
+    kind: str  # fact, asked, news, loop, reminder, rule, lift or cancel
     text: str
     message: Said
     doubt: str | None = None
@@ -68,6 +70,8 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
         for before, sentence in pairwise(["", *own] if talk.english else []):
             if task := statements.errand(sentence):
                 quotes += [] if settled else [Quote("reminder", capitalised(task), message)]
+            elif event := _called_off(sentence, name):
+                quotes.append(Quote("cancel", event, message))
             elif is_promise(sentence) and statements.is_claim(sentence):
                 quotes.append(Quote("loop", sentence, message))
             else:
@@ -83,6 +87,13 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
         ]
         just_saved = any(one.message is message and one.kind in _ORDERS for one in quotes[-1:])
     return [quote for quote in quotes if talk.to_annie or quote.kind in ("fact", "asked", "news")]
+
+
+def _called_off(sentence: str, name: str) -> str | None:
+    if not _CANCELS.search(sentence):
+        return None
+    found = matches(sentence, "en", {"plans": {}}, name=name)
+    return next((one.slots["name"] for one in found if one.action == "cancel"), None)
 
 
 def by_model(
@@ -147,6 +158,8 @@ class _Saving:
                     await facts.close(connection, settings, user, id, self._draft, self._origin)
             case "loop" | "reminder":
                 await self._note_task()
+            case "cancel":
+                await self._cancel()
             case "news":
                 await self._note_events(self._text)
 
@@ -160,6 +173,18 @@ class _Saving:
         draft = replace(self._draft, kind="rule" if self._kind == "rule" else "fact")
         written = await facts.save(connection, self._settings, user, draft, self._origin)
         return [draft.text] if written.outcome == "saved" else []
+
+    async def _cancel(self) -> None:
+        """The call has seen to earlier events, but could not yet see those of its own talk."""
+        found = [
+            item
+            for item in await agenda(self._connection, self._talk.asker, self._at)
+            if item.kind == "event" and is_called(item.text, self._text)
+        ]
+        said_at = found[0].said_at if len(found) == 1 else None
+        is_own = said_at and self._talk.messages[0].at <= said_at < self._at
+        if is_own and self._settings.memory == "on":
+            await self._changes.cancel(found[0].id)
 
     async def _note_task(self) -> None:
         events = find_events(self._text, self._at) if self._talk.english else []
@@ -178,7 +203,7 @@ class _Saving:
             if item.kind == "event" and item.when and item.said_at and item.said_at < at
             if (when := moved(item.text, item.when, text, at))
         ]
-        if len(moves) == 1:
+        if len(moves) == 1 and moves[0][1] != moves[0][0].when:
             item, when = moves[0]
             await self._changes.move(item.id, when, replace(self._plan, text=_titled(text, item)))
         for event in find_events(text, at):

@@ -13,10 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from context_engine.distill import summary
 from context_engine.distill.talk import YEARS, Talk
-from context_engine.language import numbers
+from context_engine.language import grounds, numbers
 from context_engine.language.catalogue import base
 from context_engine.language.dating import day
 from context_engine.language.en.dates import find_dates
+from context_engine.language.en.events import hours_named
 from context_engine.language.en.topics import topics
 from context_engine.language.en.vocabulary import STOP_WORDS
 from context_engine.language.en.words import bare_words, stem
@@ -60,6 +61,7 @@ that is pasted or quoted end nothing. Take nothing from the assistant's lines. I
 fact and end none."""
 
 _ANYBODY = frozenset(map(stem, ["user", "dr", "mr", "mrs", "ms"]))
+_OF_A_DATE = ("move", "cancel")
 _CALENDAR = " ".join(f"{date(2001, n, n):%B} {date(2001, 1, n):%A}" for n in range(1, 13))
 _ALL_REQUIRED = ConfigDict(  # a schema's optional field is one that a model leaves out
     json_schema_extra=lambda schema: schema.update(required=[*cast(Any, schema["properties"])])
@@ -160,7 +162,27 @@ class Review:
             doubt = doubt or "undated"
         if self._invents(text, is_sentence=proposal.do in ("fact", "end")):
             doubt = doubt or "invented"
+        source = f"{message.text}\n{old.text if old else ''}"
+        if not grounds.rests_on(text, source, self.talk.asker.language, self._heard):
+            doubt = doubt or "unrelated"
+        if not doubt and self.talk.english:
+            doubt = self._misread(proposal.do, quote, message, old, when)
         return Checked(proposal, text, message, old, when, doubt)
+
+    def _misread(
+        self, do: str, quote: str, message: Said, old: Known | None, when: When | None
+    ) -> str | None:
+        """A doubt that the quotation's whole sentences raise, since a model may cut it short."""
+        before, quoted, after = _in_place(quote, self.talk.own[message.id])
+        if when and not when.all_day:
+            at = self.talk.time_of(message)
+            hours = hours_named(quoted, at) or hours_named(before + quoted + after, at)
+            if hours and when.at.time() not in hours:
+                return "undated"
+        if old and grounds.is_of_another(before + quoted, old.text, as_owner=do in _OF_A_DATE):
+            return "another"
+        is_done = old and old.on_agenda and do == "done"
+        return "unfinished" if is_done and grounds.tells_of_failure(quoted, after) else None
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -201,11 +223,16 @@ class Review:
         )
 
     @cached_property
-    def _given(self) -> tuple[set[str], set[str]]:
-        """The words and numbers that people said or that were known. Annie's may be guesses."""
+    def _heard(self) -> str:
+        """What people said, and what was known. Annie's words may be guesses."""
         heard = [one for one in self.talk.messages if one.role != "assistant"]
         lines = summary.transcript(heard, self.talk.asker.zone, self._name)
-        text = "\n".join([*lines, *(one.line[8:] for one in self._known.values()), _CALENDAR])
+        return "\n".join([*lines, *(one.line[8:] for one in self._known.values())])
+
+    @cached_property
+    def _given(self) -> tuple[set[str], set[str]]:
+        """The words and the numbers in that."""
+        text = f"{self._heard}\n{_CALENDAR}"
         if not self.talk.english:
             text += f"\n{digits(text, self.talk.asker.language)}"
         return {*map(stem, bare_words(text).split()), *_ANYBODY}, numbers.values(text)
@@ -220,6 +247,18 @@ class Review:
         return not terms.issuperset(map(stem, names)) or any(
             not _is_given(run, text.lower(), values) for run in numbers.runs(text.lower())
         )
+
+
+def _in_place(quote: str, sentences: list[str]) -> tuple[str, str, str]:
+    """Bare words as they were written, between the start and the end of their sentences."""
+    text = "\n".join(sentences)
+    found = list(re.finditer(r"[^\W_]+", text))
+    keys, wanted = [bare_words(one[0]).strip() for one in found], quote.split()
+    for at in range(len(keys)):
+        if keys[at : at + len(wanted)] == wanted:
+            start, end = found[at].start(), found[at + len(wanted) - 1].end()
+            return text[:start].split("\n")[-1], text[start:end], text[end:].split("\n")[0]
+    return "", quote, ""
 
 
 def _is_given(run: Sequence[numbers.Piece], text: str, values: set[str]) -> bool:

@@ -13,6 +13,7 @@ from context_engine.language.wording import MAX_CHARS, Words, digits, phrases, s
 MAX_WORDS = 4  # of a correction that does not say the rest again
 LIKENESS = 0.5  # of a word and its mishearing
 _LABELS = topics("number code new")
+_AUXILIARIES = ("is", "are", "am", "was", "do", "does", "has", "have", "can", "will")
 
 Span = tuple[int, int]
 
@@ -37,16 +38,21 @@ def corrected(
     said, signs = _without_signs(said, language)
     new, old = _parted(said, language, swaps="swap" in signs)
     saved = _Saved(text, language, plainly="meant" in signs, cased=not message.islower())
+    if signs & {"sorry", "meant"} and (denial := saved.by_denial(said)):
+        return denial
     if old:
         new, old = (_without_signs(part, language)[0] for part in (new, old))
         is_value = 0 < len(new) <= max(MAX_WORDS, len(old)) and not saved.holds(new)
+        if is_value and "swap" in signs:
+            return saved.by_order(old, new)
         return saved.swap(list(_places(saved.words, old)), new) if is_value else None
     if not signs & {"sorry", "meant"} or not new or saved.holds(new):
         return None
     if not topics(spelled(new)):  # "No, not today."
         return saved.by_kind(new) if "meant" in signs else None
     if new[0].key in vocabulary(language, "remember", "pronoun"):
-        return saved.by_context(new[1:])
+        unclear = Correction("", "", spelled(new)) if "meant" in signs else None
+        return saved.by_context(new[1:]) or unclear
     return saved.by_context(new) or saved.by_kind(new) or saved.by_place(new)
 
 
@@ -67,7 +73,7 @@ def changed(text: str, thing: str, new: str, old: str, language: str) -> Correct
 
 
 class _Saved:
-    """A saved text, and three ways to find what new words stand for in it, the surest first."""
+    """A saved text, and the ways to find what new words stand for in it, the surest first."""
 
     def __init__(self, text: str, language: str, *, plainly: bool, cased: bool) -> None:
         """`plainly` is whether the user said "I meant", and `cased` whether they use capitals."""
@@ -84,6 +90,43 @@ class _Saved:
         if len(spans) != 1:
             return Correction("", "", spelled(new)) if spans and sure else None
         return _swapped(self._text, self.words, spans[0], spelled(new))._replace(sure=sure)
+
+    def by_order(self, old: Words, new: Words) -> Correction | None:
+        """In "change X to Y", X is either the words to replace or the thing whose value Y is."""
+        if not (spans := list(_places(self.words, old))):
+            return None
+        end, kind = spans[0][1], self._kinds_of(new)[-1]
+        was = self._kinds[end - 1] or self._kinds_of(old)[-1]
+        copulas = vocabulary(self._language, "remember", "copula")
+        is_subject = any(word.key in copulas for word in self.words[end:])
+        parallel = len(old) > 1 and old[0].key == new[0].key
+        if (was and self._agree(was, kind)) or (parallel and not is_subject):
+            return self.swap(spans, new)
+        if valued := changed(self._text, spelled(old), spelled(new), "", self._language):
+            return valued._replace(sure=bool(kind) or (self._slight(old)[0] and not parallel))
+        if kind and not was and self._kinds[end : end + 1] == [kind]:  # "change the level to 5"
+            runs = _runs([one == kind for one in self._kinds])
+            return self.swap([run for run in runs if run[0] == end], new)
+        if is_subject or self._slight(old)[0]:
+            return Correction("", "", spelled(new))
+        return self.swap(spans, new, sure=was == kind or end == len(self.words))
+
+    def by_denial(self, said: Words) -> Correction | None:
+        """ "She isn't" takes it back, and gives no new value."""
+        keys = [word.key for word in said]
+        at = keys.index("not") if "not" in keys else 0
+        if at < 2 or keys[at - 1] not in _AUXILIARIES or any(w.after_pause for w in said[1:]):
+            return None
+        subject, rest = said[: at - 1], said[at + 1 :]
+        is_pronoun = at == 2 and keys[0] in vocabulary(self._language, "remember", "pronoun")
+        if not (is_pronoun or self.holds(subject)) or (rest and not self.holds(rest)):
+            return None
+        own = [word.key for word in self.words]
+        if own.count(keys[at - 1]) != 1 or "not" in own:
+            return Correction("", "", spelled(said))
+        verb = own.index(keys[at - 1])
+        denied = _swapped(self._text, self.words, (verb, verb + 1), f"{self.words[verb].text} not")
+        return denied._replace(sure=False)
 
     def by_context(self, said: Words) -> Correction | None:
         """Some words are said again round the new ones: "she lives in Boston", "the red pot"."""
@@ -145,8 +188,7 @@ class _Saved:
             return self.swap(alike if len(alike) == 1 else [last], new)
         if end < len(words) or kinds[-1] or new[0].key.endswith(("ly", "ing", "ed")):
             return None
-        plural = new[0].key.endswith("s") and words[-1].key.endswith("s")
-        return self.swap([last], new, sure=plural and new[0].after_pause)
+        return self.swap([last], new, sure=False)  # "Sorry, hiccups."
 
     def _gaps(self, before: Words, new: Words, after: Words) -> Iterator[Span]:
         """The stretches that lie between these words."""
@@ -183,7 +225,7 @@ class _Saved:
 
     def _kinds_of(self, words: Words, named_from: int = 0) -> list[str | None]:
         """What sort of value each word is. A capital may only open a sentence."""
-        known, kinds = vocabulary(self._language, "remember", "kind"), list[str | None]()
+        known, kinds = vocabulary(self._language, "remember", "sort"), list[str | None]()
         for at, word in enumerate(words):
             is_name = at >= named_from and word.text[:1].isupper() and word.key != "i"
             is_number = any(map(str.isdigit, digits(word.key, self._language))) or (

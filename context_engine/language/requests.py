@@ -149,9 +149,11 @@ def requests(message: str, language: str, name: str) -> tuple[list[MemoryRequest
 
 def _advises(sentence: str, talk_words: int) -> bool:
     """Whether a "remember" deep in a message is advice, with nothing of the speaker's own in it."""
-    if talk_words < TALK_WORDS or not (found := _REMINDS.match(sentence)):
+    if not (found := _REMINDS.match(sentence)):
         return False
-    return "you" in found[1].lower() or not re.search(r"(?i)\b(?:I|me|my|we|our)\b|\d", found[1])
+    if "you" in found[1].lower():
+        return 2 * talk_words >= TALK_WORDS
+    return talk_words >= TALK_WORDS and not re.search(r"(?i)\b(?:I|me|my|we|our)\b|\d", found[1])
 
 
 def kept(text: str) -> MemoryRequest:
@@ -219,6 +221,8 @@ def _request(match: Match, framed: Opening, sentence: str, language: str) -> Mem
     # These close a request, but also a statement: "dairy is bad for me".
     if english and (closer := re.search(rf"{re.escape(text)}( for (?:me|us))\b", sentence)):
         text += closer[1]
+    for word in vocabulary(language, "remember", "subordinator"):
+        text = f"{word} {text}" if f"{word} {text}" in sentence else text
     return kept(text) if topics(text) or bare_words(text).count(" ") > 3 else None
 
 

@@ -91,10 +91,10 @@ class Call:
         """Take note of a user's message, which a later write may quote."""
         self._said[address] = text
 
-    async def save(self, draft: Draft, by: Writer = "user") -> Written:
+    async def save(self, draft: Draft, by: Writer = "user", doubt: str | None = None) -> Written:
         """Put what the user asked to have kept through the gate. A rule holds from now on."""
         draft = replace(draft, scope=self._scope, at=self.asker.now())
-        written = await self._store.add(self.asker, draft, self.origin(by))
+        written = await self._store.add(self.asker, draft, replace(self.origin(by), doubt=doubt))
         if draft.kind == "rule" and written.id and written.outcome in ("saved", "merged"):
             self._rules[written.id] = draft.text
             await self.open()  # it may have ended another

@@ -235,7 +235,7 @@ async def close(
 async def reopen(
     connection: Connection, settings: EngineSettings, user: str, id: str, origin: Origin
 ) -> None:
-    """Undo an ending. What was put in its place by an order ends; what a guess put there stays."""
+    """Undo an ending. What an order or a model put in its place ends."""
     verdict = gate.judge(settings, origin, "")
     if verdict.outcome != "saved":
         raise gate.RefusedError(gate.written("refused", verdict.reason).message)

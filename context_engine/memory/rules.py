@@ -65,6 +65,16 @@ def is_about(rule: str, matter: str, forbids: bool | None = None) -> bool:
     return set() < named <= own
 
 
+def reverses(rule: str, old: str) -> bool:
+    """Whether one of two rules forbids just what the other asks for, with no condition."""
+    if len(rule) > MAX_RULE_CHARS:
+        return False
+    rule, old = (pattern(rf"^from now on\W*|{_TAIL}").sub("", one) for one in (rule, old))
+    matter, bans = pattern(_NEVER).subn("", rule)
+    plain = not (_CONDITION.search(rule) or _CONDITION.search(old))
+    return plain and is_about(old, matter, forbids=not bans)
+
+
 def banned_words(rule: str) -> list[str]:
     """The words that a rule forbids and plainly names as words: by quoting, or as "the word"."""
     found = len(rule) <= MAX_RULE_CHARS and _WORDS.search(rule)

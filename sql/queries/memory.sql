@@ -91,7 +91,8 @@ WHERE m.user_id = :user_id AND m.id = chain.id AND chain.next IS NOT NULL
 
 -- name: reopen_memory(user_id, id)!
 -- It counts as said now, so that no talk from before can end it again. Version 0.1.0 gave keys to
--- facts that were spoken; such a key is dropped, and the facts that share it all stand.
+-- facts that were spoken; such a key is dropped, and the facts that share it all stand. What a model
+-- put in its place ends, unless that stands for another ended fact too.
 WITH RECURSIVE old AS (
     SELECT *, kind = 'fact' AND origin IN ('user', 'extraction') AS spoken
     FROM memories WHERE user_id = :user_id AND id = :id
@@ -104,6 +105,9 @@ WITH RECURSIVE old AS (
     UPDATE memories AS m SET valid_to = greatest(now(), m.said_at), superseded_by = :id FROM old
     WHERE m.user_id = :user_id AND m.id <> :id AND m.status = 'active' AND m.valid_to IS NULL
         AND (m.id IN (SELECT id FROM later) OR (
+            m.replaces = :id AND m.worded AND NOT EXISTS (
+                SELECT FROM memories WHERE user_id = :user_id AND superseded_by = m.id AND id <> :id)
+        ) OR (
             NOT old.spoken AND m.key = old.key AND m.subject = old.subject
             AND m.scope IS NOT DISTINCT FROM old.scope))
 )
@@ -171,6 +175,11 @@ SELECT * FROM sourced_memories
 WHERE user_id = :user_id AND (:kind::text IS NULL OR kind = :kind)
     AND (scope IS NULL OR scope = :scope OR (:all AND :scope::text IS NULL))
     AND (:all OR (status = 'active' AND valid_to IS NULL AND (origin <> 'tool' OR successes >= 2)))
+    -- A fact that gives a date is on the agenda too, and is listed once.
+    AND (:all OR agenda IS DISTINCT FROM 'event' OR text NOT IN (
+        SELECT text FROM memories
+        WHERE user_id = :user_id AND kind = 'fact' AND agenda IS NULL AND status = 'active'
+            AND valid_to IS NULL AND (scope IS NULL OR scope = :scope)))
 ORDER BY said_at DESC, id LIMIT :limit OFFSET :offset;
 
 -- name: list_in_force(user_id, scope, kind, limit)

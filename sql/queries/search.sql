@@ -203,7 +203,8 @@ WHERE e.user_id = :user AND e.seq = ANY(CAST(:seqs AS bigint[])) AND n.text IS N
 
 -- name: list_overtaken(user, scope, sessions, messages)
 -- The ended and rejected memories that these messages gave, with what has taken their place since.
--- A rejection says nothing of a message that also gave a memory which holds.
+-- A rejection says nothing of a message that also gave a memory which holds, or that a model misread.
+-- Nor does an edit that was undone say anything of the message that holds again.
 SELECT s.session_id, s.message_id, m.status, m.valid_to, m.ending, m.topic, holds.partly,
     m.kind = 'loop' OR m.agenda IS NOT NULL AS was_planned,
     next.text AS successor, next.due_at, next.all_day, next.repeat, next.timezone
@@ -228,7 +229,12 @@ CROSS JOIN LATERAL (
 ) holds
 WHERE s.user_id = :user AND m.kind IN ('fact', 'rule', 'loop')
     AND (m.scope IS NULL OR m.scope = :scope)
-    AND (m.status = 'active' AND m.valid_to IS NOT NULL OR m.status = 'rejected' AND NOT partly)
+    AND (m.status = 'active' AND m.valid_to IS NOT NULL OR m.status = 'rejected' AND NOT partly
+        AND (NOT m.worded OR m.reason IN ('review', 'borrowed', 'unsure')))
+    AND NOT (m.replaces IS NOT NULL AND EXISTS (
+        SELECT FROM memory_sources t
+        WHERE t.user_id = :user AND t.memory_id = next.id AND next.valid_from < m.valid_from
+            AND (t.session_id, t.message_id) = (s.session_id, s.message_id)))
 ORDER BY m.valid_to NULLS FIRST;
 
 -- name: list_stale_users(users, epochs)

@@ -1,10 +1,15 @@
 """What is on today, and what is coming up."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
 from context_engine.agenda.records import Item
+from context_engine.errors import MemoryUnavailableError
 from context_engine.language.en.dates import find_dates
+from context_engine.language.en.events import is_called
+from context_engine.language.en.topics import topics
 from context_engine.language.saying import say_day, say_when
 from context_engine.language.templates import Reader, vocabulary
 from context_engine.language.when import When
@@ -29,11 +34,10 @@ class Plans(Planner):
     )
 
     def readers(self) -> Mapping[str, Reader]:
-        return {"days": self._days}
+        return {"days": self._days, "event": _event}
 
     async def read(self, said: Said, days: tuple[date, date] | None = None) -> Result | None:
-        outside = " ".join(f"{tool.name} {tool.description}" for tool in self.scene.outside_tools)
-        if not said.by_tool and "calendar" in outside.lower():
+        if not said.by_tool and self._has_another_calendar():
             return None  # the model has both calendars
         now, language = self.now(), self.asker.language
         first, last = days or (now.date(), None)
@@ -57,6 +61,23 @@ class Plans(Planner):
                 words += " " + self.say("undated", items=self.listed([one.text for one in undated]))
         return Result(words)
 
+    async def cancel(self, said: Said, name: str) -> Result | None:
+        found = []
+        with suppress(MemoryUnavailableError, TimeoutError):  # it may well be no event
+            found = [i for i in await self.items() if i.kind == "event" and is_called(i.text, name)]
+        if not found or self._has_another_calendar():
+            return None
+        lines = " ".join(map(self._line, found[:MAX_AHEAD]))
+        if len(found) > 1:
+            return Result(self.say("several", items=lines))
+        async with self.changing(said) as changes:
+            await changes.cancel(found[0].id)
+        return self.done(said, self.say("cancelled", item=lines), ended=[found[0].id])
+
+    def _has_another_calendar(self) -> bool:
+        tools = self.scene.outside_tools
+        return any("calendar" in f"{tool.name} {tool.description}".lower() for tool in tools)
+
     def _line(self, item: Item) -> str:
         assert item.due_at
         when = say_when(When(item.due_at, item.all_day), self.now(), self.asker.language)
@@ -79,3 +100,9 @@ class Plans(Planner):
             ):
                 return (found.first, found.last) if found.last >= now.date() else None
         return None
+
+
+def _event(slot: Slot) -> str | None:
+    """A name, and not what another skill keeps."""
+    is_other = re.search(r"(?i)[,;.]|\b(?:timer|alarm|reminder|list)s?\b", slot.text)
+    return slot.text if topics(slot.text) and not is_other else None

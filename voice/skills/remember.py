@@ -14,12 +14,15 @@ from context_engine.language.correcting import changed, corrected
 from context_engine.language.en import statements
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.topics import topics
+from context_engine.language.grounds import rests_on
 from context_engine.language.requests import READERS, MemoryRequest, kept, outcome, requests
 from context_engine.language.templates import Reader
 from context_engine.language.text import clip
 from context_engine.memory.facts import TooLongError
 from context_engine.memory.records import Draft, Memory, Written
+from context_engine.memory.rules import reverses
 from context_engine.retry import describe
+from voice.context import role_of, text_of
 from voice.skills.skill import Offer, Result, Said, Skill
 
 log = logging.getLogger(__name__)
@@ -126,10 +129,14 @@ class Remember(Skill):
     async def _save(self, draft: Draft, *, by_tool: bool = False) -> Result:
         memory, engine = self.scene.memory, self.scene.engine
         rules = memory.rules_about()
+        if draft.kind == "rule" and not by_tool:
+            opposites = (id for id, rule in rules.items() if reverses(draft.text, rule))
+            draft = replace(draft, replaces=next(opposites, None))
+        doubt = "unrelated" if by_tool and not self._was_said(draft) else None
         written = await self._written(
             engine.agenda.add(self.asker, Plan(draft.text, sources=draft.sources), memory.origin())
             if draft.kind == "loop"
-            else memory.save(draft, "model" if by_tool else "user")
+            else memory.save(draft, "model" if by_tool else "user", doubt)
         )
         if not (id := written.id) or written.outcome not in ("saved", "merged"):
             refusal = self._refusal(written)
@@ -148,6 +155,12 @@ class Remember(Skill):
         undo = partial(self._restore, min(ended)) if ended else partial(self._unsave, id)
         about = replace(draft, replaces=id)
         return Result(" ".join(words), changed=True, undo=undo, about=about)
+
+    def _was_said(self, draft: Draft) -> bool:
+        """Whether a model's fact comes from this call: from the user, or from her last reply."""
+        replies = (e for e in reversed(self.scene.context.entries) if role_of(e) == "assistant")
+        said = [*self.scene.memory.origin().said, next(filter(None, map(text_of, replies)), "")]
+        return draft.kind == "rule" or rests_on(draft.text, "\n".join(said), self.asker.language)
 
     async def _correct(self, saved: Draft, said: Said) -> Result | None:
         if not (

@@ -115,9 +115,19 @@ class Skills:
             await asyncio.wait([self._loading])
             result = await self._safely(self._take(replace(self._waiting[0], last=self.last)))
             self._results.append(result or Result())
+            undo, acted = (
+                self.last.undo if self.last else None,
+                result and (result.changed or result.then),
+            )
+            if undo and not acted and self._only_thanks(self._waiting[0]):
+                result = replace(result or Result(), undo=undo)
             self.last = result
         finally:
             del self._waiting[0]
+
+    def _only_thanks(self, said: Said) -> bool:
+        thanks = phrases(self._language, "thanks")
+        return bool(Skill(self._scene).answer(said, lambda slot: slot.key in thanks or None))
 
     async def _take(self, said: Said) -> Result | None:
         for skill in self.by_name.values():

@@ -65,7 +65,8 @@ _COUNT = (
 # An ordinal is a day only where no noun follows, as one does in "on the 4th floor".
 _NO_NOUN = (
     r"(?=\s*(?:$|[^\w\s-])| (?:at|and|or|so|but|because|for|to|in|if|with|from|until|till|around|by"
-    r"|i|we|is|then|when|which|now|instead|though|this|next|please|as|\w+ly|\d\d?[:.]\d\d)\b)"
+    r"|i|we|is|then|when|which|now|instead|though|this|next|please|as|between|too|sometime"
+    r"|first thing|all day|(?:after|before|about) \d\w*|\d\d? ?[ap]m|\w+ly|\d\d?[:.]\d\d)\b)"
 )
 _LEADS_A_DAY = re.compile(
     r"\b(?:on|by|until|till|til|before|since|due|start(?:s|ing)?"
@@ -363,6 +364,7 @@ _PATTERNS: list[tuple[str, Callable[[_Parts, date, bool], Days]]] = [
         ),
     ),
     (rf"the (?P<day>{ORDINAL}){_NO_NOUN}", _monthly),
+    (r"(?<=on )(?P<day>\d\d?(?:st|nd|rd|th))(?= at \d| \d\d?(?::\d\d| ?[ap]m))", _monthly),
     (rf"{_COUNT}{_AND_DAYS} (?P<ago>ago|back)", _counted),
     (rf"(?:in )?{_COUNT}{_AND_DAYS} from now", _counted),
     (rf"(?P<within>in) {_COUNT}{_AND_DAYS}(?:'? time)?", _counted),
@@ -384,6 +386,6 @@ _READERS = [
 _HINT = re.compile(
     rf"\b(?:{any_of(_MONTHS)}|{any_of(_SEASONS)}|last|this|to[dnm]|week|fortn|month|year|eve\b"
     rf"|\d{{4}}|the (?:{ORDINAL})|(?:in|during) (?:ninet|tw)|mon|tue|wed|thu|fri|sat|sun)"
-    r"|day|\d/\d",
+    r"|day|\d/\d|\d(?:st|nd|rd|th)",
     re.IGNORECASE,
 )

@@ -8,13 +8,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from context_engine.language.en.dates import WEEKDAYS, Mention, find_dates
-from context_engine.language.en.hours import PART_OF_DAY, as_time, clock_at
+from context_engine.language.en.hours import PART_OF_DAY, Clock, as_time, clock_at
 from context_engine.language.en.tense import is_past
 from context_engine.language.en.topics import WEIGHED_CHARS, sentences, topics
 from context_engine.language.en.vocabulary import LIGHT_WORDS, OPENS_QUESTION
+from context_engine.language.en.words import stem
 from context_engine.language.when import When, following
 
 MAX_SENTENCE_CHARS = 400
+_WEEKDAY_STARTS = tuple(day[:3] for day in WEEKDAYS)
 
 
 def _words(pattern: str) -> re.Pattern[str]:
@@ -57,13 +59,17 @@ _YEARLY = _words(
 )
 _MOVES = _words(
     r"(?:moved?|chang(?:ed?)|pushed|switched|bumped|shifted|put)(?: [\w']+){0,4} (?:to|back|until)"
-    r"|move it|rescheduled|rebooked|postponed|brought (?:\w+ )?forward|instead|(?:is|'s|are) now"
+    r"|move it|rescheduled|rebooked|postponed|brought (?:\w+ ){0,3}forward|instead|(?:is|'s|are) now"
     r"|\w+'s now|can't (?:do|make)|(?:had|have) to (?:move|change)|change of plans?|new date"
     r"|(?:\d\w*|\w+day|\w+th) now|(?<=, )not (?:on )?(?:the \w+|\w+day)"
+    r"|(?:actually|sorry|I meant?),? (?:the|my|our)(?: [\w']+){1,4}?(?: is|'s)|(?:is|'s) actually"
 )
-_ANOTHER = _words(r"also|another|as well|a second")
+_ANOTHER = _words(r"also|another|as well|a second|too(?=\W*$)")
+_EARLIER = _words(r"brought|forward|earlier|sooner")
+_LATER = _words(r"postponed|pushed|back|until|later")
 _LEAVES = re.compile(r"\b(?:from|instead of|rather than|not) (?:on )?(?:the )?$", re.IGNORECASE)
 _OWNER = re.compile(r"\b(?!it's|that's)(\w+)'s (?!now|been|moved)\w|\b(his|her|their) ", re.I)
+_PARTY = re.compile(r"(?: appointment)? (?:with|about|at|for|in|to) (?:the |my |our )?(\w+)")
 _CLAUSE = re.compile(
     r";|,? \b(?:but|so|because|although|though|which|and(?= (?:i|it|we|then)\b))\b"
 )
@@ -116,7 +122,7 @@ def find_events(message: str, said_at: datetime) -> list[Event]:
 
 
 def moved(old_text: str, old: When, message: str, said_at: datetime) -> When | None:
-    """The new time that a message plainly gives for an event, if it gives one."""
+    """The new time that a message plainly gives for an event: the old one, if it is unsure."""
     for before, sentence in pairwise(["", *_statements(message)]):
         if old.repeat or not _MOVES.search(sentence) or _ANOTHER.search(sentence):
             continue
@@ -129,14 +135,39 @@ def moved(old_text: str, old: When, message: str, said_at: datetime) -> When | N
         if not new and (find_dates(sentence, said_at) or _DOUBT.search(sentence)):
             continue
         day = new[0].day if new else old.at.date()
-        if new and day == said_at.date() and new[0].words.lower() in WEEKDAYS:
-            day += timedelta(7)
+        if new and new[0].words.isalpha() and new[0].words.lower().startswith(_WEEKDAY_STARTS):
+            if not (meant := _weekday_meant(day, old.at.date(), said_at.date(), sentence)):
+                return old
+            day = meant
         when = _when(day, new[0].text if new else sentence, said_at)
         if when.all_day and "same time" in sentence.lower():
             when = When(datetime.combine(day, old.at.timetz()), old.all_day)
         if when != old and (new or not when.all_day):
             return when
     return None
+
+
+def _weekday_meant(coming: date, old: date, today: date, sentence: str) -> date | None:
+    """A bare weekday in a move is reckoned from the old date, rather than from today."""
+    coming += timedelta(7 * (coming == today))
+    before = old - timedelta((old.weekday() - coming.weekday()) % 7)
+    after = before + timedelta(7)
+    if before == old or before <= today:
+        return old if before == old > today else max(after, coming)
+    if _EARLIER.search(sentence) or _LATER.search(sentence):
+        return before if _EARLIER.search(sentence) else after
+    in_week = before if before.weekday() < old.weekday() else after
+    return in_week if in_week == coming or abs((in_week - old).days) <= 3 else None
+
+
+def is_called(text: str, name: str) -> bool:
+    """Whether an event's words hold all of a name, such as "the dentist appointment"."""
+    return set() < topics(name) - topics("appointment booking") <= topics(text)
+
+
+def hours_named(text: str, said_at: datetime) -> set[time]:
+    """Every time of day that the text could mean."""
+    return {as_time(one) for _, clock in _clocks(text, said_at) for one in clock.readings(None)}
 
 
 def leans_back(sentence: str) -> bool:
@@ -151,7 +182,10 @@ def _statements(message: str) -> Iterator[str]:
             told, _, asked = sentence.rpartition(", ")  # "It's on Friday, any tips?"
             sentence = told if told and not _TAG.match(asked) else sentence
         # Speech that runs on with commas often opens like a question and is none.
-        asks = sentence.endswith("?") or (OPENS_QUESTION.match(sentence) and "," not in sentence)
+        opens = OPENS_QUESTION.match(sentence) and not re.match(
+            r"(?i)have (?:an?|got|the) ", sentence
+        )
+        asks = sentence.endswith("?") or (opens and "," not in sentence)
         quotes = re.search(r'["“]', re.sub(r'["“](?:\w+ ){0,2}\w+["”]', "", sentence))
         if not (asks or quotes or _REQUEST.search(sentence) or len(sentence) > MAX_SENTENCE_CHARS):
             yield sentence
@@ -199,9 +233,8 @@ def _is_occasion(told: _Told, text: str, when: When, said_at: datetime) -> bool:
     return sum(map(bool, signs)) >= 2
 
 
-def _when(day: date, text: str, said_at: datetime) -> When:
-    """The day, with the time that the text gives if it gives one and only one."""
-    part = found[1].lower() if (found := PART_OF_DAY.search(text)) else None
+def _clocks(text: str, said_at: datetime) -> list[tuple[str, Clock]]:
+    """The times of day in a text, each with the word that leads it."""
     for mention in find_dates(text, said_at, ahead=True):
         text = text[: mention.start] + "," * (mention.end - mention.start) + text[mention.end :]
     times, read_to = [], 0
@@ -212,6 +245,13 @@ def _when(day: date, text: str, said_at: datetime) -> When:
         led = (lead[1] or "").lower()
         if clock.plain or (led in ("at", "around") and _ENDS_A_TIME.match(text, read_to)):
             times.append((led, clock))
+    return times
+
+
+def _when(day: date, text: str, said_at: datetime) -> When:
+    """The day, with the time that the text gives if it gives one and only one."""
+    part = found[1].lower() if (found := PART_OF_DAY.search(text)) else None
+    times = _clocks(text, said_at)
     if len(times) == 2 and times[0][0] == "from":
         del times[0 if _MOVES.search(text) else 1]
     if len(times) == 1:
@@ -236,9 +276,24 @@ def _same(old_text: str, sentence: str, called_off: bool, said_at: datetime) -> 
     strangers = topics(" ".join(owners)) - old - _OCCASIONS
     if strangers or (owners & {"his", "her", "their"} and not _OWNER.search(old_text)):
         return False
+    sorts, parties = _qualifiers(sentence, old & new, new)
+    if sorts - old or (parties - old and any(_qualifiers(old_text, old & new, old))):
+        return False
     if new & _OCCASIONS and old & _OCCASIONS:
         return bool(new & old & _OCCASIONS) and not (_names(sentence) - old and _names(old_text))
     return called_off or bool(old & new - _names(sentence))
+
+
+def _qualifiers(text: str, nouns: set[str], subjects: set[str]) -> tuple[set[str], set[str]]:
+    """What tells one of these nouns from another: "staff meeting", and "meeting with the bank"."""
+    sorts, parties = set[str](), set[str]()
+    for word in re.finditer(r"\w+", text):
+        if stem(word[0]) in nouns:
+            if before := re.search(r"\b(\w+)(?<!ed) $", text[: word.start()]):
+                sorts |= topics(before[1])
+            if after := _PARTY.match(text, word.end()):
+                parties |= topics(after[1])
+    return sorts & subjects, parties & subjects
 
 
 def _subjects(text: str, said_at: datetime) -> set[str]:

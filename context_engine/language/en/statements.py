@@ -74,6 +74,15 @@ _ABOUT_SELF = pattern(
     rf"(?: is| are|['’]s) (?:now )?(?:{_NAME}|.{{0,30}}[\d@])))"
 )
 _ERRAND = pattern(rf"{_LEAD_IN}remind me (?P<when>(?:[\w:]+ ){{0,6}}?)to (?P<task>.+?)[.!?]*$")
+_ERRAND_LEAD = pattern(
+    r"(?:please |again )*(?P<when>.*?)(?:please )?"
+    r"(?:(?:that )?(?:I|we) (?:need|have|want|have got|ought|promised) )?"
+    r"(?P<denial>not |never )?"
+)
+_A_TIME = pattern(
+    r"(?:at|on|in|by|after|before|around|when (?:I|we)|this|next|every|each|later|first thing"
+    r"|tomorrow|tonight|sometime|\w*day|\d\w*)\b(?!.*\b(?:how|what|where|which|who|not|never)\b)"
+)
 
 _FILLERS = frozenset(listed("a an the um uh really actually just still also please now"))
 _SPELT_OUT = {"m": "am", "ve": "have", "re": "are", "ll": "will", "t": "not", "don": "do"}
@@ -138,9 +147,11 @@ def is_about_self(claim: str) -> bool:
 def errand(sentence: str) -> str | None:
     """What a "remind me to" asks to have done."""
     found = _ERRAND.match(sentence)
-    if not found or re.search(r"(?i)\b(?:how|what|where|which|who)\b", found["when"]):
+    lead = found and _ERRAND_LEAD.fullmatch(found["when"])
+    if not found or not lead or (lead["when"] and not _A_TIME.match(lead["when"])):
         return None
-    return f"{found['task']} {found['when']}".strip()
+    denial = {"not ": "do not ", "never ": "never "}.get((lead["denial"] or "").lower(), "")
+    return f"{denial}{found['task']} {lead['when']}".strip()
 
 
 def is_clause(text: str) -> bool:

@@ -9,6 +9,10 @@ _VERB = re.compile(
     # What only looks like a past tense comes first: "I've got", "is closed", "a man called".
     r"\b(?:an? \w+ (?:called|named)|hundred)\b"
     r"|(?P<ahead>(?:'ve|'s|\b(?:have|has)(?:n't)?)(?: \w+ly| also| still)? got\b"
+    # Typed in haste, "I've got" loses its start.
+    r"|^\s*(?:I |we |ive |weve )?got (?:(?:an?|the|my|our) )?(?:\w+ )?(?:interview|appointment|appt"
+    r"|meeting|exam|test|dentist|doctors?|gp|vets?|physio|opticians?|class|lesson|viewing|wedding"
+    r"|funeral|party|gig|match|\w+ coming)(?= (?:on|at|with|next|this)\b| ?$)|\b(?:ive|weve) got\b"
     r"|(?:'m|'re|\b(?:it|that)'s|\b(?:am|is|are|be|get|getting))(?: \w+ly| so| all)? \w+ed\b"
     r"|'ll\b|'m\b|'re\b|'d (?!\w+ed\b)|\b(?:it|that|he|she|there)'s\b"
     r"|\b(?:am|is|are|will|won't|shall|gonna|can|can't|must|needs?|wants?|has|have|starts|due)\b)"

@@ -69,7 +69,12 @@ def shorten(text: str, chars: int) -> str:
 
 
 def is_promise(sentence: str) -> bool:
-    return bool(PROMISE.search(sentence) and topics(PROMISE.sub("", sentence)))
+    """What is promised must be named after the promise, or pointed back at."""
+    if not (found := PROMISE.search(sentence)):
+        return False
+    rest = sentence[found.end() :]
+    points_back = re.search(r"\b(?:it|that|them|him|her)\b|^\W*$", rest)
+    return bool(topics(PROMISE.sub("", sentence if points_back else rest)))
 
 
 def invents(text: str, known: set[str]) -> bool:

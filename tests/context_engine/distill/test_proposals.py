@@ -14,6 +14,7 @@ from context_engine.distill.summariser import Summariser
 from context_engine.language.when import When
 from context_engine.memory.records import Draft, Origin
 from context_engine.models.asking import language_model
+from context_engine.recall.saved import overtaken
 from scripts.replayed import Replay, key_of
 from tests.fixtures.engine import START, query
 
@@ -149,6 +150,35 @@ async def test_a_doubtful_proposal_waits_with_its_reason_and_ends_nothing(engine
         await engine.memory.approve("default", held[text].id, CLI)
     assert "Nora lives in Leeds." not in await current(engine)
     assert (await engine.agenda.items("default", all=True))[-1].state == "done"
+
+
+async def test_a_true_quotation_that_does_not_bear_a_proposal_out_waits(engine, journal):
+    journal(
+        "s",
+        "My son no longer keeps bees.",
+        "My cat is called Zebedee.",
+        "The optician is on 14 March at 3pm.",
+        "I rang about the readings but nobody picked up.",
+    )
+    doubts = {
+        "another": ("no longer keeps bees", "end", "bees", "Nora keeps no bees."),
+        "unrelated": ("My cat is called Zebedee", "fact", "", "The user takes insulin."),
+        "undated": ("The optician is on 14 March", "event", "", "Optician"),
+        "unfinished": ("I rang about the readings", "done", "meter", "Nora sent the readings."),
+    }
+    keys, when = ("quote", "do", "old", "text"), "2026-03-14T09:00"
+    changes = [dict(zip(keys, one, strict=True), when=when) for one in doubts.values()]
+    await review(engine, Proposing(*changes))
+    held = {one.reason: one for one in await engine.memory.pending("default")}
+    assert {why: one.text for why, one in held.items()} == {k: v[3] for k, v in doubts.items()}
+
+    await engine.memory.reject("default", held["unrelated"].id, CLI)
+    async with engine.database.connection("default") as connection:
+        assert not await overtaken(connection, "default", None, [("s", "m2")], None)
+    bees = (await current(engine))["Nora keeps bees."]
+    await engine.memory.approve("default", held["another"].id, CLI)
+    await engine.memory.reopen("default", bees.id, CLI)
+    assert [text for text in await current(engine) if "bees" in text] == [bees.text]
 
 
 async def test_answers_are_replayed_from_a_file(engine, journal, tmp_path):

@@ -20,6 +20,12 @@ NOW = datetime(2026, 3, 4, 10, tzinfo=UTC)  # a Wednesday
         ("dentist appt tues at 3", "03-10"),
         ("My flight's on Mon at 7am", "03-09"),
         ("physio on 25/3", "03-25"),
+        ("The boiler man is coming on the 30th between 8 and 12.", "03-30"),
+        ("got an interview on the 17th", "03-17"),
+        ("ive got the vet on friday", "03-06"),
+        ("have a haircut on 17th at 3", "03-17"),
+        ("got my test results on Monday", None),
+        ("got a parking ticket on the 17th", None),
         ("I can't believe my driving test is on the 19th.", "03-19"),
         ("I've got the dentist on Friday, any tips for nerves?", "03-06"),
         ("It's my dad's 70th on Saturday.", "03-07"),
@@ -58,3 +64,22 @@ def test_a_move_needs_the_same_occasion_and_a_sign_of_change(said, moves):
 
 def test_a_weekday_said_on_that_day_is_not_spelt_out():
     assert dated("Can I do Wednesday instead", NOW) == "Can I do Wednesday instead"
+
+
+@pytest.mark.parametrize(
+    ("said", "day"),
+    [
+        ("The staff meeting has been moved to 18 March.", None),
+        ("The meeting with the school has been moved to 18 March.", None),
+        ("The bank meeting has been moved to 18 March.", 18),
+        ("The meeting has moved to Friday.", 13),
+        ("Actually the meeting is on Thursday.", 12),
+        ("They brought the meeting forward to Friday.", 6),
+        ("The meeting is postponed to Monday.", 16),
+        ("The meeting has moved to Sunday.", 11),  # the 8th or the 15th
+    ],
+)
+def test_a_move_is_of_the_very_event_and_its_weekday_is_near_the_old_date(said, day):
+    old = When(datetime(2026, 3, 11, tzinfo=UTC), all_day=True)
+    new = moved("I have a meeting with the bank on 11 March.", old, said, NOW)
+    assert (new and new.at.day) == day

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from context_engine.language.correcting import changed, corrected
 from context_engine.language.dating import dated
 from context_engine.language.en.credentials import holds_secret
-from context_engine.language.en.statements import own_claims
+from context_engine.language.en.statements import errand, own_claims
+from context_engine.language.en.topics import is_promise
+from context_engine.language.numbers import Spellings
 from context_engine.language.requests import requests
 from context_engine.memory.rules import WordFilter, banned_words, bans_tool
 
@@ -158,7 +160,18 @@ SISTER = "My sister lives in Austin."
         (SISTER, "Sorry, New York.", "My sister lives in New York."),
         (SISTER, "Not Austin, Boston.", "My sister lives in Boston."),
         (SISTER, "I meant my brother.", "My brother lives in Austin."),
-        (SISTER, "Sorry, I meant she works in Boston", None),
+        (SISTER, "Sorry, I meant she works in Boston", ""),
+        ("My locker is 417.", "Change my locker to 471.", "My locker is 471."),
+        ("My gym is Virgin.", "Change my gym to PureGym.", "My gym is PureGym."),
+        ("My locker is 417.", "Change 417 to 471.", "My locker is 471."),
+        ("My gym is Virgin.", "Change my gym to my local one.", "My gym is my local one."),
+        ("Tom is vegan.", "Change Tom to Tim.", "Tim is vegan."),
+        ("I parked on level 3", "Change level to 5", "I parked on level 5"),
+        ("My favourite colour is red", "Change colour to blue", ""),
+        ("Lu is vegan.", "Sorry, I meant she isn't.", "Lu is not vegan."),
+        ("Lu is vegan.", "No, Lu isn't vegan.", "Lu is not vegan."),
+        ("Lu eats fish.", "I meant she doesn't.", ""),
+        ("Lu is vegan.", "Sorry, I'm not listening.", None),
         (SISTER, "No, she lives in Boston.", "My sister lives in Boston."),
         (SISTER, "It's not Austin, it's Boston.", "My sister lives in Boston."),
         (SISTER, "I didn't say Austin, I said Boston.", "My sister lives in Boston."),
@@ -210,6 +223,21 @@ def test_a_change_finds_the_value_of_that_very_thing(saved, old, fact):
     [
         ("my wifi password is sunflower", True),
         ("My PIN is four eight two one", True),
+        ("The code for my debit card is 4821.", True),
+        ("My bank card code is 4821", True),
+        ("The code for my debit card is lost.", False),
+        ("The code for the gate is 4821.", False),
+        ("Mein Passwort ist Sonne123.", True),
+        ("Dass mein WLAN-Passwort für Gäste Sonnenblume ist.", True),
+        ("meine Geheimzahl ist vier acht zwei eins", True),
+        ("Meine PIN lautet 4821", True),
+        ("Mi contraseña del banco es girasol", True),
+        ("El código de mi tarjeta es 4821", True),
+        ("Mon mot de passe, c'est soleil123", True),
+        ("Le code de ma carte bleue est 4821", True),
+        ("Mein Passwort ist im Tresor.", False),
+        ("La clave es practicar.", False),
+        ("Mon mot de passe est trop court.", False),
         ("The card is 4111 1111 1111 1111", True),
         ("Use sk-" + "a1" * 12, True),
         ("postgresql://mira:hunter2@db/annie", True),
@@ -283,3 +311,32 @@ def test_forbidden_words_go_however_the_reply_is_split(cuts):
 )
 def test_only_a_word_that_is_named_as_one_and_can_be_spared_is_filtered(rule, banned):
     assert banned_words(rule) == banned
+
+
+@pytest.mark.parametrize(
+    ("said", "task"),
+    [
+        ("remind me not to call Pete at 5pm", "do not call Pete at 5pm"),
+        ("Remind me never to eat there again.", "never eat there again"),
+        ("Remind me tomorrow not to call Pete", "do not call Pete tomorrow"),
+        ("Remind me on Friday that I need to pay Sam", "pay Sam on Friday"),
+        ("Remind me of the way to Leeds", None),
+    ],
+)
+def test_an_errand_keeps_its_sense(said, task):
+    assert errand(said) == task
+
+
+def test_a_promise_names_what_is_promised():
+    assert not is_promise("Give me five minutes, I need to think")
+    assert is_promise("The gutter is blocked, I need to fix it")
+
+
+def test_a_shortened_number_is_a_spelling_of_it():
+    assert list(Spellings("52000").within("52k, not 152k or 52 km")) == ["52k"]
+    assert list(Spellings("52k").within("i earn 52,000")) == ["52,000"]
+
+
+def test_encouragement_amid_other_talk_is_no_request():
+    said = "Good luck on the day. And remember, I'm proud of you whatever happens."
+    assert requests(said, "en", "Annie")[0] == []

@@ -4,6 +4,7 @@ import pytest
 
 from context_engine.errors import AnnieError
 from context_engine.memory.records import Draft, Origin
+from context_engine.recall.saved import overtaken
 from tests.fixtures.engine import query
 from tests.fixtures.remembering import speaker
 from tests.fixtures.skills import NOTHING, reply, talking
@@ -270,11 +271,57 @@ async def test_a_models_tool_adds_at_once_but_replaces_only_after_a_yes(engine):
         return call.skills.last.say
 
     async with talking(engine, language="de") as call:
-        assert "Gespeichert" in await use(call, "Behalt das im Kopf.", text="Mein Spind ist 417.")
+        assert "Regel" in await use(call, "Du redest viel.", text="Sei knapp.", kind="rule")
+        await reply(call, "Vergiss die Regel zu knapp.")
+        assert "wartet" in await use(call, "Schönes Wetter.", text="Wohnt in Oslo.", kind="fact")
+        assert "Gespeichert" in await use(call, "Spind 417, ja?", text="Mein Spind ist 417.")
         new = {"text": "Mein Spind ist 471.", "replaces": "Mein Spind ist 417"}
         assert (await use(call, "Das stimmt nicht mehr.", **new)).startswith("Soll ich")
         assert await known(engine) == {"Mein Spind ist 417."}
         assert "ersetzt" in await reply(call, "Ja.")
         assert await reply(call, "Remember that I keep bees.") == NOTHING
         assert "Bienen" in await reply(call, "Merk dir, dass ich Bienen halte.")
-    assert await known(engine) == {"Mein Spind ist 471.", "Ich Bienen halte."}
+    assert await known(engine) == {"Mein Spind ist 471.", "Dass ich Bienen halte."}
+
+
+async def test_a_stray_word_changes_nothing_and_thanks_leaves_the_way_back(engine, journal):
+    async with talking(engine) as call:
+        await reply(call, "Remember that Tom is allergic to eggs.")
+        assert (await reply(call, "Sorry, hiccups.")).startswith("Shall I")
+        await reply(call, "Remember that my wife is Sue.")
+        await reply(call, "Thanks.")
+        assert "no longer hold" in await reply(call, "Undo that.")
+        await reply(call, "Call me Captain.")
+        assert "place of" in await reply(call, "Stop calling me Captain.")
+        await reply(call, "Remember that my locker is 417.")
+        assert "My locker is 471." in await reply(call, "Change my locker to 471.")
+        await reply(call, "Undo that.")
+        await reply(call, "Remember that the fair is tomorrow.")
+    await engine.ingest()
+    await engine.derive()
+    assert sorted(memory.text for memory in await engine.memory.memories("default")) == [
+        "My locker is 417.",
+        "Stop calling me Captain.",
+        "The fair is tomorrow.",
+        "Tom is allergic to eggs.",
+    ]
+    (locker,) = [m for m in await engine.memory.memories("default") if "417" in m.text]
+    async with engine.database.connection("default") as connection:
+        assert not await overtaken(connection, "default", None, locker.addresses, None)
+
+
+async def test_an_event_is_cancelled_by_name_from_this_talk_or_an_earlier_one(engine):
+    async def listed():
+        await engine.ingest()
+        await engine.extract()
+        return [item.text for item in await engine.agenda.items("default")]
+
+    async with talking(engine) as call:
+        await reply(call, "Parents' evening is tomorrow at 6pm.")
+        await reply(call, "I've got the dentist tomorrow at 3pm.")
+        await reply(call, "Cancel my dentist appointment.")
+    assert await listed() == ["Parents' evening is tomorrow at 6pm."]
+    async with talking(engine) as call:
+        assert await reply(call, "Cancel my subscription.") == NOTHING
+        assert "off your agenda" in await reply(call, "Cancel parents' evening.")
+    assert await listed() == []
