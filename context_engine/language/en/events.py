@@ -59,7 +59,8 @@ _YEARLY = _words(
 )
 _MOVES = _words(
     r"(?:moved?|chang(?:ed?)|pushed|switched|bumped|shifted|put)(?: [\w']+){0,4} (?:to|back|until)"
-    r"|move it|rescheduled|rebooked|postponed|brought (?:\w+ ){0,3}forward|instead|(?:is|'s|are) now"
+    r"|move it|rescheduled|rebooked|postponed|brought (?:\w+ ){0,3}forward|instead"
+    r"|(?:is|'s|are) now"
     r"|\w+'s now|can't (?:do|make)|(?:had|have) to (?:move|change)|change of plans?|new date"
     r"|(?:\d\w*|\w+day|\w+th) now|(?<=, )not (?:on )?(?:the \w+|\w+day)"
     r"|(?:actually|sorry|I meant?),? (?:the|my|our)(?: [\w']+){1,4}?(?: is|'s)|(?:is|'s) actually"

@@ -42,12 +42,12 @@ from tests.fixtures.skills import NOTHING, reply, talking
         ),
         (
             [
-                "Remember that my gate number is 5531.",
+                "Remember that my gate number is 55319846.",
                 "I keep bees.",
-                "Change my gate number to 7702.",
-                "Forget the number 7702.",
+                "Change my gate number to 77024613.",
+                "Forget the number 77024613.",
             ],
-            ["5531", "7702"],
+            ["55319846", "77024613"],
             ["bees"],
         ),
         (["I keep bees.", "I keep bees.", "I owe Ravi money.", "Forget that."], ["Ravi"], ["bees"]),

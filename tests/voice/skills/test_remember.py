@@ -259,7 +259,7 @@ async def test_a_request_that_is_understood_is_never_dropped_in_silence(engine):
         await reply(call, "The stopcock is under the sink.")
         assert "stopcock" in await reply(call, "Keep that in mind.")
         assert await reply(call, "Remember that I keep bees. Do they sleep?") == NOTHING
-        assert "I keep bees" in str(call.shared.backend.asked[-1][-2])
+        assert "Saved: “I keep bees.”" in str(call.shared.backend.asked[-1])
     assert await known(engine) == {"The stopcock is under the sink.", "I keep bees."}
 
 
