@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 RECONNECT_SECONDS = 300
 MAX_SESSIONS = 100
 FLUSH_SECONDS = 1
+OPENING_SECONDS = 10
 
 
 class CallOptions(BaseModel):
@@ -58,15 +59,22 @@ class Switchboard:
         self._shared, self._speech = shared, speech
         self._lines: dict[str, _Line] = {}
         self._seated: list[str] = []  # the user of each call that has no line, or none yet
+        self._opening: dict[asyncio.Event, str] = {}  # the user of each call on its way to a line
         self._draining = self._closing = False
         self._call_ended = asyncio.Event()
         self._endings: set[asyncio.Task[None]] = set()
 
-    def connected(self, user: str) -> list[str]:
-        """The ids of the user's sessions that have a client now."""
-        return [
-            line.conversation.id for line in self._of(user) if line.call and not line.call.leaving
-        ]
+    async def connected(self, user: str, *, listening: bool = False) -> list[str]:
+        """The ids of the user's sessions that have a client, once those now opening have one.
+
+        `listening` leaves out those whose client has said that it only types.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(OPENING_SECONDS):
+                for opened in [one for one, whose in self._opening.items() if whose == user]:
+                    await opened.wait()
+        live = [line.conversation for line in self._of(user) if line.call and not line.call.leaving]
+        return [one.id for one in live if not listening or one.client_mode.get("voiced", True)]
 
     def check_room(self, user: str) -> None:
         """Refuse a call that would be one too many for the user."""
@@ -91,7 +99,12 @@ class Switchboard:
         """Run a call to its end. `dropped` then tells a lost link from a hang-up."""
         gone = asyncio.Event()
         transport.add_event_handler("on_client_disconnected", lambda *_: gone.set())
-        line = await self._line(options)
+        self._opening[opened := asyncio.Event()] = options.user
+        try:
+            line = await self._line(options)
+        finally:
+            del self._opening[opened]
+            opened.set()
         line.claims += 1
         try:
             if line.expiry:

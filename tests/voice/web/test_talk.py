@@ -217,6 +217,16 @@ async def test_a_typed_chat_stays_typed_and_whole_when_it_moves_between_tabs(vis
     await expect(first.locator("#state")).to_have_text("Ready")
     assert [await page.evaluate("seen.asked") for page in (first, second)] == [[], []]
 
+    await press(second, "End chat")
+    await type_message(second, "A chat of its own.")
+    await expect(said(second, "assistant")).to_have_count(1)
+    await press(first, "Start talking")
+    await microphones_are(first, "true")
+    await press(second, "Start talking")
+    await press(second, "Take over")
+    await microphones_are(second, "true")
+    await microphones_are(first, "")
+
 
 async def test_a_muted_call_stays_muted_over_a_takeover_and_a_reload(visit):
     first = await visit(before=SPY)

@@ -43,9 +43,9 @@ class CallRoutes:
         self.router.add_api_route("/api/offer", self.candidates, methods=["PATCH"])
         self.router.add_api_route("/api/calls", self.calls)
 
-    async def calls(self, user: Caller) -> list[str]:
-        """The ids of your sessions that have a client now."""
-        return self._switchboard.connected(user)
+    async def calls(self, user: Caller, listening: bool = False) -> list[str]:
+        """The ids of your sessions that have a client now. `listening` leaves out typed chats."""
+        return await self._switchboard.connected(user, listening=listening)
 
     async def socket(self, websocket: WebSocket, engine: AppEngine, user: Caller) -> None:
         dropped = False

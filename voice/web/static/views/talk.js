@@ -147,9 +147,14 @@ async function talk() {
   }
 }
 
+async function talkUnlessElsewhere() {
+  speaker.wake();
+  if (!(await offerTakeover())) await talk();
+}
+
 /** Go on as it was: typed, spoken or muted. */
 function goOn() {
-  if (mode.aloud) return talk();
+  if (mode.aloud) return talkUnlessElsewhere();
   alert();
   call.connect();
 }
@@ -171,14 +176,20 @@ export function leaveSession(id) {
   return true;
 }
 
-/** Offer to take over a call that is open elsewhere. Resolves to whether there is one. */
+const isFresh = () => call.state === "idle" && !mode.thread;
+
+/**
+ * Offer to take over a call that is open elsewhere. Resolves to whether there is one.
+ * A tab with a chat of its own minds only a call that listens.
+ */
 async function offerTakeover() {
-  const calls = call.state === "idle" && !mode.thread ? await get("calls").catch(() => []) : [];
-  const elsewhere = calls.findLast((id) => id !== call.session?.id);
-  if (!elsewhere || call.state !== "idle") return false;
+  const fresh = isFresh();
+  const calls = await get("calls", { listening: !fresh }).catch(() => []);
+  const elsewhere = calls.findLast((id) => id !== call.session?.id && id !== mode.thread);
+  if (!elsewhere || call.voiced || (fresh && !isFresh())) return false;
   function takeOver() {
     speaker.wake();
-    alert();
+    end();
     begin(elsewhere);
     call.takeOver(elsewhere);
   }
@@ -210,11 +221,7 @@ function keys(event) {
   if (type === "keydown") hold(true);
 }
 
-byId("call").onclick = async () => {
-  if (call.voiced) return end();
-  speaker.wake();
-  if (!(await offerTakeover())) await talk();
-};
+byId("call").onclick = () => (call.voiced ? end() : talkUnlessElsewhere());
 byId("end").onclick = end;
 byId("afar-end").onclick = () => {
   end();
@@ -280,6 +287,6 @@ export function start() {
   if (!isSecureContext) alert(NEEDS_HTTPS);
   else if (mode.thread && mode.aloud) offerMicrophone();
   listMicrophones();
-  offerTakeover();
+  if (isFresh()) offerTakeover();
   get("sessions", { limit: 1 }).then((found) => (byId("suggestions").hidden = found.length > 0), () => {});
 }
