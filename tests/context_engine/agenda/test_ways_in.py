@@ -119,6 +119,46 @@ async def test_the_asker_has_the_users_settings_below_the_clients(
         assert "localhost" not in str(await query(engine, "SELECT notify FROM preferences"))
 
 
+@pytest.mark.parametrize(
+    ("text", "at", "name", "seconds"),
+    [
+        ("Pasta", "9 minutes", "pasta", 540),
+        ("Egg timer", "5", "egg", 300),
+        ("Tea", "five", "tea", 300),
+        ("10-minute timer", "in 10 minutes", None, 600),
+        ("Roast", "5 pm", "roast", 9 * 3600),
+        ("Roast", "noon", "roast", 4 * 3600),
+    ],
+)
+async def test_a_typed_timer_has_a_name_and_a_length(client, agenda, text, at, name, seconds):
+    await client.post("/api/agenda", json={"text": text, "at": at, "kind": "timer"})
+    (timer,) = await agenda.items("default")
+    assert (timer.name, timer.seconds) == (name, seconds)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule"),
+    [
+        ("every Monday at 7 pm", "Tuesday at 6 pm", "FREQ=WEEKLY;BYDAY=TU"),
+        ("every Monday at 7 pm", "6 pm", "FREQ=WEEKLY;BYDAY=MO"),
+        ("every month on the 5th at 9 am", "9 March", "FREQ=MONTHLY;BYMONTHDAY=9"),
+        ("every weekday at 7 pm", "Friday at 6 pm", "FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR"),
+        ("every weekday at 7 pm", "Saturday at 6 pm", None),
+    ],
+)
+async def test_a_repeat_moves_whole_or_not_at_all(client, old, new, rule):
+    id = (await client.post("/api/agenda", json={"text": "Bins", "at": old})).json()["id"]
+    moved = (await client.patch(f"/api/agenda/{id}", json={"at": new})).json()
+    assert moved["repeat"] == rule if rule else "does not repeat on that day" in moved["detail"]
+
+
+async def test_a_ticked_turn_of_a_repeat_can_be_reopened(client):
+    added = (await client.post("/api/agenda", json={"text": "Bins", "at": "daily at 7 pm"})).json()
+    route = f"/api/agenda/{added['id']}"
+    assert (await client.post(f"{route}/done")).json()["due_at"] == "2027-03-04T19:00:00Z"
+    assert (await client.post(f"{route}/reopen")).json() == added
+
+
 async def test_the_routes_take_changes(client):
     async def send(method, path, **body):
         return (await client.request(method, path, json=body or None)).raise_for_status().json()
