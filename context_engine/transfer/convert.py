@@ -25,10 +25,12 @@ from transcripts.importers.store import Saved, Store, is_me
 # Files that exports hold beside their conversations. The name matters only once the content has
 # turned out to be no conversation, and only for whether that is worth a warning.
 _COMPANION = re.compile(
-    r"(\.(html?|md|pdf|css|js|svg|vcf)|/(users?|user_settings|projects|memories|message_feedback|sora"
+    r"(\.(html?|md|pdf|css|js|svg|vcf|png|jpe?g|gif|webp|heic|wav|mp[34]|m4a|ogg|opus|mov|webm)"
+    r"|/(users?|user_settings|projects|memories|message_feedback|sora"
     r"|model_comparisons|shared_conversations|group_chats|shopping|export_manifest)\.json)$",
     re.IGNORECASE,
 )
+_READABLE_COPY = re.compile(r"(.*/conversations)/\d{4}-\d\d-\d\d [^/]+\.md")
 _DATE_IN_NAME = re.compile(
     r"(?<![\da-z])(GMT)?((?:19|20)\d\d)([-_.]?)(\d\d)\3(\d\d)"
     r"(?:(?:[-_ T]| at )(\d\d)[-_.:]?(\d\d)(?:[-_.:]?(\d\d))?)?(?!\d)"
@@ -80,13 +82,19 @@ class Converter:
             reason = _reason(error)
             companion = isinstance(error, UnreadableError) and _COMPANION.search(file.name)
             binary = isinstance(error, text.BinaryError)
-            if file.found and (companion or binary):
+            unknown = isinstance(error, UnknownFormatError)
+            if unknown and (copy := _READABLE_COPY.fullmatch(file.name)):
+                report.note(copy[1], "holds an export's copies for reading, which need no import")
+            elif unknown and file.name.lower().endswith(".zip") and "office" not in reason:
+                report.skip(file.name, "is damaged, or is no zip; fetch it again")
+                report.ok = False
+            elif file.found and (companion or binary):
                 report.ignore(
                     file.name, "is no conversation" if companion and not binary else reason
                 )
             else:
                 report.skip(file.name, reason)
-                report.ok &= isinstance(error, UnknownFormatError)
+                report.ok &= unknown
 
     def _save(self, file: files.File, found: Conversation | Journal) -> None:
         report = self.report

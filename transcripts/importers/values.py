@@ -134,7 +134,7 @@ class _Window:
             if unterminated or not self._text[error.pos :].strip():
                 cause = "the file is cut short"
             line = self.line + self._text.count("\n", self._at, error.pos)
-            raise _NotJsonError(f"not valid JSON (line {line}: {cause})") from None
+            raise _NotJsonError(f"is not valid JSON (line {line}: {cause})") from None
         except (RecursionError, ValueError):
             raise _NotJsonError(f"{where} is nested too deeply, or has a huge number") from None
         if not last and isinstance(data, int | float) and len(self._text) - end < _TOKEN_CHARS:
@@ -197,5 +197,5 @@ def _items(window: _Window, array: int) -> Iterator[Value | Skipped]:
             window.skip(1)
         elif after != "]":
             cause = "expecting ',' or ']'" if after else "the file is cut short"
-            raise UnreadableError(f"not valid JSON (line {window.line}: {cause})")
+            raise UnreadableError(f"is not valid JSON (line {window.line}: {cause})")
     window.skip(1)

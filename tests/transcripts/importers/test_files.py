@@ -177,6 +177,18 @@ def test_an_export_in_several_files_and_nested_zips_imports_fully(shelf):
     assert [remark.file for remark in report.skipped] == ["all.zip/export/budget.csv"]
 
 
+def test_what_is_passed_over_is_called_what_it_is(shelf):
+    members = {"conversations.json": [chatgpt("a", "One")], "x.png": "stub", "b.json": '{"a":'}
+    members |= {"bad.zip": "junk", "conversations/2026-01-02 bread s1.md": "# Bread"}
+    report = shelf.add(zipped(members), "all.zip")
+    assert [remark.file for remark in report.ignored_files] == ["all.zip/x.png"]
+    assert [remark.reason[:17] for remark in report.skipped] == [
+        "is not valid JSON",
+        "is damaged, or is",
+    ]
+    assert "copies for reading" in report.notes[-1].reason
+
+
 def test_a_folder_is_read_in_depth_past_pipes_and_broken_links(shelf):
     (folder := shelf.folder / "drop" / "deep").mkdir(parents=True)
     (folder / "no extension").write_text(vtt("Hello."))
