@@ -299,7 +299,9 @@ class Conversation:
                 self._honesty.did(f"{result.say} {result.note}")
             if result.say:
                 turn.mark("first_token")
-                yield Words(f"{result.say} ")
+                # Such as a quotation, which would run into the answer to the next message.
+                runs_on = result is not results[-1] and result.say.rstrip('”“»" ')[-1:].isalnum()
+                yield Words(f"{result.say}{'.' * runs_on} ")
 
     async def _model_and_tools(self, turn: Turn) -> AsyncGenerator[Part]:
         may_try_again, wary = bool(self._tools.offered), False

@@ -325,3 +325,9 @@ async def test_an_event_is_cancelled_by_name_from_this_talk_or_an_earlier_one(en
         assert await reply(call, "Cancel my subscription.") == NOTHING
         assert "off your agenda" in await reply(call, "Cancel parents' evening.")
     assert await listed() == []
+
+
+async def test_a_confirmation_is_closed_before_the_answer_to_the_next_message(engine):
+    async with talking(engine) as call:
+        call.heard("Remember that my locker is 417")
+        assert await reply(call, "I went swimming.") == f"Saved: “My locker is 417”. {NOTHING}"
