@@ -74,17 +74,35 @@ def _stays_here(service: Any) -> bool:
 
 async def send(settings: EngineSettings, addresses: Sequence[str], text: str) -> bool:
     """Send to every address, and return whether any took it."""
+    return bool(addresses) and None in await outcomes(settings, addresses, text)
 
-    def deliver() -> bool:
+
+async def outcomes(
+    settings: EngineSettings, addresses: Sequence[str], text: str
+) -> list[str | None]:
+    """Send to every address. Each service gives None if it took the text, or else why not."""
+
+    def deliver() -> list[str | None]:
+        unusable = []
         sender = load().Apprise()
         for address in addresses:
             try:
                 sender.add(services(settings, address))
             except SettingError as error:
                 log.warning("A reminder was not sent: %s", error)
+                unusable.append(str(error))
         results = sender.notify(text, settings.name, body_format="text", timeout=SEND_SECONDS)
         if failed := [result.name for result in results if not result]:
             log.warning("A reminder could not be sent by %s.", " or ".join(map(str, failed)))
-        return any(results)
+        return [*unusable, *(None if result else _failure(result) for result in results)]
 
-    return bool(addresses) and await asyncio.get_running_loop().run_in_executor(_threads, deliver)
+    return await asyncio.get_running_loop().run_in_executor(_threads, deliver)
+
+
+def _failure(result: Any) -> str:
+    if result.status.name == "TIMEOUT":
+        return f"The {result.name} service did not answer in time."
+    return (
+        f"The {result.name} service could not be reached from the server, or turned it down. "
+        "Check the address's host and token."
+    )

@@ -110,9 +110,17 @@ async def change_settings(engine: AppEngine, user: Caller, new: NewSettings) -> 
     return await settings(engine, user)
 
 
+class Tested(BaseModel):
+    """How many addresses were `tried`, how many `took` the test, and why the others did not."""
+
+    tried: int
+    took: int
+    reasons: list[str]
+
+
 @router.post("/settings/test")
-async def send_test(engine: AppEngine, user: Caller, request: Request) -> dict[str, int]:
-    """Send a line to each of your addresses, and count those `tried` and those that `took` it."""
+async def send_test(engine: AppEngine, user: Caller, request: Request) -> Tested:
+    """Send a line to each of your addresses."""
     _, addresses = await preferences.read(engine.memory, user)
     if not addresses:
         raise SettingError("There is no address to send a test to. Save one first.")
@@ -121,5 +129,10 @@ async def send_test(engine: AppEngine, user: Caller, request: Request) -> dict[s
         raise LimitError("A test has just been sent. Wait a few seconds.")
     tested[user] = time.monotonic() + SECONDS_BETWEEN_TESTS
     text = "This is a test. Your reminders will arrive like this."
-    took = await asyncio.gather(*(notify.send(engine.settings, [one], text) for one in addresses))
-    return {"tried": len(took), "took": sum(took)}
+    sends = (notify.outcomes(engine.settings, [one], text) for one in addresses)
+    reasons = [
+        f"Address {number}: {outcomes[0]}"
+        for number, outcomes in enumerate(await asyncio.gather(*sends), 1)
+        if None not in outcomes
+    ]
+    return Tested(tried=len(addresses), took=len(addresses) - len(reasons), reasons=reasons)

@@ -32,7 +32,7 @@ _WHISPER_FILES = (
     "model.safetensors",
 )
 PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)", re.IGNORECASE)
-_PIPER_VOICES = {
+PIPER_VOICES = {
     "de": "de_DE-thorsten-medium",
     "en": "en_US-ljspeech-medium",
     "es": "es_ES-davefx-medium",
@@ -69,7 +69,7 @@ def each_whisper(settings: Settings) -> list[Settings]:
 
 
 def piper_name(settings: Settings) -> str:
-    return voice_name(settings, _PIPER_VOICES)
+    return voice_name(settings, PIPER_VOICES)
 
 
 def voice_name(settings: Settings, voices: Mapping[str, str]) -> str:
@@ -180,7 +180,7 @@ def piper_source(settings: Settings) -> Model | Path:
     if not all(map(os.path.isfile, (str(path), f"{path}.json"))):
         raise SettingError(
             f"ANNIE_VOICE is {name!r}. For local speech it should be a Piper voice such as "
-            f"{_PIPER_VOICES['en']}, or an .onnx file with its .onnx.json beside it."
+            f"{PIPER_VOICES['en']}, or an .onnx file with its .onnx.json beside it."
         )
     return path
 

@@ -1,12 +1,19 @@
 """What runs where, for the page's settings."""
 
+import re
+from typing import cast
+
 from fastapi import APIRouter
 from pydantic import BaseModel
 
 from context_engine.http.dependencies import Asking
 from context_engine.language import catalogue
 from voice.conversation.shared import Shared
+from voice.settings import TTS
+from voice.speech.providers.base import Voice
 from voice.speech.services import Speech
+
+_SETTING = re.compile(r"^Compaction .*?LLM_BACKEND=\S+")
 
 
 class System(BaseModel):
@@ -15,6 +22,7 @@ class System(BaseModel):
     lines: list[str]
     local: bool
     sample: str | None
+    voices: list[str]
 
 
 def router(shared: Shared, speech: Speech) -> APIRouter:
@@ -29,10 +37,13 @@ def router(shared: Shared, speech: Speech) -> APIRouter:
         if shared.tools:
             lines += [f"Tools: {len(shared.tools)} from outside, which get what the model asks"]
         sample = catalogue.say(asker.language, "call.greeting", name=settings.name)
+        language = asker.language.partition("-")[0]
+        voices = cast(Voice, settings.provider(TTS)).suggested
         return System(
-            lines=lines,
+            lines=[_SETTING.sub("Long talks:", line) for line in lines],
             local=not any(one.vendor or one.remote() for one in settings.providers),
             sample=None if settings.speaking == "off" else sample,
+            voices=sorted(voices, key=lambda name: language not in re.split("[-_]", name)),
         )
 
     return routes

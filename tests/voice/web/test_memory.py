@@ -79,6 +79,13 @@ async def test_the_profile_has_sources_and_each_change_says_what_it_did_and_is_u
     async def kettles():
         return [one for one in await site.engine.memory.memories(site.user) if "kettle" in one.text]
 
+    await expect(page.get_by_role("heading", name="Other facts")).to_be_visible()
+    quote = page.locator(".entry").filter(has_text="walnuts")
+    await quote.get_by_text("Edit", exact=True).click()
+    await press(page, "Remove")
+    await press(page, "Forget")
+    await expect(quote).to_have_count(0)
+
     (blue,) = await kettles()
     assert blue.timezone == "Pacific/Auckland"
     await site.engine.memory.edit(site.user, blue.id, "My kettle is red", Origin("cli"))

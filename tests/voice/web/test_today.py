@@ -37,9 +37,17 @@ async def test_timers_the_agenda_and_lists_are_changed_in_place(visit, site):
     await expect(page.locator("#browse [role=alert]")).to_be_visible()
     await plan(page, "Call the vet", "tomorrow at 9 am")
     await expect(page.get_by_role("heading", name="Tomorrow")).to_be_visible()
+    await plan(page, "Call the vet", "tomorrow at 9 am")
+    await told(page, "That was there already")
+    await expect(page.get_by_role("button", name="Undo")).to_have_count(0)
+    await expect(page.get_by_role("textbox", name="What")).to_be_empty()
     await page.get_by_text("Edit").click()
     await page.get_by_role("textbox", name="Text").fill("Call the farrier")
     await page.get_by_role("textbox", name="New time").fill("tomorrow at 4 pm")
+    (item,) = await api(page, site, "agenda")
+    await page.request.patch(f"{site.url}/api/agenda/{item['id']}", data={"at": "3 May"})
+    await press(page, "Save")
+    await expect(page.locator("#browse [role=alert]")).to_contain_text("set for 3 May")
     await press(page, "Save")
     await press(page, "Done: Call the farrier")
     await expect(page.get_by_text("Nothing is planned")).to_be_visible()
@@ -62,6 +70,8 @@ async def test_timers_the_agenda_and_lists_are_changed_in_place(visit, site):
     await press(page, "Done: Oats")
     await told(page, "Done: Oats")
     assert [one["text"] for one in (await api(page, site, "lists"))[0]["items"]] == ["Figs"]
+    await follow(page, "History")
+    await expect(page.locator("#toast")).to_be_empty()
 
 
 async def test_what_falls_due_rings_in_every_tab_with_no_call(visit, site):
@@ -86,8 +96,10 @@ async def test_settings_are_saved_heard_and_tested(visit, site):
     await press(page, "Save")
     await expect(page.locator("#browse [role=alert]")).to_contain_text("Give a voice's name")
     await page.get_by_label("Voice").fill("nobody")
-    await press(page, "Save and hear a sample")
-    await expect(page.locator("#browse [role=alert]")).to_contain_text("could not be played")
+    await press(page, "Save")
+    await expect(page.locator("#browse [role=alert]")).to_contain_text("Choose one such as en_")
+    await page.reload()
+    await expect(page.get_by_text("not saved yet")).to_be_visible()
     assert (await api(page, site, "settings"))["voice"] is None
     await page.get_by_label("Voice").fill("")
     await page.get_by_label("Time zone").select_option("Asia/Tokyo")
@@ -101,6 +113,18 @@ async def test_settings_are_saved_heard_and_tested(visit, site):
         await press(page, "Send a test")
         await told(page, "The test was sent.")
         assert "This is a test" in receiver.got[0].body
+        box = page.get_by_label("Send reminders to")
+        for text, why in (("me@example.org", "no Apprise"), (receiver.address, "not confirm")):
+            await box.fill(text)
+            await press(page, "Save addresses")
+            await expect(page.locator("#browse [role=alert]")).to_contain_text(why)
+            await expect(box).to_have_value(text)
+    test = f"{site.url}/api/settings/test"
+
+    async def failed():
+        return (await (await page.request.post(test)).json()).get("reasons")
+
+    assert "JSON service could not be reached" in (await until(failed))[0]
     assert receiver.host not in str(await api(page, site, "settings"))
     await page.request.patch(f"{site.url}/api/settings", data={"notify": []})
 

@@ -101,6 +101,8 @@ class Voice(SpeechProvider):
     """A word at `INPUT_RATE`, if loading made one."""
     multilingual: ClassVar[bool] = False
     """Whether each of its voices speaks every language."""
+    suggested: ClassVar[tuple[str, ...]] = ()
+    """Some of its voices, for a user to choose from."""
 
     @cached_property
     def phrases(self) -> dict[tuple[str | None, str], "Phrases"]:

@@ -104,6 +104,7 @@ class DeepgramRecogniser(_Deepgram, Recogniser):
 
 class DeepgramVoice(_Deepgram, Voice):
     list_price = 0.03
+    suggested = tuple(_VOICES.values())
 
     @property
     def _model(self) -> str:

@@ -45,6 +45,7 @@ class LocalRecogniser(Recogniser):
 
 class LocalVoice(Voice):
     price = 0.0
+    suggested = (*models.PIPER_VOICES.values(), "en_US-lessac-medium", "en_GB-alba-medium")
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)

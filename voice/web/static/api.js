@@ -23,6 +23,7 @@ export const worded = (text) =>
   text
     .replace(/^(\S+ has|There is) no (\w+) ['"].*/s, "That $2 isn’t here. It may have been forgotten.")
     .replace(/^(\w+ is (not current|over already)|Nothing called .* waits).*/s, "That has changed elsewhere in the meantime.")
+    .replace(/^since is later than until/, "“From” is later than “To”")
     .replace(/(?<=\.) [^.`]*`annie [^`]*`[^.]*\.?/g, "")
     .replace(/, or name its encoding with --encoding/, "");
 

@@ -6,11 +6,11 @@ import { lazy } from "./lists.js";
 import { go, place } from "./place.js";
 import { keep, kept } from "./tab.js";
 
-const TOAST_MS = 8000;
+const [TOAST_MS, UNDO_MS] = [8000, 30_000];
 
-let fading;
+let fading, toldAt;
 
-/** Say what happened. It stays for as long as it offers something. */
+/** Say what happened. It goes after a while, or with the view in which it was said. */
 export function tell(said, undo) {
   clearTimeout(fading);
   const close = h("button.plain", { type: "button", "aria-label": "Close", onclick: () => tell() }, "×");
@@ -18,12 +18,20 @@ export function tell(said, undo) {
   const leaving = byId("toast").contains(document.activeElement);
   fill(byId("toast"), said ? h("div", {}, words("span", said), undo && action("Undo", reverse), close) : null);
   if (leaving) document.querySelector("main > section:not([hidden]) h1")?.focus({ preventScroll: true });
-  if (said && !undo) fading = setTimeout(tell, TOAST_MS);
+  toldAt = location.hash;
+  if (said) fading = setTimeout(fade, undo ? UNDO_MS : TOAST_MS);
 }
 
+function fade() {
+  if (byId("toast").matches(":hover, :focus-within")) fading = setTimeout(fade, TOAST_MS);
+  else tell();
+}
+
+addEventListener("hashchange", () => location.hash === toldAt || tell());
+
 function finish({ said, undo, route } = {}) {
-  if (said) tell(said, undo);
   go(route);
+  if (said) tell(said, undo);
 }
 
 /** A button that changes something. */
@@ -93,6 +101,10 @@ export function form(key, fields, actions) {
   restoreDraft(element);
   return element;
 }
+
+/** The error for an edit over a version that now reads `newer`. */
+export const overtaken = (newer) =>
+  Object.assign(new Error("This was changed elsewhere, and now reads as below. Nothing was changed. Press again to go ahead anyway."), { newer });
 
 /** A form behind a fold, which stands open while it holds a draft. */
 export const folded = (label, key, fields, actions) =>

@@ -1,10 +1,11 @@
-// Content that comes from the server. It can always be tried again, and keeps its place.
+// Content that comes from the server. It can be tried again, and keeps its place.
 
 import { button, failure, fill, h } from "./dom.js";
 import { place } from "./place.js";
 
 const PAGE = 50;
 const MOST_AT_ONCE = 9999;
+const REFUSED = [400, 422]; // the same request would only be refused again
 
 const newest = new WeakMap();
 
@@ -17,7 +18,7 @@ export function load(element, work) {
   }
   element.setAttribute("aria-busy", "true");
   const loading = (async () => work())()
-    .catch((error) => failure(error, button("Try again", retry)))
+    .catch((error) => failure(error, !REFUSED.includes(error.status) && button("Try again", retry)))
     .then((content) => {
       if (newest.get(element) !== loading) return;
       element.removeAttribute("aria-busy");

@@ -51,12 +51,6 @@ async function drawn(view, column) {
   return latest === column;
 }
 
-/** A row of tabs may be wider than the screen. */
-function revealTab() {
-  const tab = browse.querySelector(".tabs [aria-current]");
-  if (tab) tab.parentNode.scrollLeft = tab.offsetLeft - (browse.clientWidth - tab.offsetWidth) / 2;
-}
-
 async function show(event) {
   if (event) fill(byId("refusal"));
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
@@ -76,7 +70,6 @@ async function show(event) {
   fill(browse, view ? column : null);
   if (view && !(await drawn(view, column))) return;
   if (open && !view) talkShown();
-  revealTab();
   // A keyboard or screen reader continues from the top of the new view, or from the linked line.
   const target = section.querySelector("[data-focus]") ?? (event && section.querySelector("h1"));
   if (!section.contains(document.activeElement)) target?.focus({ preventScroll: true });
@@ -96,7 +89,6 @@ async function redraw() {
   if (sought && box) box.value = sought.value;
   fill(browse, column);
   browse.scrollTop = scrollTop;
-  revealTab();
   if (!inside && focused !== document.body) return;
   const group = key && column.querySelector(`[data-key="${CSS.escape(key)}"]`);
   const controls = [...(group?.querySelectorAll("summary, input, textarea, select, button") ?? [])];

@@ -3,13 +3,15 @@
 import { get, path, post } from "../api.js";
 import { dotted, h, section, words } from "../dom.js";
 import * as format from "../format.js";
-import { action } from "../forms.js";
+import { action, folded, textBox } from "../forms.js";
 import { later, lazy, paged } from "../lists.js";
+import { forget } from "./forget.js";
 import { memoryLink, messageLink, ORIGINS, provenance } from "./lines.js";
 
 const TOPICS = { name: "Name", health: "Health", home: "Home", work: "Work", people: "People", tastes: "Tastes" };
 const CHANGES = { added: "Added", replaced: "Changed", ended: "Ended" };
 const [WAITING_SHOWN, CHANGES_SHOWN, LINES_SHOWN] = [2, 5, 3];
+const FACTS_READ = 200;
 
 export const close = (id) => post(path`memories/${id}/close`);
 export const reopen = (id) => post(path`memories/${id}/reopen`);
@@ -33,11 +35,35 @@ export const held = (one) =>
     decisions(one.id, one.text),
   );
 
-async function profile(scope) {
-  const lines = await get("profile", { scope });
-  function entry({ id, text, said_at }) {
-    const source = id.includes("/") ? h("a", { href: messageLink(id) }, "source") : h("a", { href: memoryLink(id) }, "source and edit");
-    return h("div.entry", {}, h("div.grow", {}, words("p.said", text), h("p.who", {}, dotted(format.date(said_at), source))));
+/** What was said stays as it was said, so an edit is a fact in its place. */
+function rewording({ id, text: said }, scope) {
+  function Remove() {
+    forget({ messages: [id] });
+  }
+  async function Save({ text }) {
+    if (text.trim() === said) return {};
+    const { outcome, message } = await post("memories", { text, kind: "fact", scope });
+    Remove();
+    return { said: outcome === "pending" ? message : "Saved as a fact." };
+  }
+  const fields = () => [textBox("Text", said), h("p.who.wide", {}, "These are your own words. Either choice asks whether to forget the message.")];
+  return folded("Edit", `quote ${id}`, fields, { Save, Remove });
+}
+
+async function profile(scope, anyWaits) {
+  const facts = (all) => get("memories", { kind: "fact", scope, all, limit: FACTS_READ });
+  const [chosen, current, ever] = await Promise.all([get("profile", { scope }), facts(), anyWaits ? facts(true) : []]);
+  const shown = new Set(chosen.map(({ id }) => id));
+  const others = current.filter(({ id, sources }) => ![id, ...sources].some((one) => shown.has(one)));
+  const lines = [...chosen, ...others.map(({ id, text, valid_from }) => ({ id, text, said_at: valid_from, topic: "Other facts" }))];
+  const waits = new Set(ever.filter(({ status }) => status === "pending").flatMap(({ sources }) => sources));
+  function entry(line) {
+    const { id, text, said_at } = line;
+    const quoted = id.includes("/");
+    const source = quoted ? h("a", { href: messageLink(id) }, "source") : h("a", { href: memoryLink(id) }, "source and edit");
+    const waiting = waits.has(id) && h("span.late", {}, "your words; as a fact it waits for approval");
+    const about = h("p.who", {}, dotted(format.date(said_at), source, waiting));
+    return h("div.entry", {}, h("div.grow", {}, words("p.said", text), about), quoted && rewording(line, scope));
   }
   function topic([name, all]) {
     const rest = all.slice(LINES_SHOWN);
@@ -80,7 +106,7 @@ async function lately() {
 export function about(waiting, scope) {
   const more = waiting.length > WAITING_SHOWN && h("a", { href: "#/memory?tab=waiting" }, "See all that wait");
   return [
-    later("div.stack", () => profile(scope)),
+    later("div.stack", () => profile(scope, waiting.length > 0)),
     waiting.length > 0 && section("Waiting for your approval", waiting.slice(0, WAITING_SHOWN).map(held), more),
     later("div.stack", lately),
   ];

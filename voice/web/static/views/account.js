@@ -4,14 +4,22 @@ import { DEVICE_ZONE, get, me, post } from "../api.js";
 import { byId, failure, fill } from "../dom.js";
 import { announce, keep, kept, wipe } from "../tab.js";
 
-const SETTINGS_MS = 1500;
+const [SETTINGS_MS, RELOAD_MS] = [1500, 3000];
 
 const tabs = new BroadcastChannel("account");
 let identity; // as /api/me gave it
+let reloading;
 
 function startOver() {
+  if (reloading) return;
   wipe(true);
   document.body.hidden = true;
+  reload(RELOAD_MS);
+}
+
+/** Any other navigation calls a reload off, which would leave the page blank for good. */
+function reload(patience) {
+  reloading = setTimeout(reload, patience, patience * 2);
   location.reload();
 }
 
@@ -53,10 +61,13 @@ const isRefusal = (status) => status === 401 || status === 429;
 
 /** Resolves to whether the views may be shown. If not, the user has to sign in. */
 export async function admitted() {
+  let changed = false;
+  tabs.onmessage = () => (changed = true);
   try {
     identity = await get("me");
   } catch ({ status }) {
     if (isRefusal(status)) {
+      if (changed) return admitted(); // another tab signed in while the refusal was on its way
       wipe(false);
       tabs.onmessage = () => location.reload();
       return false;

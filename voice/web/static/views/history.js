@@ -30,7 +30,8 @@ export function render(_, asked) {
 
 /** A session's card, under a heading if it is of another day than the one `above` it. */
 function card(session, above) {
-  if (!session.messages) return null;
+  const greeting = session.messages === 1 && !session.title && !session.summary && !format.isImported(session.source);
+  if (!session.messages || greeting) return null;
   const { started_at: at, source, scope } = session;
   const day = format.day(at);
   const facts = [format.time(at), format.count(session.messages, "message"), format.origin(source), scope && `scope ${scope}`];

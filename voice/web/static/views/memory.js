@@ -3,7 +3,7 @@
 import { get, patch, path, post } from "../api.js";
 import { button, h, section, title, words } from "../dom.js";
 import * as format from "../format.js";
-import { action, form, input, textBox } from "../forms.js";
+import { action, form, input, overtaken, textBox } from "../forms.js";
 import { later, lazy, paged } from "../lists.js";
 import { go, link } from "../place.js";
 import { kept } from "../tab.js";
@@ -127,8 +127,7 @@ function editing(memory) {
       const newer = history.findLast(({ current }) => current);
       if (!newer) throw new Error("This was ended elsewhere. Nothing was changed.");
       id = newer.id;
-      const message = "This was changed elsewhere, and now reads as below. Nothing was changed. Press again to go ahead anyway.";
-      throw Object.assign(new Error(message), { newer: newer.text });
+      throw overtaken(newer.text);
     }
   }
   const back = (to) => async () => ({ route: memoryLink((await reopen(to)).id) });

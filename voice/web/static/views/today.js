@@ -3,7 +3,7 @@
 import { get, patch, path, post } from "../api.js";
 import { dotted, h, section, select, title, words } from "../dom.js";
 import * as format from "../format.js";
-import { action, folded, form, input } from "../forms.js";
+import { action, folded, form, input, overtaken } from "../forms.js";
 import { later, lazy, paged, slices } from "../lists.js";
 import { go, link } from "../place.js";
 import { scopePicker } from "./search.js";
@@ -18,13 +18,17 @@ const when = ({ due_at, all_day }) => (due_at ? ` for ${all_day ? format.date(du
 /** The view's changes, all within one scope. */
 function changes(scope) {
   const to = (id, verb) => post(`${path`agenda/${id}`}/${verb}`, undefined, { scope });
-  const end = (verb, word) => async ({ id, text, repeat }) => {
-    await to(id, verb);
-    if (repeat && verb === "done") return { said: `Done for today: ${text}` };
-    return { said: `${word}: ${text}`, undo: () => to(id, "reopen") };
+  const end = (verb, word) => async ({ id, text, repeat, due_at }) => {
+    const now = await to(id, verb);
+    const undo = () => to(id, "reopen");
+    if (!repeat || now.state !== "open") return { said: `${word}: ${text}`, undo };
+    return { said: `Done for today: ${text}. The next is set${when(now)}.`, undo: now.due_at !== due_at && undo };
   };
+  const open = async (route) => (await get(route, { scope })).flatMap((one) => one.items ?? one);
   async function add(route, json, words) {
+    const before = await open(route);
     const item = await post(route, json, { scope });
+    if (before.some(({ id }) => id === item.id)) return { said: `That was there already: ${item.text}` };
     return { said: words(item), undo: () => to(item.id, "cancel") };
   }
   return {
@@ -33,11 +37,19 @@ function changes(scope) {
     reopen: async ({ id, text }) => (await to(id, "reopen")) && { said: `Open again: ${text}` },
     plan: (json) => add("agenda", json, (item) => `${KINDS[item.kind]} ${item.due_at ? "set" : "added"}${when(item)}.`),
     list: (json) => add("lists", json, ({ text }) => `On the list: ${text}`),
+    /** The item as it now stands, under whatever id, or nothing if it is over. */
+    async latest({ id, kind }) {
+      const items = await open(kind ? "agenda" : "lists");
+      const same = items.find((one) => one.id === id);
+      const versions = same ? [] : await get(path`memories/${id}/history`).catch(() => []);
+      return same ?? items.find((one) => versions.some((version) => version.id === one.id));
+    },
     async edit(item, { text = item.text, at }) {
       // The time goes first, since it is what may be refused.
       let now = at ? await patch(path`agenda/${item.id}`, { at }, { scope }) : item;
       if (text !== item.text) now = { ...now, id: (await patch(path`memories/${now.id}`, { text })).id };
-      return { said: at ? `Now set${when(now)}.` : "Saved." };
+      if (!at) return { said: "Saved." };
+      return { said: now.repeat ? `Every turn has moved: ${format.repeat(now.repeat)}, next set${when(now)}.` : `Now set${when(now)}.` };
     },
     async reword(name, item, text) {
       const { id } = await post("lists", { name, text }, { scope });
@@ -48,22 +60,39 @@ function changes(scope) {
 }
 
 function tick(item, does) {
+  // Of a repeat, only today's turn can be ticked off.
+  const isDue = () => item.state !== "open" || (item.kind === "reminder" && format.isoDay(item.due_at) <= format.isoDay(Date.now()));
+  if (item.repeat && !isDue()) return h("span.repeats", { "aria-hidden": "true" }, "↻");
   const element = action("", () => does.done(item), ".tick");
   element.ariaLabel = `Done: ${item.text}`;
   return element;
+}
+
+/** An item's form. An edit over a newer version is refused, and a second press edits that one. */
+function editing(item, does, fields, save) {
+  let seen = item;
+  const unlessChanged = (work) => async (values) => {
+    const now = await does.latest(seen);
+    if (!now) throw new Error("This was done, removed or replaced elsewhere. Nothing was changed. Cancel shows how it stands.");
+    if (now.id === seen.id) return work({ ...values, text: values.text === item.text ? now.text : values.text }, now);
+    seen = now;
+    throw overtaken(`${now.text}${now.due_at ? `, set${when(now)}` : ""}${now.repeat ? `, ${format.repeat(now.repeat)}` : ""}`);
+  };
+  return folded("Edit", `item ${item.id}`, fields, { Save: unlessChanged(save), Remove: unlessChanged((_, now) => does.cancel(now)) });
 }
 
 function editor(item, does) {
   const fields = () => [
     item.kind !== "timer" && input("Text", "text", { value: item.text }),
     input("New time", "at", { required: false, placeholder: item.kind === "timer" ? "in 10 minutes" : "New time, in words" }),
+    item.repeat && h("p.who.wide", {}, "A new time moves every turn."),
   ];
-  return folded("Edit", `item ${item.id}`, fields, { Save: (values) => does.edit(item, values), Remove: () => does.cancel(item) });
+  return editing(item, does, fields, (values, now) => does.edit(now, values));
 }
 
 const timer = (item, does) =>
   h(
-    "div.entry",
+    "div.entry.timer",
     {},
     h("time.clock", { role: "timer", datetime: item.due_at }, format.countdown(item.due_at)),
     h("div.grow", {}, words("p.said", item.text), h("p.who", {}, `Rings at ${format.time(item.due_at)}`)),
@@ -113,6 +142,7 @@ async function agenda(scope, does) {
   const none = "Nothing is planned. Say “remind me to…”, or add it above.";
   return [
     items.some(running) && h("div.card.rows", { role: "group", "aria-label": "Timers" }, items.filter(running).map((item) => timer(item, does))),
+    h("div.row.writes", { "data-key": "timers" }, h("span.who", {}, "Timer"), MINUTES.map(start)),
     form(
       "new item",
       [
@@ -123,7 +153,6 @@ async function agenda(scope, does) {
       { Add: ({ text, at, kind }) => does.plan({ text, kind: kind === "reminder" && !at.trim() ? "loop" : kind, at: at.trim() || undefined }) },
     ),
     h("div.card.rows", {}, await paged("agenda", rest, (item, above) => entry(item, above, does), { none, size: SHOWN })),
-    h("div.row.writes", { "data-key": "timers" }, h("span.who", {}, "Timer"), MINUTES.map(start)),
     lazy("Done and cancelled", () => finished(scope, does), { key: "finished" }),
   ];
 }
@@ -135,10 +164,7 @@ async function list({ name, items }, does) {
       {},
       tick(item, does),
       words("p.said.grow", item.text),
-      folded("Edit", `item ${item.id}`, () => input("Text", "text", { value: item.text }), {
-        Save: ({ text }) => does.reword(name, item, text),
-        Remove: () => does.cancel(item),
-      }),
+      editing(item, does, () => input("Text", "text", { value: item.text }), ({ text }, now) => does.reword(name, now, text)),
     );
   return h(
     "article.card.rows",
@@ -164,7 +190,8 @@ export function render(_, { scope }) {
       title("Today", later("span", () => scopePicker(scope, (scope) => go(link("today", { scope }))))),
       h("p.quiet", {}, format.fullDate(Date.now())),
     ),
-    h("div.halves", {}, later("div.stack", () => agenda(scope, does)), section("Lists", later("div.stack", () => lists(scope, does)))),
+    later("div.stack", () => agenda(scope, does)),
+    section("Lists", later("div.stack", () => lists(scope, does))),
     window.Notification?.permission === "default" &&
       h("p.who", {}, "To be told while this tab is hidden, ", h("a", { href: "#/settings" }, "allow notifications"), "."),
   ];
