@@ -164,6 +164,8 @@ def _quote(row: Row, now: datetime) -> Iterator[ProfileLine]:
     if not (told := cues.statements(row["text"], language)) or holds_secret(row["text"]):
         return
     text = " ".join(told)
+    if not (cues.cued(told, language) or cues.is_about_someone(text, language)):
+        return
     whole = text == " ".join(row["text"].split()) and len(text) <= QUOTE_CHARS
     gist = _cut([s for s in told if _weight(s, row) >= row["weight"]] or told, row)
     text = text if len(text) <= QUOTE_CHARS else gist

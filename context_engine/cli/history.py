@@ -1,6 +1,7 @@
 """What was said: `sessions`, `show`, `search`, `ask`, `briefing`, `profile`."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -118,7 +119,17 @@ def search(
     async def run(engine: "Engine", asker: Asker) -> "list[Hit]":
         start, end = period(since, until, asker.now())
         text = " ".join(query)
-        return await engine.search(asker, text, limit=limit, since=start, until=end, scope=scope)
+        await engine.searcher.top_up(asker.user)
+        hits = await engine.search(asker, text, limit=limit, since=start, until=end, scope=scope)
+        if hits or as_json or start or end:
+            return hits
+        near = await engine.searcher.nearest(replace(asker, scope=scope), text, limit=limit)
+        saved = await engine.memory.by_ids(asker, [hit.id for hit in near])
+        ended = {one.id for one in saved if not getattr(one, "current", True)}
+        if hits := [hit for hit in near if hit.id not in ended]:
+            engine.memory.audit.later(asker, "search", (hit.source for hit in hits))
+            note("Nothing matches. These memories and notes are the nearest in meaning.")
+        return hits
 
     hits = as_user(ctx.obj, user, run)
     if as_json:

@@ -14,6 +14,7 @@ from context_engine.agenda.reading import agenda
 from context_engine.agenda.records import Item, Plan
 from context_engine.distill.talk import YEARS, Talk
 from context_engine.language.correcting import corrected
+from context_engine.language.cues import moves_an_occasion
 from context_engine.language.en import statements
 from context_engine.language.en.events import _OCCASIONS, find_events, is_called, leans_back, moved
 from context_engine.language.en.topics import is_promise, topics
@@ -75,7 +76,8 @@ def by_code(talk: Talk, name: str) -> list[Quote]:
             elif is_promise(sentence) and statements.is_claim(sentence):
                 quotes.append(Quote("loop", sentence, message))
             else:
-                if statements.is_about_self(sentence) and statements.is_claim(sentence):
+                about_self = statements.is_about_self(sentence) and not moves_an_occasion(sentence)
+                if about_self and statements.is_claim(sentence):
                     quotes.append(Quote("fact", sentence, message))
                 if _TIMELY.search(sentence):
                     news = f"{before} {sentence}".strip() if leans_back(sentence) else sentence

@@ -1,5 +1,6 @@
 """The data of each language: a TOML file for each subject, with its requests and its sentences."""
 
+import re
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -31,6 +32,25 @@ def say(language: str, key: str, /, **values: object) -> str:
     if isinstance(form, dict):
         form = form["one" if values["count"] in (1, "1") else "other"]
     return str(form).format(**values)
+
+
+def is_fixed(text: str, language: str) -> bool:
+    """Whether a reply opens with one of the fixed sentences, so that code said it, not a model."""
+    return bool(_fixed(base(language)).match(text))
+
+
+@cache
+def _fixed(language: str) -> re.Pattern[str]:
+    forms = [
+        form
+        for path in sorted((FOLDER / language).glob("*.toml"))
+        for one in data(language, path.stem).get("sentences", {}).values()
+        for form in (one.values() if isinstance(one, dict) else [one])
+    ]
+    # With fewer words of its own, as "I can {able}." has, a form would fit a model's reply too.
+    parts = [re.split(r"\{\w+\}", str(form))[:2] for form in forms]
+    telling = [each for each in parts if len(re.findall(r"[\w']+", " ".join(each))) >= 3]
+    return re.compile("|".join(".{1,60}".join(map(re.escape, each)) for each in telling) or "(?!)")
 
 
 def translated(language: str, subject: str, english: str) -> str:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from context_engine.language.en.vocabulary import LIGHT_WORDS
+from context_engine.language.en.vocabulary import LIGHT_WORDS, LOOKS_BACK
 from context_engine.language.en.words import stem
-from context_engine.recall.corpus import Mask, Slots
+from context_engine.recall.corpus import Mask, Slots, best
 from context_engine.recall.encoder import Floats
 from context_engine.recall.entries import Trait
 from context_engine.recall.question import ParsedQuestion, is_code, is_marked, small_talk
@@ -31,8 +31,10 @@ LIGHT = 0.25
 WIDE, NARROW = 10.0, 4.0
 # A reply with fewer terms, such as "Sensible.", tells nothing.
 MIN_REPLY_TERMS = 3
-MAX_ASSISTANT_LINES = 2
+MAX_ASSISTANT_LINES, MAX_QUESTIONS = 2, 2
 MAX_LINES_FOR_A_STATEMENT = 4
+# Asked for a fact of their life, so many of the user's statements need only this cosine.
+NEAREST, NEAR = 3, 0.27
 
 _LIGHT_TERMS = frozenset(map(stem, LIGHT_WORDS))
 
@@ -58,9 +60,30 @@ def for_search(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> 
     return _best_first(ranking, support.passage > 0 if question.asks else direct >= TOUCHES)
 
 
+def or_nearest(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> Slots:
+    """As `for_search`, but if nothing matches, the few that are nearest in meaning."""
+    chosen = for_search(found, ranking, question)
+    if len(chosen) or any(is_code(question.text, term.word) for term in found.terms):
+        return chosen
+    return np.flatnonzero(near := _nearest(found, found.meaning > 0))[
+        np.argsort(-found.meaning[found.windows[near, REACH]])
+    ]
+
+
+def _nearest(found: Shortlist, among: Mask) -> Mask:
+    me = found.windows[:, REACH]
+    near = np.zeros(len(me), np.bool_)
+    near[best(found.meaning[me], among[me], NEAREST)] = True
+    return near
+
+
 def for_recall(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> Slots:
     """The candidates that earn a place in the prompt. What was stated comes before any reply."""
     me = found.windows[:, REACH]
+    own_life = question.personal or bool(question.seeks and LOOKS_BACK.search(question.text))
+    # An earlier question holds no answer, unless in a name or a number.
+    idle = (found.has(Trait.ONLY_ASKS) & ~found.has(Trait.NAMES) & ~found.columns["assistant"])[me]
+    idle &= own_life
     if not found.terms:
         keep = _by_date_or_speaker(found, question) & question.asks
     elif _is_chatter(found, question):
@@ -73,13 +96,20 @@ def for_recall(found: Shortlist, ranking: Ranking, question: ParsedQuestion) -> 
         wide = asked or question.gathers
         passes = (passage >= TOUCHES) | (found.meaning[me] >= TOUCHES) if wide else passage >= ASKED
         passes &= passage.max(initial=0) >= needed
-        behind = ranking.scores.max(where=passes, initial=-np.inf) - ranking.scores
+        behind = ranking.scores.max(where=passes & ~idle, initial=-np.inf) - ranking.scores
         claims = np.maximum(support.own, support.prompt) >= TOUCHES
         keep = passes & (behind <= (WIDE if wide else NARROW) * np.where(claims, 1, 0.5))
         keep &= claims | ~(found.has(Trait.ONLY_ASKS) | found.columns["assistant"])[me]
+        if (
+            own_life
+            and question.seeks
+            and not any(is_code(question.text, w) for w in question.topic)
+        ):
+            keep |= _nearest(found, found.has(Trait.STATES) & (found.meaning >= NEAR))
     chosen = _best_first(ranking, keep)
     if question.asks_assistant:
         return chosen
+    chosen = np.append(chosen[~idle[chosen]], chosen[idle[chosen]][:MAX_QUESTIONS])
     replies = found.columns["assistant"][me[chosen]]
     telling = replies & (found.columns["length"][me[chosen]] >= MIN_REPLY_TERMS)
     chosen = np.append(chosen[~replies], chosen[telling][:MAX_ASSISTANT_LINES])

@@ -7,6 +7,8 @@ from datetime import datetime, tzinfo
 
 from context_engine.asker import Asker
 from context_engine.errors import MemoryUnavailableError, SettingError
+from context_engine.language.catalogue import is_fixed
+from context_engine.language.en.vocabulary import READS_AGENDA
 from context_engine.limits import MAX_HITS, MAX_QUERY_CHARS
 from context_engine.recall import relevance
 from context_engine.recall.corpora import Corpora
@@ -27,6 +29,8 @@ from transcripts.phrases import fold
 MAX_RECALLED = 18
 MAX_LINE_CHARS = 500
 SPARE = 3
+#: How many waiting entries a search of memories and notes embeds first.
+TOP_UP = 64
 WARM_USERS, WARM_SECONDS = 4, 5
 
 #: Picks candidates, and puts them in order.
@@ -91,9 +95,18 @@ class Searcher:
 
     async def saved(self, asker: Asker, query: str, *, limit: int = 20) -> list[str]:
         """The ids of the best memories and notes, including memories that are not in force."""
-        only = Filter(asker.scope, saved=True)
-        hits = await self._search(asker.user, query, asker.now(), asker.language, only, limit)
-        return [hit.id for hit in hits]
+        return [hit.id for hit in await self.nearest(asker, query, limit=limit)]
+
+    async def nearest(self, asker: Asker, query: str, *, limit: int) -> list[Hit]:
+        """The memories and notes that match or, failing that, are nearest in meaning."""
+        await self.top_up(asker.user)
+        only, cut = Filter(asker.scope, saved=True), relevance.or_nearest
+        return await self._search(asker.user, query, asker.now(), asker.language, only, limit, cut)
+
+    async def top_up(self, user: str) -> None:
+        """Embed a little of what waits, since no worker may be running. It downloads nothing."""
+        if await self._embedder.load(download=False):
+            await self._embedder.embed(user, TOP_UP)
 
     async def recall(
         self,
@@ -125,6 +138,8 @@ class Searcher:
         room = max_chars
         for hit in hits:
             if hit.memory_kind == "rule":  # which is among the instructions
+                continue
+            if not question.asks_assistant and _is_recital(hit, question.language):
                 continue
             line = excerpt(hit, min(MAX_LINE_CHARS, max_chars))
             said = fold(f"{hit.role} {hit.speaker} {line.text}")
@@ -174,7 +189,14 @@ class Searcher:
         )
 
     async def _search(
-        self, user: str, query: str, now: datetime, language: str | None, only: Filter, limit: int
+        self,
+        user: str,
+        query: str,
+        now: datetime,
+        language: str | None,
+        only: Filter,
+        limit: int,
+        cut: Cut = relevance.for_search,
     ) -> list[Hit]:
         if len(query) > MAX_QUERY_CHARS:
             raise SettingError(
@@ -185,7 +207,7 @@ class Searcher:
         await self._embedder.load(download=False)
         question = await self.question(query, now, language)
         # A memory that repeats its message is dropped only once its text has been read.
-        hits = await self.find(user, question, now, only, relevance.for_search, limit + SPARE)
+        hits = await self.find(user, question, now, only, cut, limit + SPARE)
         return hits[:limit]
 
     def _clock(self, zone: tzinfo | None, now: datetime | None) -> datetime:
@@ -196,3 +218,9 @@ class Searcher:
         encoder = self._embedder.encoder
         async with self._database.connection(user) as connection:
             await self.corpora.current(connection, user, encoder.name if encoder else None)
+
+
+def _is_recital(hit: Hit, language: str) -> bool:
+    """Whether it is a reply in fixed words, which only repeats what memory held at the time."""
+    reply = hit.kind == "message" and hit.role == "assistant"
+    return reply and bool(is_fixed(hit.text, language) or READS_AGENDA.match(hit.text))

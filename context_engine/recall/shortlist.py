@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from context_engine.language.en.vocabulary import KINDS
 from context_engine.language.en.words import Word
 from context_engine.language.terms import is_english, stem
 from context_engine.recall.corpus import Corpus, Mask, Slots, best
@@ -31,6 +32,11 @@ DAYS_AFTER, DAYS_BEFORE = 7, 2
 NEAR = 0.6  # The most that another day counts for.
 EARLIER = 0.7  # What a word of the turn before a follow-up counts for.
 MISHEARD = 0.8  # What a soundalike counts for, beside the word itself.
+_MEMBERS = {
+    stem(kind, "en"): {stem(member, "en") for member in members.split()}
+    for kinds, members in KINDS.items()
+    for kind in kinds.split()
+}
 
 
 @dataclass(frozen=True)
@@ -219,6 +225,8 @@ def _look_up(
         said = question.text[word.start : word.end]
         others[word] |= {stem(said, language) for language in corpus.languages}
         others[word] |= {n.term for n in question.numbers if n.start <= word.start < n.end}
+        if question.personal and is_english(question.language):
+            others[word] |= _MEMBERS.get(word.term, set())
     # Speech does not say whether "road trip" is one word or two.
     for left, right in pairwise(topic):
         if right.start - left.end == 1:

@@ -14,6 +14,8 @@ from context_engine.store.queries import Row
 NEAR, CLOSE = 0.38, 0.43
 #: The same for one with a weak cue, which the example confirms.
 AGREES = 0.33
+#: Short of `CLOSE`, one with no cue must be this much nearer to its topic than to any other.
+LEAD = 0.05
 
 
 class Examples:
@@ -34,6 +36,9 @@ class Examples:
             topic, score = self._topics[scores.argmax()], scores.max()
             agrees, cued = topic == row["topic"], row["weight"] or 0
             if score < (AGREES if agrees else NEAR) or not is_english(row["language"]):
+                continue
+            rival = max(s for s, other in zip(scores, self._topics, strict=True) if other != topic)
+            if not cued and score < min(CLOSE, rival + LEAD):
                 continue
             weight = PROBABLE if score >= CLOSE or agrees else LIKELY
             if topic == "none" and cued == LIKELY:

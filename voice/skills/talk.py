@@ -52,11 +52,26 @@ class Talk(Skill):
             return Result(self.say("memory_off"))
         async with asyncio.timeout(LOOK_UP_SECONDS):
             await self.scene.flush()
-            facts = await self.scene.engine.profile(self.asker)
+            lines = await self.scene.engine.profile(self.asker)
+            saved = await self.scene.engine.memory.memories(
+                self.asker, scope=self.asker.scope, kind="fact"
+            )
+        # What was asked to be kept has half of the room, or more if the profile leaves it.
+        told = {id for line in lines[: FACTS // 2] for id in line.memories}
+        kept = [
+            fact
+            for fact in sorted(saved, key=lambda fact: fact.said_at, reverse=True)
+            if fact.id not in told and not holds_secret(fact.text)
+            if fact.origin != "extraction" or not any(fact.id in line.memories for line in lines)
+        ]
+        ids = {fact.id for fact in kept}
+        texts = [line.text for line in lines if ids.isdisjoint(line.memories)]
+        first = max(FACTS // 2, FACTS - len(kept))
+        facts = [*texts[:first], *(fact.text for fact in kept), *texts[first:]]
         if not facts:
             return Result(self.say("no_facts"))
         more = f" {self.say('more_facts')}" * (len(facts) > FACTS)
-        quoted = " ".join(quotation(fact.text) for fact in facts[:FACTS])
+        quoted = " ".join(quotation(fact) for fact in facts[:FACTS])
         return Result(self.say("facts", facts=quoted) + more)
 
     async def last_time(self, said: Said) -> Result:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from context_engine.language.en.topics import sentences, topics
-from context_engine.language.en.vocabulary import OPENS_QUESTION, STOP_WORDS, listed
+from context_engine.language.en.vocabulary import IRREGULAR, OPENS_QUESTION, STOP_WORDS, listed
 from context_engine.language.en.words import bare_words, stem
 
 #: A longer message is probably a pasted document, and its "I" is somebody else.
@@ -84,6 +84,15 @@ _A_TIME = pattern(
     r"|tomorrow|tonight|sometime|\w*day|\d\w*)\b(?!.*\b(?:how|what|where|which|who|not|never)\b)"
 )
 
+_VERB_AND_OBJECT = pattern(
+    r"(?!(?:remember|note|love|hate|like|meet|\w+(?:ed|ing|ly|day|[^s]s))\b)(?P<verb>[a-z]{3,})"
+    r" (?:the|my|our|me|us|all|every|that|those)\b"
+)
+_NOUN_AND_VERB = pattern(
+    r"\w+ (?:is|was|has|had|and I|said|says)\b|(?:never|always) (?:been|had|\w+[^e]ed)\b"
+    r"|(?:don't|do not|never) (?:like|eat|drink|care|forget (?:that|I|my))\b"
+)
+
 _FILLERS = frozenset(listed("a an the um uh really actually just still also please now"))
 _SPELT_OUT = {"m": "am", "ve": "have", "re": "are", "ll": "will", "t": "not", "don": "do"}
 _SIGN = re.compile(r"""[^\w\s.,!?;:'"‘’“”()…—–-]|(?<!\w)-(?=\d)|(?<=\w)-(?!\w)""")
@@ -142,6 +151,28 @@ def announces_text(message: str) -> bool:
 def is_about_self(claim: str) -> bool:
     """Whether the speaker gives their home, work, name or the like, which is worth quoting."""
     return bool(_ABOUT_SELF.match(claim))
+
+
+def opens_with_verb(sentence: str) -> bool:
+    """Whether it is shaped like an order, whatever the verb: "Nudge my alarm back a bit"."""
+    found = _VERB_AND_OBJECT.match(sentence)
+    if not found or (first := found["verb"].lower()) in STOP_WORDS or first in IRREGULAR:
+        return False
+    rest = bare_words(sentence[found.end("verb") :]).split()
+    # After "Yesterday my son" comes the real verb.
+    return not any(
+        word in IRREGULAR or word in _SUBJECTS or word.endswith("ed") or stem(word) in _VERBS
+        for word in rest[1:5]
+    )
+
+
+def opens_with_subject(words: str) -> bool:
+    """Whether the first word, though it can be a verb, is a noun here: "Time is short"."""
+    return bool(_NOUN_AND_VERB.match(words))
+
+
+def without_lead_in(sentence: str) -> str:
+    return sentence[found.end() :] if (found := pattern(_LEAD_IN).match(sentence)) else sentence
 
 
 def errand(sentence: str) -> str | None:

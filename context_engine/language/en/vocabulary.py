@@ -75,7 +75,8 @@ IRREGULAR = {
     for group in re.split(
         r",\s+",
         """become became, begin began begun, break broke broken, bring brought, build built,
-        buy bought, catch caught, child children, choose chose chosen, come came, draw drew drawn,
+        buy bought, catch caught, child children kid kids, choose chose chosen, come came,
+        draw drew drawn,
         drink drank, drive drove driven, eat ate eaten, fall fell fallen, feed fed, feel felt,
         fight fought, find found, fly flew flown, foot feet, forget forgot forgotten,
         get got gotten, give gave given, go went gone goes, grow grew grown, hear heard,
@@ -141,6 +142,33 @@ INTRODUCES = re.compile(
     r"|(?i:^\W*(?:hi|hello|hey|(?:good )?(?:morning|afternoon|evening))\b.{0,20}\bthis is "
     r"(?!(?:an?|the|my|our|so|not|just|\w+ly)\b)\w)"
 )
+# "Call me Priya", but neither "Call me crazy" nor "Call me Monday".
+NICKNAME = re.compile(
+    r"(?i:(?<!never )(?<!n't )(?<!not )\bcalls? me) (?!\w+day\b)[A-Z][a-z]"
+    r"|(?i:\b(?:can|just|everyone|everybody|people|friends) calls? me"
+    r" (?!(?:back|later|soon|now|then|again|\w+day|to\w+|any\w+)\b)\w+\W*$)"
+)
+# Somebody of the speaker's, by name: "our greyhound Biscuit".
+COMPANION = re.compile(
+    r"\b(?i:my|our) (?!(?:new|old|own|first|last|next|\w+ite|\w+ly|red|blue|black|little|big) )"
+    r"[a-z]+(?: is called| is named|'s called|'s name is|,)? (?!\w+day\b)[A-Z][a-z]+\b"
+)
+MOVES = re.compile(
+    r"\b(?:I|we)(?:'?(?:ve|m|re)| have| am| are)?(?: \w+)? mov(?:ed|ing)(?: back)? to\b", re.I
+)
+# A question about something that both know of is about the speaker's life: "How much was the bill?"
+LOOKS_BACK = re.compile(r"\b(?:was|were|did) the\b", re.IGNORECASE)
+# How the agenda is read aloud: "Tomorrow at 9 AM: the dentist."
+READS_AGENDA = re.compile(r"(?:Today|Tomorrow|On \w+day, [\w ]+|Every [\w ,]+)(?: at [\w :]+)?: ")
+# People ask by the kind, and tell by the member.
+KINDS = {
+    "child": "son daughter twins",
+    "grandkid grandchild grandchildren": "grandkids grandchildren grandson granddaughter",
+    "parent": "mother mum mom father dad",
+    "sibling": "brother sister",
+    "spouse partner": "wife husband boyfriend girlfriend",
+    "pet": "dog puppy cat kitten rabbit hamster parrot",
+}
 GREETS = re.compile(r"^\W*(?:hi|hello|hey)\b.{0,30}\b(?:i'?m|i am) (?!\w+(?:ing|ed)\b)\w", re.I)
 ADDRESS = re.compile(
     r"\b(?:\d+\w?|one|two|three|four|five|six|seven|eight|nine|ten|\w+teen|\w+ty)"

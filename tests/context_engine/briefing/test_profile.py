@@ -124,6 +124,21 @@ async def test_a_statement_with_no_cue_is_found_by_its_meaning(open_engine, jour
         ]
 
 
+async def test_requests_and_passing_remarks_make_no_profile(open_engine, journal):
+    orders = (
+        "cancel all timers except the rice",
+        "skip tomorrow's alarm",
+        "take coffee off the list",
+    )
+    remarks = "black coffee", "I'm working as fast as I can.", "We moved to Zoom for the meeting."
+    journal("s", *orders, *remarks)
+    async with open_engine(ANNIE_EMBEDDING_MODEL=MODEL) as engine:
+        await engine.ingest()
+        await engine.derive()
+        assert await engine.profile("default") == []
+        assert await engine.memory.memories("default") == []
+
+
 @pytest.mark.parametrize(
     ("said", "language", "topic"),
     [
@@ -136,6 +151,24 @@ async def test_a_statement_with_no_cue_is_found_by_its_meaning(open_engine, jour
         ("Am I allergic to anything?", "en", None),
         ("what is a good dog for my sister", "en", None),
         ("Write a poem about my wife.", "en", None),
+        ("cancel my doctor's appointment", "en", None),
+        ("Okay, skip my mum's alarm.", "en", None),
+        ("Nudge my sister's reminder back a bit.", "en", None),
+        ("Take nuts off the list, I'm allergic.", "en", "health"),
+        ("Please remember that I'm diabetic.", "en", "health"),
+        ("Yesterday my son broke his arm.", "en", "people"),
+        ("Mark is my brother.", "en", "people"),
+        ("Call me Priya.", "en", "name"),
+        ("everyone calls me ray", "en", "name"),
+        ("Call me crazy but I like marking.", "en", "tastes"),
+        ("Never call me at work.", "en", None),
+        ("Call me Monday.", "en", None),
+        ("My dog's name is Rex.", "en", "people"),
+        ("Our greyhound Biscuit hates the rain.", "en", "people"),
+        ("My new Toyota is noisy.", "en", None),
+        ("We've just moved to Leeds.", "en", "home"),
+        ("We moved to Zoom for the weekly meeting.", "en", None),
+        ("I wish the MOT was moved to 18 January", "en", None),
         ("Hi, this is a test.", "en", None),
         ("Hey, I'm looking for a recipe.", "en", None),
         ("Here is the email I got: My name is Tomas Vik. I live in Tromsø.", "en", None),

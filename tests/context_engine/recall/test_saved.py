@@ -86,3 +86,27 @@ async def test_a_forgotten_memory_leaves_the_index(engine):
     await engine.forgetting.erase(await engine.forgetting.plan("default", matching="Pickle"))
     assert await found(engine, "Pickle nickname") == []
     assert await query(engine, "SELECT 1 FROM search_entries") == []
+
+
+async def test_a_search_of_what_is_saved_embeds_it_and_gives_the_nearest(open_engine):
+    async with open_engine(ANNIE_EMBEDDING_MODEL=MODEL) as engine:
+        await note(engine, "The stopcock is behind the washing machine")
+        for text in ("where is the water valve", "turn off water"):
+            hits = await engine.searcher.nearest(Asker("default", START.tzinfo), text, limit=5)
+            assert [hit.kind for hit in hits] == ["note"]
+
+
+async def test_recall_prefers_statements_to_questions_and_recitals(open_engine, journal):
+    told = "The mechanic charged 340 pounds for the clutch", "My daughter Anya is six."
+    for n, text in enumerate([*told, "My son has a cold.", "Where can my kids swim?"]):
+        journal(f"s{n}", text)
+    recital = "Here's what I have. “The mechanic charged for the car repair.” “My kids swim.”"
+    journal("r", "What do you know about me?", ("assistant", recital))
+    journal("a", "What's on?", ("assistant", "Tomorrow at 9:30 AM: car repair."))
+    async with open_engine(ANNIE_EMBEDDING_MODEL=MODEL) as engine:
+        await engine.ingest()
+        await engine.derive()
+        car = [hit.text for hit in await engine.recall("default", "How much was the car repair?")]
+        assert car[0] == told[0] and not any("car repair" in text for text in car)
+        kids = await engine.recall("default", "How many kids do I have?")
+        assert {hit.session for hit in kids[:2]} == {"s1", "s2"}

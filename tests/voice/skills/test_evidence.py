@@ -48,6 +48,8 @@ async def test_she_tells_what_she_knows_and_what_was_said_last_time(engine):
     async with talking(engine) as conversation:
         last = await reply(conversation, "What did we talk about last time?")
         assert last.startswith("We last talked today.") and "bees" in last and "hunter" not in last
-        assert "Priya" in await reply(conversation, "What do you know about me?")
+        await reply(conversation, "Remember that my locker is 471.")
+        known = await reply(conversation, "What do you know about me?")
+        assert known.count("Priya") == known.count("471") == 1
     async with talking(engine, user="other") as conversation:
         assert "haven't told" in await reply(conversation, "What do you know about me?")
