@@ -120,8 +120,7 @@ class Changes:
                 due_at, ring_at = schedule.next_ring(row, self.now)
                 await self._schedule(row, due_at, ring_at, row["delivery"] and "rang")
         elif row["repeat"] and row["ring_at"] and row["ring_at"] > self.now:
-            first = row["starts"].replace(tzinfo=schedule.zone_of(row))
-            due_at, ring_at = schedule.next_ring({**row, "due_at": first}, self.now)
+            due_at, ring_at = schedule.next_ring(row, self.now, afresh=True)
             if ring_at and ring_at < row["ring_at"]:  # a turn was ticked off before it rang
                 await self._allow("reopen", row)
                 await self._schedule(row, due_at, ring_at, row["delivery"])
