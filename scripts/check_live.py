@@ -107,6 +107,8 @@ async def compaction(mode: str) -> str:
 async def deepgram() -> str:
     async with call(ANNIE_STT="deepgram", ANNIE_TTS="deepgram", ANNIE_GREETING=PHRASE) as annie:
         spoken = np.frombuffer(sound(annie.exchange).audio, np.int16)
+    # In the same call, she would take her own voice for an echo.
+    async with call(ANNIE_STT="deepgram", ANNIE_TTS="deepgram") as annie:
         turn = await annie.speak(soxr.resample(spoken, OUTPUT_RATE, INPUT_RATE).tobytes())
     if "monday" not in (heard := " ".join(turn.heard)).lower():
         raise AnnieError("; ".join(turn.errors) or f"said {PHRASE!r}, and heard {heard!r}")

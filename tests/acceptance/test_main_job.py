@@ -71,7 +71,9 @@ def test_what_is_said_in_one_call_is_known_in_the_next(
     assert (first["session"], "m1") in [(hit["session"], hit["id"]) for hit in hits]
 
     configure(ANNIE_TTS="off")
-    run_annie("talk", "--text", "What is my dog called?")
+    lines = ("--text", "What is my dog called?", "--text", "Suggest an outing.")
+    asked, _ = run_annie("talk", *lines, as_json=True)["turns"]
+    assert "Charlie" in asked["reply"]
     last_turn = [request for request in prompts if request["stream"]][-1]
     assert turn["heard"] in last_turn["messages"][0]["content"]
 

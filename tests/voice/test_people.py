@@ -202,7 +202,8 @@ async def test_with_a_certificate_annie_serves_https_and_talk_still_gets_in(
         assert (await client.get("/api/me")).json()["user"] == "mira"
     with server.published(home, annie.reach):
         assert (home / "server.json").stat().st_mode & 0o777 == 0o600
-        await talk(annie.settings, ["Hello."], out=None, as_json=True, user="mira", resume=None)
+        options = {"out": None, "as_json": True, "user": "mira", "resume": None}
+        await talk(annie.settings, ["Hello."], None, **options)
     assert json.loads(capsys.readouterr().out)["turns"][0]["reply"]
     assert len(await engine.sessions("mira")) == 1
 

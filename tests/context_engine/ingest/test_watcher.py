@@ -144,14 +144,14 @@ async def test_a_user_whose_lock_an_import_holds_keeps_nobody_else_waiting(open_
 
 
 async def test_indexing_a_batch_lets_other_work_run(engine, journal, monkeypatch):
-    loop, real, events = asyncio.get_running_loop(), index._describe, []
+    loop, real, events = asyncio.get_running_loop(), index.describe, []
 
-    def describe(*arguments):
+    def describe(*arguments, **options):
         events.append("loop" if threading.current_thread() is threading.main_thread() else "thread")
         loop.call_soon_threadsafe(events.append, "other work")
-        return real(*arguments)
+        return real(*arguments, **options)
 
-    monkeypatch.setattr(index, "_describe", describe)
+    monkeypatch.setattr(index, "describe", describe)
     journal("s", "Short", "Short", "Long " * 1000)
     await engine.ingest()
     assert events == ["loop", "other work", "loop", "other work", "thread", "other work"]

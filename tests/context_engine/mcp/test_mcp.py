@@ -119,7 +119,7 @@ async def test_annie_and_the_client_share_one_memory(engine, journal):
         await call(client, "create_entities", entities=[ODILE, ACME])
         await call(client, "create_relations", relations=[WORKS])
         briefing = (await call(client, "get_briefing"))["text"]
-        assert "about Odile: works_at Acme" in briefing
+        assert "works_at Acme (about Odile)" in briefing
         assert "Porto" in briefing
     entries = await engine.memory.audit.entries("default")
     logged = {entry.action for entry in entries if entry.actor == "mcp"}

@@ -8,7 +8,6 @@ from tests.fixtures.annie import read_journal
 from tests.fixtures.skills import ZONE, turn
 from voice.conversation.events import Hold, Notice, Traced
 from voice.llm.chat import Delay, ToolCalls
-from voice.skills import forget, remember
 from voice.tools import Tool
 
 
@@ -90,6 +89,10 @@ async def test_a_failure_is_tried_again_only_before_any_words(converse):
 
 async def test_a_skill_that_speaks_leaves_the_model_unasked(converse):
     async with converse() as conversation:
-        assert await turn(conversation, "Remember that I keep bees.") == [remember.CANNOT_SAVE]
-        assert await turn(conversation, "Forget that.") == [forget.UNREACHABLE]
+        assert await turn(conversation, "Remember that I keep bees.") == [
+            "I haven't saved that, because I can't reach my memory just now."
+        ]
+        assert await turn(conversation, "Forget that.") == [
+            "I haven't erased anything, because I can't reach my memory just now."
+        ]
     assert not conversation.shared.backend.asked

@@ -95,7 +95,7 @@ async def test_old_tool_results_go_before_any_turn(serve, ollama, monkeypatch):
     async with annie.call() as call:
         await call.type("What are the tides?")
         assert ollama.streamed[-1].messages[-1]["tool_name"] == "search_memory"
-        await call.type(f"Thanks. {FILLER * 4}")
+        await call.type(f"Thanks. {FILLER * 2}")
     prompt = ollama.streamed[-1].prompt
     assert CLEARED in prompt and "What are the tides?" in prompt
     assert (await annie.journal(call, "tool"))[0]["output"] == FILLER * 6
