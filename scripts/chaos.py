@@ -47,11 +47,11 @@ STUCK_SECONDS = 180
 USERS = ("mira", "tomas")
 
 # A journal is a header and messages. An abandoned one's last may be read without its newline.
+# One whose offset was dropped by forgetting, to have it read again, has none to compare.
 PROGRESS = """
 SELECT coalesce(sum(line), 0), count(*) FILTER (
-    WHERE coalesce(messages + 1, 0) - coalesce(line, 0)
-        NOT IN (0, (state IS NOT DISTINCT FROM 'finished')::int))
-FROM journals FULL JOIN sessions USING (user_id, session_id) WHERE session_id LIKE 's%'
+    WHERE coalesce(messages + 1, 0) - line NOT IN (0, (state = 'finished')::int))
+FROM journals LEFT JOIN sessions USING (user_id, session_id) WHERE session_id LIKE 's%'
 """
 #: How far the editor got with each of its rounds.
 BEGUN, ADDED, FORGOTTEN = 1, 2, 3
