@@ -135,6 +135,8 @@ def find_dates(text: str, now: datetime, *, ahead: bool = False) -> list[Mention
                     start -= length
                 elif parts.keys() <= {"weekday", "step"} and _is_loose(parts, before):
                     continue
+                if ahead and past and _may_be_soon(parts, before, now.date() - days[0]):
+                    continue
                 taken[start:end] = b"\1" * (end - start)
                 found.append(Mention(start, end, *days))
     found.sort()
@@ -153,6 +155,12 @@ def _is_loose(parts: _Parts, before: str) -> bool:
     if "step" in parts:
         return before.lower().endswith("the ")
     return bool(_LOOSE_WEEKDAY.search(before)) and not re.search(r"\w that $", before)
+
+
+def _may_be_soon(parts: _Parts, before: str, ago: timedelta) -> bool:
+    """Whether only "got", which may stand for "have got", makes last year's of a day soon here."""
+    got = re.search(r"(?i)\bgot\b[^.!?]*$", before)
+    return bool(got) and parts.keys() == {"day", "month"} and ago.days > 300
 
 
 def _unsure(parts: _Parts, before: str, after: str, past: bool) -> bool:

@@ -40,6 +40,8 @@ _ARRANGING = _words(
     r"booked|scheduled|due|arrives|starts?|starting|ends|turns|expires|renews|i have"
     r"|it's (?:my|our)|(?:'ve|'s|have|has) got|coming|visiting|flying|fly|leaving"
     r"|(?:\w+'(?:m|re|s)|am|is|are) (?:off|(?!going to|\w*thing|during)\w+ing)"
+    r"|^\w+ing (?:the|an?|my|our|to|with|(?-i:[A-Z]\w+))"  # "I'm" left out
+    r"|got (?:\w+ ){2,3}\w+ing"
 )
 # "The fair is on Friday" says nothing else, unlike "it's Friday" and "the shop is shut on Friday".
 _FALLS_ON = re.compile(r"(?i)(?<!\bit)(?<!that)(?<!day)(?<!morrow)(?:'s| is| are)(?: on)? $")
@@ -47,12 +49,14 @@ _PERSONAL = _words(r"i|me|my|we|us|our|\w+'s")
 _DOUBT = _words(
     r"might|maybe|perhaps|probably|possibly|if|unless|whether|hop(?:e|ing|efully)|wish|would|could"
     r"|thinking (?:of|about)|suppose|imagine|pretend|either|no|never|cannot"
-    r"|\w+n't(?! wait| believe)"
+    r"|\w+n't(?! wait| believe)|\w+'d"
     r"|not(?! looking forward)|cancell?ed|called off|was(?! born)|were|usually|always"
 )
 _TAG = re.compile(r"(?i)(?:right|yes|no|correct|or\b.*|\w+(?:n't)? (?:it|i|we|they))\?")
 _EITHER = re.compile(r"(?: at \w+)?,? or\b")
-_REQUEST = _words(r"remind|reminder|alarm|timer|wake me|forget")
+_REQUEST = _words(
+    r"remind|reminder|alarm|timer|wake me|(?:^|(?<=n't )|(?<=me )|(?<=, )|please )forget"
+)
 _YEARLY = _words(
     r"(?:birthday|b-?day|anniversary)(?! (?:party|dinner|lunch|drinks|present|cake|meal))"
     r"|I was born on"
@@ -72,9 +76,10 @@ _LEAVES = re.compile(r"\b(?:from|instead of|rather than|not) (?:on )?(?:the )?$"
 _OWNER = re.compile(r"\b(?!it's|that's)(\w+)'s (?!now|been|moved)\w|\b(his|her|their) ", re.I)
 _PARTY = re.compile(r"(?: appointment)? (?:with|about|at|for|in|to) (?:the |my |our )?(\w+)")
 _CLAUSE = re.compile(
-    r";|,? \b(?:but|so|because|although|though|which|and(?= (?:i|it|we|then)\b))\b"
+    r"(?i);|, and\b|,? \b(?:but|so|because|although|though|which"
+    r"|and(?= (?:i|it|we|he|she|they|my|then)\b))\b"
 )
-_LEADS_A_TIME = re.compile(r"\b(?:(at|around|from|to|for|now) )?(?=\w)", re.IGNORECASE)
+_LEADS_A_TIME = re.compile(r"\b(?:(at|around|between|from|to|for|now) )?(?=\w)", re.IGNORECASE)
 _ENDS_A_TIME = re.compile(
     r"\s*(?:$|[,.;!])| (?:on|in|at|with|for|so|and|but|to|this|next"
     r"|tomorrow|tonight|instead|\w+day)\b"
@@ -202,7 +207,7 @@ def _told(sentence: str, said_at: datetime) -> list[_Told]:
         lead = _CLAUSE.split(sentence[start : one.start])[-1]
         clause = lead + _CLAUSE.split(sentence[one.start : end])[0]
         text = re.sub(r"^[\s,;]*(?:and |but |so )?", "", sentence[start:end]).strip(" ,")
-        ahead = one.first >= said_at.date() and not is_past(sentence, one.start)
+        ahead = one.first >= said_at.date() + timedelta(is_past(sentence, one.start))
         clause = re.sub(r", not (?:on )?the \w+\W*$", "", clause)  # the day that it was
         doubted = _DOUBT.search(clause) or _LEAVES.search(lead) or re.match(r"(?i)if\b", sentence)
         yearly = _YEARLY.search(clause) and one.first != said_at.date()
@@ -228,9 +233,16 @@ def _is_occasion(told: _Told, text: str, when: When, said_at: datetime) -> bool:
         return False
     if topics(text) & _OCCASIONS or _FALLS_ON.search(lead):
         return True
-    on_calendar = not re.search(r"(?i)day$|night|week", told.words)
+    on_calendar = not re.fullmatch(r"(?i)(?:\w+ )?(?:\w+day|tonight)(?: \w+ week)?", told.words)
     arranged, far = _ARRANGING.search(text), told.day > said_at.date() + timedelta(1)
-    signs = on_calendar, not when.all_day, arranged, _PERSONAL.search(text), far and arranged
+    timed = not when.all_day
+    signs = (
+        on_calendar,
+        timed,
+        arranged,
+        _PERSONAL.search(text),
+        far and (arranged or timed or on_calendar),
+    )
     return sum(map(bool, signs)) >= 2
 
 
@@ -244,7 +256,11 @@ def _clocks(text: str, said_at: datetime) -> list[tuple[str, Clock]]:
             continue
         clock, read_to = read
         led = (lead[1] or "").lower()
-        if clock.plain or (led in ("at", "around") and _ENDS_A_TIME.match(text, read_to)):
+        # Straight after its day, a time with minutes needs no "at": "3 May, ten-forty".
+        beside = text.endswith(",, ", 0, lead.end()) and clock.minutes % 60
+        if clock.plain or (
+            (beside or led in ("at", "around", "between")) and _ENDS_A_TIME.match(text, read_to)
+        ):
             times.append((led, clock))
     return times
 
@@ -253,7 +269,7 @@ def _when(day: date, text: str, said_at: datetime) -> When:
     """The day, with the time that the text gives if it gives one and only one."""
     part = found[1].lower() if (found := PART_OF_DAY.search(text)) else None
     times = _clocks(text, said_at)
-    if len(times) == 2 and times[0][0] == "from":
+    if len(times) == 2 and times[0][0] in ("from", "between"):
         del times[0 if _MOVES.search(text) else 1]
     if len(times) == 1:
         minutes, *other = times[0][1].readings(
@@ -261,7 +277,8 @@ def _when(day: date, text: str, said_at: datetime) -> When:
         )
         # Seven, eight and a flight's hours are as likely in the morning as in the evening.
         either = 420 <= minutes < 540 and not _DAYTIME.search(text)
-        if not other or not (either or re.search(r"(?i)\bfl(?:ight|y)", text)):
+        sure = not other or not (either or re.search(r"(?i)\bfl(?:ight|y)", text))
+        if sure and minutes != 1440:  # What is due at midnight belongs to the day that ends.
             day += timedelta(minutes // 1440)
             return When(datetime.combine(day, as_time(minutes), said_at.tzinfo))
     return When(datetime.combine(day, time(), said_at.tzinfo), all_day=True)

@@ -7,13 +7,17 @@ _SENTENCE_END = re.compile(r"(?<!\bDr)(?<!\bMr)(?<!\bMrs)(?<![ap]\.m)[.!?]\s|\n"
 _CLAUSE_END = re.compile(r"[,;]|\b(?:and|but|so|because)\b", re.IGNORECASE)
 _VERB = re.compile(
     # What only looks like a past tense comes first: "I've got", "is closed", "a man called".
-    r"\b(?:an? \w+ (?:called|named)|hundred)\b"
+    r"\b(?:an? \w+ (?:called|named)|hundred|(?:to|at|from|round) (?:my |the )?\w+'s)\b"
     r"|(?P<ahead>(?:'ve|'s|\b(?:have|has)(?:n't)?)(?: \w+ly| also| still)? got\b"
     # Typed in haste, "I've got" loses its start.
     r"|^\s*(?:I |we |ive |weve )?got (?:(?:an?|the|my|our) )?(?:\w+ )?(?:interview|appointment|appt"
     r"|meeting|exam|test|dentist|doctors?|gp|vets?|physio|opticians?|class|lesson|viewing|wedding"
     r"|funeral|party|gig|match|\w+ coming)(?= (?:on|at|with|next|this)\b| ?$)|\b(?:ive|weve) got\b"
+    r"|\bgot (?:an?|the|my|our|some) (?:\w+ ){1,2}(?!\w*thing|morning|evening|during)\w+ing\b"
+    # No possessive comes before these, so the "'s" is a verb.
+    r"|'s (?:(?:on )?$|(?:no|not|an?|the|my|our)\b)"
     r"|(?:'m|'re|\b(?:it|that)'s|\b(?:am|is|are|be|get|getting))(?: \w+ly| so| all)? \w+ed\b"
+    r"|(?:'ll|\bwill) have(?: been)? \w+"
     r"|'ll\b|'m\b|'re\b|'d (?!\w+ed\b)|\b(?:it|that|he|she|there)'s\b"
     r"|\b(?:am|is|are|will|won't|shall|gonna|can|can't|must|needs?|wants?|has|have|starts|due)\b)"
     r"|(?P<past>\b(?:was|were|did|wasn't|weren't|didn't|couldn't|had|been|went|got|saw|met|came"
@@ -31,6 +35,10 @@ _ARRANGED = re.compile(
     r"|\b(?:booked|scheduled|arranged)\b[^,]*,) (?:the )?$",
     re.IGNORECASE,
 )
+# "Bumped to Friday" and "got in for Friday" say where a thing was put, not when that was done.
+_AIMED = re.compile(r"\b(?:for|to) (?:the )?$", re.IGNORECASE)
+_LOOKS_BACK = re.compile(r"\b(?:from|was|were|had|went|been|back|thank\w*|up to)\b", re.IGNORECASE)
+_OWNS = re.compile(r"\w+'s \w")
 _SINCE = re.compile(r"\bsince (?:the )?$", re.IGNORECASE)
 
 
@@ -43,6 +51,8 @@ def is_past(text: str, at: int) -> bool:
     if _ARRANGED.search(before):
         return False
     near = _CLAUSE_END.split(before)[-1], _CLAUSE_END.split(after)[0]
+    if _AIMED.search(before) and not (_LOOKS_BACK.search(near[0]) or _OWNS.match(after)):
+        return False
     for left, right in (near, (before, after)):
         if tenses := _tenses(left)[::-1] or _tenses(right):
             return tenses[0] == "past"

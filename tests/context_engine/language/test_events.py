@@ -38,10 +38,38 @@ NOW = datetime(2026, 3, 4, 10, tzinfo=UTC)  # a Wednesday
         ("The shop is closed on Sunday.", None),
         ("Tomorrow is Thursday.", None),
         ("My class is Monday nights.", None),
+        ("The hearing got bumped to March 20th.", "03-20"),
+        ("Signed up for March 20th, ten-forty, at the blood bank.", "03-20"),
+        ("I drove to Friday's match.", None),
+        ("I worked from Monday to Tuesday on my review.", None),
+        ("Found out the recital's March 20th.", "03-20"),
+        ("Meeting the notary on Monday.", "03-09"),
+        ("Meeting the notary on Monday was dull.", None),
+        ("Got a man fixing the roof Monday.", "03-09"),
+        ("Got a letter this morning.", None),
+        ("Stitches come out ten days from today.", "03-14"),
+        ("We've a wedding on Saturday and I haven't a hat.", "03-07"),
+        ("My exam is on Friday, and Dad won't let anyone forget it.", "03-06"),
+        ("Forget the exam on Friday.", None),
+        ("My essay is due Sunday at midnight.", "03-08"),
+        ("We will have been married ten years on 2 April.", "04-02"),
+        ("I'd love to be in Rome on 2 April.", None),
     ],
 )
 def test_only_a_sure_day_makes_an_event(said, day):
     assert [f"{event.when.at:%m-%d}" for event in find_events(said, NOW)] == [day] * bool(day)
+
+
+@pytest.mark.parametrize(
+    ("said", "hour"),
+    [
+        ("My scan is March 20th, ten-forty.", "10:40"),
+        ("The plumber is coming on Friday between nine and noon.", "09:00"),
+        ("My scan is March 20th, two floors up.", "00:00"),
+    ],
+)
+def test_an_event_has_the_time_at_which_it_starts(said, hour):
+    assert [f"{event.when.at:%H:%M}" for event in find_events(said, NOW)] == [hour]
 
 
 @pytest.mark.parametrize(

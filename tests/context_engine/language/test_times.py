@@ -71,6 +71,7 @@ def shown(when):
     Come at 5:30 March 3rd | 2028-03-03
     It ends on 12/25/2027 | 2027-12-25
     It ends on 03/04/2028 |
+    Got the big scan on the sixth of January |
     The fair is the Friday before the wedding |
     The fair is the following Friday |
     The fair is in a week and a half |
