@@ -49,7 +49,7 @@ _PERSONAL = _words(r"i|me|my|we|us|our|\w+'s")
 _DOUBT = _words(
     r"might|maybe|perhaps|probably|possibly|if|unless|whether|hop(?:e|ing|efully)|wish|would|could"
     r"|thinking (?:of|about)|suppose|imagine|pretend|either|no|never|cannot"
-    r"|\w+n't(?! wait| believe)|\w+'d"
+    r"|\w+n't(?! wait| believe)|\w+'d|(?:want\w*|tried|trying|offered|asked) to"
     r"|not(?! looking forward)|cancell?ed|called off|was(?! born)|were|usually|always"
 )
 _TAG = re.compile(r"(?i)(?:right|yes|no|correct|or\b.*|\w+(?:n't)? (?:it|i|we|they))\?")

@@ -80,6 +80,7 @@ def test_an_event_has_the_time_at_which_it_starts(said, hour):
         ("Dentist is the 19th, not the 12th.", True),
         ("The dentist called. They've moved it to the 19th.", True),
         ("my daughters dentist got moved to the 19th", False),
+        ("They tried to move the dentist to the 19th.", False),
         ("The garage called. They've moved it to the 19th.", False),
         ("I've got another dentist appointment on the 19th now.", False),
     ],
