@@ -1,10 +1,13 @@
 """Ordinary talk that looks like an order. `scripts/bench_changes.py` says it in real calls."""
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from context_engine.language.correcting import corrected
+from context_engine.language.en.events import moved
 from context_engine.language.forgetting import forget_request
 from context_engine.language.requests import requests
+from context_engine.language.when import When
 from context_engine.memory.rules import is_about
 
 LINES = (Path(__file__).parents[3] / "scripts/look-alikes.txt").read_text("utf-8").splitlines()
@@ -27,3 +30,9 @@ def test_no_look_alike_makes_a_rule_lifts_one_corrects_a_fact_or_offers_to_erase
     remarks = [line for line in LINES if line and not line.startswith("#")]
     assert len(remarks) >= 500
     assert list(filter(is_order, remarks)) == []
+
+
+def test_no_look_alike_moves_an_event():
+    now = datetime(2026, 3, 4, 10, tzinfo=UTC)
+    old = When(now + timedelta(12))
+    assert [line for line in LINES if moved("I've got the dentist", old, line, now)] == []
