@@ -22,7 +22,7 @@ _NOT_AN_END = re.compile(
     rf"|{GERMAN_ARTICLE} \d{{1,3}})\.$",
 )
 # Words, or abbreviations if a number follows.
-_BEFORE_A_NUMBER = re.compile(r"\b(?:No|Jan|Mar|Jun|Jul|Sat|Sun|Fig|Vol|Art|Tel|ext|pp?)\.$")
+_BEFORE_A_NUMBER = re.compile(r"\b(?:No|Jan|Mar|Jun|Jul|Sat|Sun|Fig|Vol|Art|Tel|[Ee]xtn?|pp?)\.$")
 _WEB_ADDRESS = re.compile(r"(?:://|www\.|\w\.\w+/)\S*$")
 # These languages write an ordinal with a full stop.
 _DOTTED_ORDINALS = ("cs", "da", "de", "et", "fi", "hr", "hu", "nb", "no", "pl", "sk", "sl", "tr")

@@ -26,7 +26,15 @@ _ADDRESS = (
 # After one of these, a number names something and counts nothing.
 _LABEL = re.compile(
     r"(?i)(?:number(?! of)|phone|mobile|code|\bpin|\bzip|extension|nummer|numéro|número)\b"
-    r"(?:\W+\w+){0,3}?\W+$|\b(?:call|dial|ring) $"
+    r"(?:\W+\w+){0,3}?\W+$|\b(?:call|dial|ring) (?:\d{3,6},? or ){0,3}$"
+)
+# "Dial 911 in the US, or 112": a service's number, offered after another.
+_ANOTHER_SERVICE = re.compile(
+    r"(?i)\b(?:call|dial|ring) \d{3}\b[^.!?]*(?:,| or| and) (?:[1-9]11|11[029]|988|999)$"
+)
+_LETTERED_PHONE = (
+    r"(?:1-[2-9]\d\d-|(?:1 )?\([2-9]\d\d\) |8(?:00|33|44|55|66|77|88)-|[2-9]\d\d-(?=\d{3}-))"
+    r"((?:[A-Z\d][A-Za-z\d]{0,11}-){0,3}[A-Z\d][A-Za-z\d]{0,11})(?![\w-])"
 )
 GERMAN_ARTICLE = r"(?i:\b(?:am|vom|zum|zur|im|beim|de[mnrs]|die|das|ab|bis|seit))"
 
@@ -83,18 +91,26 @@ class _Reader:
     def rules(self) -> list[Rule]:
         titles, others = self._data["titles"], self._data["abbreviations"]
         sign, unit = _any(self._data["money"]), _any(self._data["units"])
+        sign = rf"(?:(?<![A-Za-z])|(?![A-Z]))(?:{sign})"
         scale = rf"(?:{_any(self._data.get('scales', ()))}| thousand| [mb]illion| trillion)"
         sum_ = rf"(?P<first>{_NUMBER})(?:{_DASH}(?:{sign})?(?P<last>{_NUMBER}))?"
         sum_ += rf"(?P<scale> ?{scale}(?!\w))?"
-        per = r"(?:/(?P<per>[^\W\d]+))?"
+        per = rf"(?:/(?P<per>(?:{unit})(?!\w)|[^\W\d]+))?"
         amounts = rf"(?P<first>{_AMOUNT})(?:{_DASH}(?P<last>{_AMOUNT}))?"
         half = _HALF if self._language == "en" else r" Uhr\b| h\b"
         clock = r"(?:[01]?\d|2[0-4]):[0-5]\d"
         time = rf"{clock}(?:{half})?" + (rf"|1?\d(?:{half})" if self._language == "en" else "")
+        dotted = r"(?<![$€£])(?:[01]?\d|2[0-4])\.[0-5]\d"
+        if marked := {"en": _HALF, "de": r" Uhr\b"}.get(self._language):
+            time += rf"|{dotted}(?:{marked}|(?={_DASH}\d\d?(?:[.:]\d\d)?{marked}))"
+        weekdays = catalogue.data(self._language, "times")["weekdays"]
         own = {"en": self._english, "de": self._german}.get(self._language, list)
         return [
             (_ADDRESS, self._address),
             (rf"{_START}(\d{{4}})-(0[1-9]|1[0-2])-([0-3]\d){_END}", self._iso_date),
+            (rf"{_START}(\d\d?)([/-])(\d\d?)\2((?:19|20)\d\d){_END}", self._numbered_date),
+            self._name_range(weekdays, 2 if self._language == "de" else 3),
+            self._name_range(self._months, 3),
             (rf"{_START}(?:({time}|\d\d?){_DASH})?({time})(?!\w|:\d)", self._times),
             (rf"(?P<minus>{_START}[-−])?(?P<sign>{sign}) ?{sum_}{per}", self._price),
             (rf"{_START}(?P<minus>[-−])?{sum_}\s?(?P<sign>{sign}){per}", self._price),
@@ -113,6 +129,9 @@ class _Reader:
     def _words(self, number: str | int, to: str = "cardinal") -> str:
         return str(num2words(int(number), lang=self._language, to=to))
 
+    def _digits(self, number: str) -> str:
+        return " ".join(map(self._words, number))
+
     def _range(self, first: str | None, last: str | None) -> str:
         return self._say("range", first=first, last=last) if first and last else first or last or ""
 
@@ -122,21 +141,48 @@ class _Reader:
         return re.sub(_any(marks), lambda mark: f" {marks[mark[0]]} ", address)
 
     def _iso_date(self, match: Match) -> str:
-        year, month, day = map(int, match.groups())
+        return self._date(match, *map(int, match.groups()))
+
+    def _numbered_date(self, match: Match) -> str | None:
+        first, second, year = map(int, match.group(1, 3, 4))
+        month, day = sorted((first, second))
+        if not (1 <= month <= 12 and day <= 31):
+            return None
+        if month < day <= 12:  # either may be the month
+            return f"{first}, {second}, {self._words(year, 'year')}"
+        return self._date(match, year, month, day)
+
+    def _date(self, match: Match, year: int, month: int, day: int) -> str:
         forms = catalogue.data(self._language, "times")
         date = forms["date"].format(day=day, month=self._months[month - 1])
         date = forms["with_year"].format(date=date, year=year)
         lead = _before(match)[-5:]  # which a German ordinal agrees with
         return spoken(lead + date, self._language).removeprefix(lead)
 
-    def _times(self, match: Match) -> str:
+    def _name_range(self, names: list[str], size: int) -> Rule:
+        """From one weekday or month to another, in full or cut short."""
+        forms = {form: name for name in names for form in (name[:size], name)}
+        short = self._data["abbreviations"].items()
+        forms |= {form.rstrip("."): name for form, name in short if name in names}
+        name, cut = _any(forms), _any(forms.keys() - names)
+        return (
+            rf"(?<![\w-])({name})\.?(?:{_DASH}| - (?=(?:{cut})\b))({name})(?![\w-])",
+            lambda match: self._range(forms[match[1]], forms[match[2]]),
+        )
+
+    def _times(self, match: Match) -> str | None:
+        around = _before(match)[-20:] + match.string[match.start() : match.end() + 12]
+        if match[0].startswith("00:") and re.search(r"(?i)timer|\d (left|remaining)", around):
+            return None
         first, last = (time and self._time(time) for time in match.groups())
         return self._range(first, last) + _stop(match)
 
     def _time(self, written: str) -> str:
         hour, minute = [*map(int, re.findall(r"\d+", written)), 0][:2]
         half = re.search(r"(?i)([ap])\.?m", written)
-        if not minute and (half or ":" not in written):
+        if self._language == "en" and written.startswith("00"):
+            return self._time(f"12:{minute} am") if minute else "midnight"
+        if not minute and (half or written.isdigit()):
             said = str(hour)
         else:
             form = "time" if minute > 9 else "early_time" if minute else "full_hour"
@@ -151,7 +197,7 @@ class _Reader:
         if not (name := match["per"]):
             return ""
         one = self._data["units"].get(name, [name])[0].split(" ", 1)[-1]
-        return f" {self._say('per')} {one}"
+        return f" {self._say('per')} {self._data.get('periods', {}).get(name, one)}"
 
     def _price(self, match: Match) -> str:
         forms = self._data["money"][match["sign"]]
@@ -194,7 +240,8 @@ class _Reader:
     def _phone(self, match: Match) -> str | None:
         written, groups = match[0], re.findall(r"\d+", match[0])
         digits, sizes = "".join(groups), [len(group) for group in groups]
-        labelled = _LABEL.search(_before(match))
+        before = _before(match)
+        labelled = _LABEL.search(before) or _ANOTHER_SERVICE.search(before + written)
         if len(groups) == 1:
             is_code = len(digits) > 2 and (digits[0] == "0" or labelled)
             named = (is_code or len(digits) > 9) and not re.fullmatch(r"[1-9]\d*000", digits)
@@ -208,8 +255,32 @@ class _Reader:
             return None
         if len(groups) == 1 and len(digits) > 5:
             groups = re.findall(r"\d{4}$|\d{2,3}?$|\d{3}", digits)
-        said = ", ".join(" ".join(map(self._words, group)) for group in groups)
+        said = ", ".join(map(self._digits, groups))
         return f"{self._say('plus')} {said}" if written[0] == "+" else said
+
+    def _lettered_phone(self, match: Match) -> str | None:
+        if len(match[1].replace("-", "")) < 7 or not re.search("[A-Z]", match[1]):
+            return None
+        groups = re.findall(r"\d+|[A-Za-z][A-Za-z-]*", match[0])
+        return ", ".join(
+            self._digits(group) if group.isdigit() else group.replace("-", " ").strip()
+            for group in groups
+        )
+
+    def _extension(self, match: Match) -> str:
+        return f"extension {self._digits(match[1]) if len(match[1]) > 2 else match[1]}"
+
+    def _rate(self, match: Match) -> str | None:
+        counted = re.search(r"\d[^\W\d]*(?:[ /][^\W\d]+)?$", _before(match))
+        return self._per(match) if counted else None
+
+    def _state(self, match: Match) -> str | None:
+        before, after = _before(match), match.string[match.end() : match.end() + 7]
+        # A reply's first piece can end at the comma, and so take the town with it.
+        placed = re.search(r"\b[A-Z][a-z]+, $", before) if before.strip() else after[:1] in ".,"
+        zipped = re.search(r"(?:^\s*|, )$", before) and re.match(r" \d{5}\b", after)
+        sure = placed and match[0] not in self._data["places"]["unsure"].split()
+        return self._data["states"][match[0]] if zipped or sure else None
 
     def _english(self) -> list[Rule]:
         months = {name[:size]: name for name in self._months for size in (3, 4, 9)}
@@ -221,6 +292,8 @@ class _Reader:
         year = rf"(?:,? (?P<year>{a_year}))?"
         name = r"(?:(?:[A-Z][a-z]*\.?|\d+(?:st|nd|rd|th)) ){1,3}"
         road = rf"(?:{_any([*streets, *streets.values(), 'Way'])})\b"
+        compass: dict[str, str] = self._data["compass"]
+        states, periods = _any(self._data["states"]), _any(self._data["periods"])
 
         def date(match: Match) -> str:
             first, last = (n and self._words(n, "ordinal") for n in match.group("day", "last"))
@@ -247,17 +320,31 @@ class _Reader:
 
         def street(match: Match) -> str | None:
             before, after = _before(match), match.string[match.end() :]
-            may_be_title = match[1] in ("St", "Dr") and re.match(r" [A-Z]", after)
+            may_be_title = match[1] in ("St", "Dr") and re.match(r" (?![NS][EW]\b)[A-Z]", after)
             named = re.search(rf"\d {name}$" if may_be_title else rf"{name}$", before)
             return streets[match[1]] + _stop(match) if named else None
 
+        def quarter(match: Match) -> str | None:
+            before, after = _before(match), match.string[match.end() : match.end() + 60]
+            leads = re.search(r"\d $", before) and re.match(rf" (?!{road}){name}{road}", after)
+            if leads:
+                return compass[match[1]]
+            follows = len(match[1]) == 2 and re.search(rf"\b{road}\.?,? $", before)
+            return compass[match[1]] + _stop(match) if follows else None
+
         return [
+            (rf"{_START}{_LETTERED_PHONE}", self._lettered_phone),
+            (rf"(?:\b(?i:extn?)\.? ?|(?<=\d{{3}}-\d{{4}} )x)(\d{{1,6}}){_END}", self._extension),
+            (rf" ?/ ?(?P<per>{periods})(?![\w/])", self._rate),
+            (rf"(?<=\d){_DASH}(?={month} \d)", lambda _: " to "),
             (rf"\b{month} {days}{year}{_END}", date),
             (rf"{_START}{days} (?:of )?{month}{year}", date),
             (rf"{_START}({a_year})(?:{_DASH}({a_year}))?{_END}", years),
-            (rf"{_START}[1-9]\d{{2,3}}(?= {name}{road})", house),
+            (rf"{_START}[1-9]\d{{2,3}}(?= (?:[NS][EW] )?{name}{road})", house),
             (rf"\b({_any(streets)})\b\.?", street),
-            (rf"(?<=, [A-Z]{{2}} )\d{{5}}{_END}", lambda code: " ".join(map(self._words, code[0]))),
+            (rf"(?<= )({_any(compass)})\b\.?", quarter),
+            (rf"\b(?:{states})(?![\w$-])", self._state),
+            (rf"(?<=, [A-Z]{{2}} )\d{{5}}{_END}", lambda code: self._digits(code[0])),
         ]
 
     def _german(self) -> list[Rule]:
