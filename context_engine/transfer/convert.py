@@ -30,6 +30,7 @@ _COMPANION = re.compile(
     r"|model_comparisons|shared_conversations|group_chats|shopping|export_manifest)\.json)$",
     re.IGNORECASE,
 )
+_TEXT_FILE = re.compile(r"\.(txt|vtt|srt|jsonl?)$", re.IGNORECASE)
 _READABLE_COPY = re.compile(r"(.*/conversations)/\d{4}-\d\d-\d\d [^/]+\.md")
 _DATE_IN_NAME = re.compile(
     r"(?<![\da-z])(GMT)?((?:19|20)\d\d)([-_.]?)(\d\d)\3(\d\d)"
@@ -63,16 +64,17 @@ class Converter:
                 self.report.skip(name, "holds no conversations")
 
     def _file(self, file: files.File) -> None:
-        report = self.report
+        report, doubts, created = self.report, list[str](), list[str]()
         try:
-            blocks = text.decode(file.read, self.encoding, partial(report.note, file.name))
+            blocks = text.decode(file.read, self.encoding, doubts.append)
             for found in detect.read(blocks):
                 if isinstance(found, Skipped):
                     report.skip(file.name, f"{found.where}: {found.reason}")
                     continue
                 self._recognised += 1
                 if not isinstance(found, Curated):
-                    self._save(file, found)
+                    if (saved := self._save(file, found)) and saved.created:
+                        created.append(saved.session)
                 elif found.format == "ledger":
                     self.store.ledger.merge("\n".join(map(json.dumps, found.data)).encode())
                     report.note(file.name, "lists what was forgotten, which is forgotten here too")
@@ -81,7 +83,7 @@ class Converter:
         except (UnreadableError, *files.READ_ERRORS) as error:
             reason = _reason(error)
             companion = isinstance(error, UnreadableError) and _COMPANION.search(file.name)
-            binary = isinstance(error, text.BinaryError)
+            binary = isinstance(error, text.BinaryError) and not _TEXT_FILE.search(file.name)
             unknown = isinstance(error, UnknownFormatError)
             if unknown and (copy := _READABLE_COPY.fullmatch(file.name)):
                 report.note(copy[1], "holds an export's copies for reading, which need no import")
@@ -95,8 +97,21 @@ class Converter:
             else:
                 report.skip(file.name, reason)
                 report.ok &= unknown
+        for doubt in doubts:
+            report.note(file.name, doubt + self._undoing(created))
 
-    def _save(self, file: files.File, found: Conversation | Journal) -> None:
+    def _undoing(self, sessions: list[str]) -> str:
+        """Forgetting comes second, since it would keep out a good copy that has the same id."""
+        if not sessions:
+            return ""
+        session = sessions[0] if len(sessions) == 1 else "ID"
+        user = "" if self.store.user == "default" else f" --user {self.store.user}"
+        return (
+            ". If importing it again adds a new session, forget the garbled one with "
+            f"`annie forget --session {session}{user}`"
+        )
+
+    def _save(self, file: files.File, found: Conversation | Journal) -> Saved | None:
         report = self.report
         try:
             if isinstance(found, Journal):
@@ -107,7 +122,8 @@ class Converter:
                 title, speakers = found.title, self._strangers(found)
         except UnreadableError as error:
             report.ok = False
-            return report.skip(file.name, str(error))
+            report.skip(file.name, str(error))
+            return None
         except OSError as error:
             raise AnnieError(
                 f"Cannot write a journal: {error.strerror}. Mend that and import again; "
@@ -122,7 +138,7 @@ class Converter:
         report.list_conversation(saved, title, speakers)
         for problem in saved.problems:
             report.skip(file.name, problem)
-        return None
+        return saved
 
     def _conversation(self, file: files.File, conversation: Conversation) -> Saved:
         turns, named = conversation.turns, _date_in(file.name.rpartition("/")[2])

@@ -66,6 +66,9 @@ class Turn:
     interrupted: bool = False
     #: What else the message held, that may be speech but was not understood.
     unread: tuple[str, ...] = ()
+    #: Another export of the conversation may lack a caption, and word an edited turn otherwise.
+    caption: bool = False
+    edited: bool = False
 
 
 @dataclass(slots=True)
@@ -81,6 +84,9 @@ class Conversation:
     #: For the report: what was assumed, and what was not understood.
     notes: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
+    #: Set if keys are only times and names, which other conversations may share. It holds every
+    #: message's key, those without words too.
+    stamps: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.title = label(self.title)

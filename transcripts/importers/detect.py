@@ -96,6 +96,17 @@ def _whole(blocks: Iterable[str]) -> str:
 def _json(stream: Iterator[Value | Skipped]) -> Iterator[Found]:
     """Read up to the first record of a known kind, which says how to read the file."""
     before: list[Value | Skipped] = []
+    opening = list(islice(stream, 1))
+    if (
+        opening
+        and isinstance(only := opening[0], Value)
+        and not only.array
+        and whisper.is_bare(only.data)
+    ):
+        opening += islice(stream, 1)
+        if len(opening) == 1:
+            return iter(_conversation(only.data | {"segments": []}, only.where))
+    stream = chain(opening, stream)
     for value in islice(stream, _PATIENCE):
         if isinstance(value, Value):
             whole = chain(before, [value], stream)

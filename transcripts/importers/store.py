@@ -62,7 +62,7 @@ class Store:
     """One user's journals. Calls block; any number of processes may save at once."""
 
     def __init__(self, folder: Path, user: str) -> None:
-        self._folder, self._user = folder, user
+        self._folder, self.user = folder, user
         self.ledger = Ledger(folder, user)
 
     def save(
@@ -77,7 +77,7 @@ class Store:
         start = _place(next(m for m in moments if isinstance(m, datetime)), date, date, zone)
         header = Session(
             id=session,
-            user=self._user,
+            user=self.user,
             started_at=start,
             source=conversation.source,
             title=conversation.title,
@@ -105,35 +105,37 @@ class Store:
 
     def restore(self, journal: Journal) -> Saved:
         """Add a journal's records under their own ids, whoever's it was."""
-        header = journal.header.model_copy(update={"user": self._user})
+        header = journal.header.model_copy(update={"user": self.user})
         return self._append(header, lambda _: iter(journal.records))
 
     def _path(self, session: str) -> Path:
-        return journal_path(self._folder, self._user, session)
+        return journal_path(self._folder, self.user, session)
 
     def _session_id(self, conversation: Conversation, turns: dict[str, Turn]) -> str:
         """The hash of the source's id, or else of as many turns as set this conversation apart."""
         source = conversation.source
         if conversation.key:
             return f"{source}-{_digest(source, conversation.key)}"
-        chain, link, heard, erased = [], source, False, self.ledger.read().sessions
-        for turn in conversation.turns:
-            moment = turn.when
-            if isinstance(moment, datetime) and moment.tzinfo:
-                moment = timedelta(seconds=moment.timestamp())
-            link = _digest(link, turn.key or plain(f"{moment}|{turn.speaker}|{turn.text}"))
-            chain.append(f"{source}-{link}")
+        whole = _chain(conversation, conversation.turns)
+        # Captions are a last resort for telling chats apart, since the next export may lack them.
+        steady = [turn for turn in conversation.turns if not turn.caption]
+        chain = whole if len(steady) == len(whole) else _chain(conversation, steady)
+        names, heard, erased = chain | whole, False, self.ledger.read().sessions
+        for session, turn in names.items():
             # An erased call that was only a greeting says nothing about other calls.
-            if (heard := heard or turn.role != "assistant") and chain[-1] in erased:
-                return chain[-1]
+            if (heard := heard or turn.role != "assistant") and session in erased:
+                return session
         # It may have been shorter when it was first imported, so every length is tried.
-        taken = {session for session in chain if self._path(session).exists()}
-        for session in reversed(chain):
-            if session in taken and _agrees(_read(self._path(session)), turns):
+        taken = {session for session in names if self._path(session).exists()}
+        for session in reversed(names):
+            if session in taken and _agrees(_read(self._path(session)), turns, conversation.stamps):
                 return session
         opening = conversation.turns[0]
         depth = 1 if opening.key or isinstance(opening.when, datetime) else OPENING_TURNS
-        return next((session for session in chain[depth - 1 :] if session not in taken), chain[-1])
+        if conversation.stamps:
+            depth = min(len(chain), OPENING_TURNS)
+        free = (session for session in list(chain)[depth - 1 :] if session not in taken)
+        return next(free, next(reversed(whole)))
 
     def _append(self, header: Session, plan: Callable[[_Held], Iterator[Record]]) -> Saved:
         path = self._path(header.id)
@@ -212,11 +214,28 @@ def _digest(*parts: object) -> str:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=10).hexdigest()
 
 
+def _chain(conversation: Conversation, turns: list[Turn]) -> dict[str, Turn]:
+    """For each turn, the session id that hashes it and all before it."""
+    chain, link = {}, conversation.source
+    for turn in turns:
+        moment = turn.when
+        if isinstance(moment, datetime) and moment.tzinfo:
+            moment = timedelta(seconds=moment.timestamp())
+        key = None if conversation.stamps else turn.key
+        link = _digest(link, key or plain(f"{moment}|{turn.speaker}|{turn.text}"))
+        chain[f"{conversation.source}-{link}"] = turn
+    return chain
+
+
+def _keyed_id(key: str) -> str:
+    return _digest(key)[:12]
+
+
 def _message_ids(turns: Sequence[Turn]) -> list[str]:
     """Never a hash of the text, which would let a guess at an erased message be confirmed."""
     ids: dict[str, None] = {}
     for number, turn in enumerate(turns, 1):
-        id = _digest(turn.key)[:12] if turn.key else None
+        id = _keyed_id(turn.key) if turn.key else None
         ids[id if id and id not in ids else f"m{number}"] = None
     return list(ids)
 
@@ -240,16 +259,37 @@ def _revision(message: Message, held: _Held, *, new_roles: bool) -> Message:
     return last.model_copy(update=changes | {"rev": last.rev + 1}) if changes else last
 
 
-def _agrees(held: _Held, turns: dict[str, Turn]) -> bool:
+def _agrees(held: _Held, turns: dict[str, Turn], stamps: list[str]) -> bool:
     """Whether a journal and these turns are one conversation, of which either may be longer."""
     ends = {next(reversed(turns)), next(reversed(held.records), None)}
+    if stamps and not _runs_along(held, turns, stamps):
+        return False
     for id, turn in turns.items():
         stored = held.records.get(id)
-        if isinstance(stored, Message) and not turn.key:
-            shorter, longer = sorted((plain(m.text) for m in (stored, turn)), key=len)
+        if isinstance(stored, Message) and (
+            not turn.key or (stamps and _is_unedited(held, id, turn))
+        ):
+            shorter, longer = sorted(
+                (plain(m.text).rstrip("\ufffd") for m in (stored, turn)), key=len
+            )
             if shorter != longer and not (id in ends and longer.startswith(shorter)):
                 return False
     return True
+
+
+def _runs_along(held: _Held, turns: dict[str, Turn], stamps: list[str]) -> bool:
+    """Whether the chat reaches the journal's last message, or has nothing that it lacks."""
+    messages = [record for record in held.records.values() if isinstance(record, Message)]
+    if not messages or max(reversed(messages), key=lambda m: m.at).id in map(_keyed_id, stamps):
+        return True
+    return all(
+        id in held.records or id in held.forgotten or turn.caption for id, turn in turns.items()
+    )
+
+
+def _is_unedited(held: _Held, id: str, turn: Turn) -> bool:
+    """Whether no edit explains a difference between the turn and the stored message."""
+    return not turn.edited and turn.text not in held.texts[id].values()
 
 
 def _read(path: Path) -> _Held:

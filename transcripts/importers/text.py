@@ -31,7 +31,7 @@ class BinaryError(UnknownFormatError):
 def decode(
     read: Callable[[int], bytes], encoding: str | None, note: Callable[[str], None]
 ) -> Iterator[str]:
-    """The file's text, with every line ending as LF."""
+    """The file's text, with every line ending as LF. `note` is told if the text may be garbled."""
     head = read(BLOCK_BYTES)
     if kind := next((kind for start, kind in _KINDS.items() if re.match(start, head, re.S)), None):
         raise BinaryError(f"is {kind}")
@@ -40,6 +40,7 @@ def decode(
             f"is not readable text; {_REMEDY}"
         )
     errors = "surrogateescape" if codecs.lookup(name).name == "utf-8" else "strict"
+    errors = "replace" if encoding else errors
     decoder, start = codecs.getincrementaldecoder(name)(errors), True
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     for block in chain([head], iter(lambda: read(BLOCK_BYTES), b""), [b""]):
@@ -50,7 +51,9 @@ def decode(
         if start and len(re.findall(r"[\0-\x08]", text[:64])) > 1:
             raise BinaryError(f"is not readable text; {_REMEDY}")
         if start and name == "cp1252" and not encoding:
-            note(f"is not UTF-8, and was read as Windows-1252; if that is wrong, {_REMEDY}")
+            note(f"is not valid UTF-8, and was read as Windows-1252; if that is wrong, {_REMEDY}")
+        if encoding and "\ufffd" in text:
+            note(f"has bytes that are no text in {name}; each place is marked with \ufffd")
         # A byte order mark may be doubled, and DOS ends a file with Ctrl-Z.
         if text := (text.lstrip("\ufeff") if start else text).rstrip("\x1a"):
             start = False

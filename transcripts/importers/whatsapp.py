@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from transcripts.importers.conversation import Conversation, Turn, UnreadableError, plain
+from transcripts.importers.conversation import Conversation, Turn, UnreadableError
 
 #: Invisible marks of direction. iOS puts the first before all that is the app's own wording.
 _OWN = "\u200e"
@@ -69,9 +69,9 @@ _PLACEHOLDER = re.compile(
     r"|dit bericht is verwijderd)\.?",
     re.IGNORECASE,
 )
+_EDIT_TAG = re.compile(rf"<(?=[^<>]*(?:{_EDITED}))[^<>]*>\s*$", re.IGNORECASE)
 _TAG = re.compile(
-    rf"{_OWN}<[^<>]*>|<[^<>:]+: \d{{8}}-[^<>]+>|<attached: [^<>]+>"
-    rf"|<(?=[^<>]*(?:{_EDITED}))[^<>]*>\s*$",
+    rf"{_OWN}<[^<>]*>|<[^<>:]+: \d{{8}}-[^<>]+>|<attached: [^<>]+>|{_EDIT_TAG.pattern}",
     re.IGNORECASE,
 )
 _NOTICE_CHARS = 300
@@ -108,29 +108,31 @@ def convert(text: str) -> Conversation:
     times = list(filter(None, moments))
     left_out = _place_unnamed(entries, named, times, order)
 
-    turns, seen = [], Counter[str]()
+    turns, stamps, seen = [], [], Counter[str]()
     for entry, moment in zip(named, times, strict=True):
         # Media count too, so that exports with and without them give a message the same id.
         seen[key := f"{moment} {entry.speaker}"] += 1
+        stamps.append(f"{key} {seen[key]}")
         if words := _words(entry):
-            turns.append(Turn("other", words, moment, f"{key} {seen[key]}", entry.speaker))
+            caption = entry.line.startswith(_OWN) or _is_placeholder(entry.body)
+            edited = any(
+                _EDIT_TAG.search(line[-_NOTICE_CHARS:]) for line in (entry.body, *entry.more)
+            )
+            turns.append(
+                Turn(
+                    "other",
+                    words,
+                    moment,
+                    stamps[-1],
+                    entry.speaker,
+                    caption=caption,
+                    edited=edited,
+                )
+            )
     if left_out := left_out + len(named) - len(turns):
         notes.append(f"has media, deleted messages or notices, which were left out: {left_out:,}")
     unread = ["the text before the first message"] if before[bool(given) :] else []
-    return Conversation("whatsapp", turns, _key(named, times), notes=notes, unread=unread)
-
-
-def _key(named: list[_Entry], times: list[datetime]) -> str:
-    """One greeting may open many chats in the same minute. The first answer tells them apart."""
-    # On iOS a notice has a sender too, and only the lines for media start with the mark.
-    sent = [
-        (f"{moment} {entry.speaker}", entry)
-        for entry, moment in zip(named, times, strict=True)
-        if entry.line.startswith(_OWN) or not entry.body.startswith(_OWN)
-    ]
-    opening, opener = sent[0] if sent else ("", named[0])
-    answers = (key for key, entry in sent if entry.speaker != opener.speaker)
-    return f"{opening} {next(answers, plain(opener.body))}"
+    return Conversation("whatsapp", turns, notes=notes, unread=unread, stamps=stamps)
 
 
 def _stamp(line: str) -> re.Match[str] | None:
@@ -244,6 +246,11 @@ def _place_unnamed(
     return notices
 
 
+def _is_placeholder(line: str) -> bool:
+    bare = line.translate(_UNMARKED).strip()
+    return len(bare) < _NOTICE_CHARS and bool(_PLACEHOLDER.fullmatch(bare))
+
+
 def _words(entry: _Entry) -> str:
     """What the sender wrote, a caption included."""
     lines = [entry.body, *entry.more]
@@ -256,7 +263,6 @@ def _words(entry: _Entry) -> str:
             lines[-1] = lines[-1].rpartition(_OWN)[0]  # after a caption: "image omitted"
     start, end = lines[-1][:-_NOTICE_CHARS], lines[-1][-_NOTICE_CHARS:]
     lines[-1] = start + _TAG.sub("", end)
-    bare = lines[0].translate(_UNMARKED).strip()
-    if len(bare) < _NOTICE_CHARS and _PLACEHOLDER.fullmatch(bare):
+    if _is_placeholder(lines[0]):
         del lines[0]
     return "\n".join(lines).translate(dict.fromkeys(map(ord, _MARKS))).strip()

@@ -16,6 +16,13 @@ def is_segment(record: object) -> bool:
     return isinstance(record, dict) and {"start", "end", "text"} <= record.keys()
 
 
+def is_bare(record: object) -> bool:
+    """Whether it is the plain response. Other JSON has such records, but not as a whole file."""
+    return (
+        isinstance(record, dict) and record.keys() == {"text"} and isinstance(record["text"], str)
+    )
+
+
 def matches(record: Json) -> bool:
     if isinstance(segments := first(record, *_SEGMENTS), list):
         return any(

@@ -54,7 +54,7 @@ def test_a_file_saved_another_way_is_the_same_conversation(shelf, kind, saved):
 )
 def test_another_encoding_is_never_passed_over_and_can_be_named(shelf, words, encoding):
     report = shelf.add(vtt(words).encode(encoding))
-    assert "--encoding" in (report.skipped + report.notes)[0].reason
+    assert "--encoding" in (report.skipped or report.notes[::-1])[0].reason
     for path in shelf.paths():
         path.unlink()
     shelf.add(vtt(words).encode(encoding), encoding=encoding)
@@ -82,13 +82,36 @@ def test_a_character_may_fall_on_the_edge_of_a_block(encoding, before):
     assert "".join(text.decode(read, None, lambda note: None)) == content
 
 
-def test_one_garbled_record_is_skipped_and_a_lone_surrogate_is_marked(shelf):
+def test_a_bad_byte_and_a_lone_surrogate_are_marked(shelf):
     good = json.dumps([chatgpt("a", "Half \ud83d"), chatgpt("b", "café"), chatgpt("c", "BAD")])
     report = shelf.add(
         good.replace("\\u00e9", "é").encode().replace(b"BAD", b"\xe9"), encoding="utf-8"
     )
-    assert sorted(shelf.said()) == ["Half \ufffd", "café"]
-    assert report.skipped[0].reason.startswith("record 3: holds bytes that are not UTF-8")
+    assert sorted(shelf.said()) == ["Half \ufffd", "café", "\ufffd"]
+    assert "no text in utf-8" in report.notes[-1].reason
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_named_encoding_keeps_a_chat_whose_last_character_is_cut(shelf, encoding):
+    whole = ("14/03/2026, 09:15 - Zed: café\n" * 4 + "14/03/2026, 09:16 - Zed: Tea €").encode(
+        encoding
+    )
+    report = shelf.add(whole[:-1], encoding=encoding)
+    assert shelf.said() == [*["café"] * 4, "Tea \ufffd"]
+    assert f"no text in {encoding}" in report.notes[-1].reason
+    assert shelf.add(whole, encoding=encoding).revised == 1
+
+
+def test_a_guessed_encoding_says_how_to_forget_the_garbled_copy(shelf):
+    report = shelf.add(vtt("Привет, как дела?").encode("cp1251"))
+    assert f"`annie forget --session {shelf.paths()[0].stem}`" in report.notes[-1].reason
+
+
+def test_a_text_file_that_cannot_be_decoded_is_skipped_in_a_zip_too(shelf):
+    unmarked = "14.03.26, 09:15 - Jürgen: Grüße".encode("utf-16-le")
+    report = shelf.add(zipped({"chat.txt": unmarked, "blob.dat": b"\0\1\2"}))
+    assert (report.rejected, report.ignored) == (1, 1)
+    assert "name its encoding" in report.skipped[0].reason
 
 
 @pytest.mark.parametrize("form", ["```json\n{}\n```\n", "// saved by hand\n{}", "{},\n"])

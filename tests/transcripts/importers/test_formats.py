@@ -429,6 +429,7 @@ PIECES = [" Ring", " the", " plum", "ber.", " [BLANK_AUDIO]", " Today."]
     ("content", "second"),
     [
         ({"text": WHOLE, "segments": SEGMENTS, "language": "en"}, "01.5"),
+        ({"text": WHOLE}, "00.0"),
         (SEGMENTS, "01.5"),
         (jsonl(SEGMENTS), "01.5"),
         ({"task": "transcribe", "duration": 4, "text": WHOLE, "words": [{"word": "Ring"}]}, "00.0"),
@@ -447,6 +448,20 @@ def test_a_time_that_is_not_a_number_and_a_stray_nul_cost_no_words(shelf):
     shelf.add({"segments": [{"start": float("nan"), "text": "One."}]})
     shelf.add(vtt("Two.\0"))
     assert sorted(shelf.said()) == ["One.", "Two."]
+
+
+@pytest.mark.parametrize(
+    "content", [[{"text": "A"}], jsonl([{"text": "A"}] * 2), {"text": "A", "id": 1}, {"text": 1}]
+)
+def test_other_json_with_a_text_is_not_whisper(shelf, content):
+    assert "unknown format" in shelf.add(content).skipped[0].reason
+
+
+@pytest.mark.parametrize("shared", [0, 1, 6])
+def test_recordings_that_open_alike_stay_apart(shelf, shared):
+    memos = [{"text": "Testing. " * shared + end} for end in ("Buy milk.", "Ring Eva.")]
+    assert [shelf.add(memo).sessions for memo in memos * 2] == [1, 1, 0, 0]
+    assert sorted(shelf.said()) == [memo["text"] for memo in memos]
 
 
 def test_whisper_speakers_can_be_me(shelf):

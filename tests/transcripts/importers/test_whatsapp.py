@@ -126,3 +126,31 @@ def test_a_later_export_adds_what_is_new_and_chats_that_open_alike_stay_apart(sh
     report = shelf.add(android("Mira: Happy new year", photo, "Ravi: Thanks", "Mira: Nice"))
     assert (report.sessions, report.messages, report.revised) == (0, 2, 0)
     assert shelf.add(android("Mira: Happy new year", "Ana: Thanks")).sessions == 1
+
+
+@pytest.mark.parametrize("shared", [0, 1, 6])
+@pytest.mark.parametrize(
+    "ends",
+    [
+        (["Eva: Book club", "Mira: Dune"], ["Eva: Private", "Mira: Congratulations"]),
+        (["Eva: Thanks"], ["Ana: Thanks"]),
+        (["Eva: <Media omitted>\nThe view"], ["Eva: <Media omitted>\nMy cat"]),
+    ],
+)
+def test_chats_with_the_same_speakers_and_minutes_stay_apart(shelf, shared, ends):
+    chats = [android(*["Mira: Hi"] * shared, *end) for end in ends]
+    assert [shelf.add(chat).sessions for chat in chats] == [1, 1]
+    assert [shelf.add(chat, "renamed").known for chat in chats] == [1, 1]
+    for chat in chats:
+        report = shelf.add(chat + android("Mira: Bye", stamp="25/03/2026, 09:00"))
+        assert (report.sessions, report.messages, report.revised) == (0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "later", ["Eva: At six <This message was edited>", "Eva: This message was deleted"]
+)
+def test_a_chat_is_still_itself_after_an_edit_or_a_deletion(shelf, later):
+    opening = ["Mira: Hi"] * 4
+    shelf.add(earlier := android(*opening, "Eva: At five"))
+    assert shelf.add(android(*opening, later, "Mira: Ok")).sessions == 0
+    assert shelf.add(earlier).known == 1
