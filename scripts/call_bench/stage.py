@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -40,6 +41,24 @@ def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+@contextmanager
+def _busy_call(home: Path) -> Iterator[None]:
+    """A call that never goes idle, or Annie's jobs would take the model from stock's calls."""
+    ended = threading.Event()
+
+    def stir() -> None:
+        while not ended.wait(5):
+            with live_call(home):
+                pass
+
+    with live_call(home):
+        threading.Thread(target=stir, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+
 class Stage:
     """A home with its servers. Annie's background work waits, except inside `background()`."""
 
@@ -60,7 +79,7 @@ class Stage:
         os.environ.update(self._fakes or {"ANNIE_OLLAMA_MODEL": LOCAL_MODEL}, **variables)
         self.settings = Settings.load()
         self._hold = stack.enter_context(ExitStack())
-        self._hold.enter_context(live_call(self.home))
+        self._hold.enter_context(_busy_call(self.home))
         self.ready_seconds: dict[str, float] = {}
         self.urls: dict[str, str] = {}
         self.stock: dict[str, Any] = {}
@@ -135,7 +154,7 @@ class Stage:
         try:
             yield
         finally:
-            self._hold.enter_context(live_call(self.home))
+            self._hold.enter_context(_busy_call(self.home))
 
     @asynccontextmanager
     async def bulk_import(self, messages: int) -> AsyncIterator[subprocess.Popen[bytes]]:
