@@ -73,6 +73,9 @@ def main() -> None:
     checkout = str((options.checkout or Path(__file__).parent.parent).resolve())
     sys.path.insert(0, checkout)
     os.environ["PYTHONPATH"] = checkout
+    if not Path(checkout, "voice", "clients").is_dir():  # an older layout, for its own script
+        own = str(Path(checkout, "scripts", "bench_latency.py"))
+        os.execv(sys.executable, [sys.executable, own, *sys.argv[1:]])
     from call_bench import figures, latency
 
     results = latency.measure(options)
