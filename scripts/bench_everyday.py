@@ -169,6 +169,7 @@ def run_latency(turns: int) -> dict[str, Any]:
     options = argparse.Namespace(
         arms=("annie", "stock"), turns=turns, minutes=30, listen=2, every_round=False, verbose=True
     )
+    options.recordings, options.noise = None, -60
     with ExitStack() as stack:
         stage = Stage(stack, "local", {USER: 1000})
         stage.clips = [

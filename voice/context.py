@@ -10,6 +10,8 @@ from transcripts.records import Address
 Entry = Any  # one item of `context.messages`
 
 CLEARED = "[This result was cleared to save room.]"
+#: Marks an entry that the model is not shown, because it would copy the wording into other replies.
+UNSHOWN = "unshown"
 
 
 def role_of(entry: Entry) -> str:

@@ -16,7 +16,7 @@ from context_engine.language.catalogue import say, translated
 from context_engine.models.client import ModelError, RefusalError
 from context_engine.store.usage import cost_usd
 from voice import prompt
-from voice.context import Entry, note, role_of, text_of
+from voice.context import UNSHOWN, Entry, note, role_of, text_of
 from voice.conversation.briefed import BriefedModel
 from voice.conversation.events import Flush, Hold, News, Notice, Part, Recorded, Traced, Words
 from voice.conversation.guest import Guest
@@ -143,7 +143,11 @@ class Conversation:
     def played(self, text: str, *, interrupted: bool = False) -> Entry:
         """The user got this much of a reply, which is all that the model and the journal hold."""
         self._recorder.cutting_off = interrupted or self._broke_off
-        self._context.add(entry := {"role": "assistant", "content": text})
+        entry: Entry = {"role": "assistant", "content": text}
+        for asked in self._context.entries[-1:] if self.skills.stood_in else ():
+            if role_of(asked) == "user":
+                asked[UNSHOWN] = entry[UNSHOWN] = True
+        self._context.add(entry)
         self._recorder.snapshot()
         self._reply = next((id for _, id in self._context.addresses([entry])), self._reply)
         return entry

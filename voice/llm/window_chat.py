@@ -10,7 +10,7 @@ from typing import Any
 
 from context_engine.embedded.ollama_server import Ollama
 from context_engine.models.client import Answer, Client, Message, ModelError, Request, tokens
-from voice.context import Context, Entry, role_of, text_of
+from voice.context import UNSHOWN, Context, Entry, role_of, text_of
 from voice.llm.chat import Delay, Report, Response, ToolCalls, count
 from voice.llm.schemas import plain_schema
 from voice.llm.window import Window
@@ -191,7 +191,7 @@ class WindowChat:
         for entry in entries:
             role, text = role_of(entry).replace("developer", "user"), text_of(entry).strip()
             calls = entry.get("tool_calls") if role == "assistant" else None
-            if role == "tool" or not (text or calls):
+            if role == "tool" or not (text or calls) or UNSHOWN in entry:
                 continue
             # Small models heed a note best inside the user's own message.
             if role == messages[-1]["role"] and len(messages) > len(self._head):

@@ -17,7 +17,7 @@ MAX_MESSAGES = 200  # of this conversation, which the index may not hold yet
 
 
 class Evidence(Skill):
-    name, everyday = "evidence", False
+    name, everyday, stands_in = "evidence", False, True
 
     @classmethod
     def is_on(cls, scene: Scene) -> bool:

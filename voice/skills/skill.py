@@ -98,6 +98,8 @@ class Skill:
     offers: ClassVar[Sequence[Offer]] = ()
     everyday: ClassVar[bool] = True
     """Whether `ANNIE_SKILLS=off` turns it off."""
+    stands_in: ClassVar[bool] = False
+    """Whether it answers in a weak model's place. The model is not shown such a turn."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene

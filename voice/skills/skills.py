@@ -172,13 +172,29 @@ class Skills:
 
     async def _request(self, said: Said) -> Result | None:
         tried = []
-        for match in self._matches(said.text):
+        for match in self._in_order(self._matches(said.text)):
             if match not in tried:
                 tried.append(match)
                 act = getattr(self.by_name[match.subject], match.action)
                 if result := await act(replace(said, lead=match.lead), **match.slots):
                     return _named(result, f"{match.subject}.{match.action}")
         return None
+
+    def _in_order(self, matches: Iterator[templates.Match]) -> Iterator[templates.Match]:
+        """A skill that stands in for the model gets only what the model would."""
+        later = []
+        for match in matches:
+            if self.by_name[match.subject].stands_in:
+                later.append(match)
+            else:
+                yield match
+        yield from later
+
+    @property
+    def stood_in(self) -> bool:
+        """Whether the last message was answered in the model's place."""
+        skill = self.last and self.by_name.get(self.last.action.partition(".")[0])
+        return bool(skill and skill.stands_in)
 
     async def _call(self, skill: Skill, offer: Offer, arguments: dict[str, Any]) -> str:
         action = str(arguments.get("action")) if len(offer.actions) > 1 else offer.actions[0]

@@ -101,6 +101,18 @@ async def test_old_tool_results_go_before_any_turn(serve, ollama, monkeypatch):
     assert (await annie.journal(call, "tool"))[0]["output"] == FILLER * 6
 
 
+async def test_a_weak_model_is_not_shown_what_was_answered_in_its_place(serve, ollama, monkeypatch):
+    monkeypatch.setattr("context_engine.models.client.Client.weak", True)
+    annie = await serve()
+    async with annie.call() as call:
+        await call.type("I keep bees.")
+        assert "haven't told me" in (await call.type("What car do I drive?")).reply
+        await call.type("Why is the sky blue?")
+    said = [message["content"] for message in ollama.streamed[-1].messages]
+    assert "I keep bees." in said[-3] and "sky" in said[-1]
+    assert len(await annie.journal(call, "message")) == 6
+
+
 async def test_speaking_cancels_the_summary(serve, ollama):
     never = threading.Event()
     ollama.jobs.default = lambda r: Reply("Tides.", hold=never if "Summar" in r.last_text else None)

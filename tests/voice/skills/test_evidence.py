@@ -38,6 +38,23 @@ async def test_a_weak_model_is_not_asked_about_the_user_or_the_world(engine):
         assert await reply(conversation, "Where do I live?") == NOTHING
 
 
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("Remember that I'm allergic to peanuts.", "Saved"),
+        ("Remember my locker is 417.", "Saved"),
+        ("Remind me to call my mum in ten minutes.", "I'll remind you"),
+        ("Tell me what's on my shopping list.", "Your shopping list"),
+        ("Tell me a joke about my cat.", NOTHING),
+        ("Tell me I look nice.", NOTHING),
+        ("Do you remember my locker number?", NOT_TOLD),
+    ],
+)
+async def test_evidence_takes_only_questions_that_are_left_for_the_model(engine, text, answer):
+    async with talking(engine, weak=True) as conversation:
+        assert (await reply(conversation, text)).startswith(answer)
+
+
 async def test_she_tells_what_she_knows_and_what_was_said_last_time(engine):
     async with talking(engine) as conversation:
         assert "don't remember" in await reply(conversation, "What did we talk about last time?")
