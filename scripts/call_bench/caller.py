@@ -91,6 +91,10 @@ class Caller(Client):
                 raise ConnectionError(f"The server ended the call ({self.ended}). {turn.errors}")
         if not self.turns[-1].finished:
             await self._say(goodbye)
+        # The last trace, which tells who answered, comes when the goodbye has been heard.
+        for _ in range(20 if self.turns[0].trace else 0):
+            if not self.turns[len(clips) - 1].trace:
+                await self.stream(bytes(FRAME_BYTES * 5))
         return self.turns[: len(clips)]
 
     async def _say(self, clip: Clip) -> Turn:
