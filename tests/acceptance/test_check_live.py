@@ -3,9 +3,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soxr
 
 from tests.fakes.serving import Reply
+
+pytestmark = pytest.mark.heavy
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "check_live.py"
 

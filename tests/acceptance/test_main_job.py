@@ -16,6 +16,8 @@ from tests.fakes.relay import relay
 from tests.fixtures.annie import read_journal
 from voice.clients.rtvi.client import Client
 
+pytestmark = pytest.mark.heavy
+
 ROOT = Path(__file__).parents[2]
 FACT = "My dog is called Charlie and he loves the beach."
 
