@@ -189,10 +189,15 @@ async def test_a_model_without_compaction_gets_a_rolling_summary(serve, claude, 
     async with annie.call() as call:
         for text in ["My locker is number 417.", BULK * 3, "Go on."]:
             assert (await call.type(text)).reply == "I heard you."
-        await until(lambda: any(trace.get("edits") for trace in call.exchange.traces))
-        await call.type("And?")
+
+        async def folded():  # which takes two summaries, if the first came before "Go on."
+            await until(lambda: any(trace.get("edits") for trace in call.exchange.traces))
+            await asyncio.sleep(0.2)
+            await call.type("And?")
+            return "tide tables" not in claude.streamed[-1].prompt
+
+        await until(folded)
     assert "Tides, and locker 417." in claude.streamed[-1].prompt
-    assert "tide tables" not in claude.streamed[-1].prompt
     told = json.dumps([annie.lines, await annie.journal(call, "trace")])
     assert told.count("has no compaction") == 1
     assert sum(r.method == "POST" for r in claude.rejected) == (0 if models_api else 3)

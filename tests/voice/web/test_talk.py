@@ -276,7 +276,12 @@ async def test_the_chat_and_the_text_wait_through_an_outage_and_a_reload(visit, 
     async with Proxy(site).serving() as proxy:
         page = await visit(url=proxy.url, before=SPY, service_workers="allow")
         await chat(page, "Before the outage.")
-        await until(lambda: page.evaluate("caches.match('static/main.js').then(Boolean)"))
+        all_kept = """Promise.all(
+            ["./", ...performance.getEntriesByType("resource").map(({ name }) => name)]
+                .filter((url) => url === "./" || url.includes("/static/"))
+                .map((url) => caches.match(url))
+        ).then((found) => found.every(Boolean))"""
+        await until(lambda: page.evaluate(all_kept))
         await until(lambda: page.evaluate("Boolean(navigator.serviceWorker.controller)"))
         proxy.cut()
         await type_message(page, "Do not lose this.")

@@ -113,6 +113,7 @@ async def test_settings_are_saved_heard_and_tested(visit, site):
         await press(page, "Send a test")
         await told(page, "The test was sent.")
         assert "This is a test" in receiver.got[0].body
+        await page.reload()  # so that no redraw is still to come
         box = page.get_by_label("Send reminders to")
         for text, why in (("me@example.org", "no Apprise"), (receiver.address, "not confirm")):
             await box.fill(text)
