@@ -167,9 +167,15 @@ def run_latency(turns: int) -> dict[str, Any]:
     from call_bench.stage import Stage
 
     options = argparse.Namespace(
-        arms=("annie", "stock"), turns=turns, minutes=30, listen=2, every_round=False, verbose=True
+        arms=("annie", "stock"),
+        turns=turns,
+        minutes=30,
+        listen=2,
+        every_round=False,
+        verbose=True,
+        recordings=None,
+        noise=-60,
     )
-    options.recordings, options.noise = None, -60
     with ExitStack() as stack:
         stage = Stage(stack, "local", {USER: 1000})
         stage.clips = [

@@ -144,9 +144,9 @@ class Conversation:
         """The user got this much of a reply, which is all that the model and the journal hold."""
         self._recorder.cutting_off = interrupted or self._broke_off
         entry: Entry = {"role": "assistant", "content": text}
-        for asked in self._context.entries[-1:] if self.skills.stood_in else ():
-            if role_of(asked) == "user":
-                asked[UNSHOWN] = entry[UNSHOWN] = True
+        entries = self._context.entries
+        if self.skills.stood_in and entries and role_of(entries[-1]) == "user":
+            entries[-1][UNSHOWN] = entry[UNSHOWN] = True
         self._context.add(entry)
         self._recorder.snapshot()
         self._reply = next((id for _, id in self._context.addresses([entry])), self._reply)
