@@ -1,8 +1,8 @@
 """Compare what forgetting and the inbox cost at two sizes. Run it on a quiet machine.
 
-It forgets single messages in a small and a large history, by the command and in a running engine;
-then a common word in the large one, with the ingest that follows; and imports the same
-conversations as loose inbox files and as one folder.
+It forgets single messages in a small and a large history, by id and by words, through the command
+and in a running engine; then a common word in the large one, with the ingest that follows; and
+imports the same conversations as loose inbox files and as one folder.
 """
 
 import argparse
@@ -13,15 +13,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Awaitable
+from datetime import UTC, datetime
 
 from bench import clean_home
 from call_bench.store import MESSAGES_A_SESSION, write_history
 
 from context_engine.engine import Engine
 from context_engine.transfer import inbox
-from transcripts.records import Address
+from transcripts.records import Address, Message, Session
+from transcripts.writer import JournalWriter
 
 REPEATS = 5
+RARE = [f"zanzibar{letter}" for letter in "abcdefghij"]
 
 
 async def seconds(work: Awaitable[object]) -> float:
@@ -35,16 +38,29 @@ async def one_message(engine: Engine, user: str) -> dict[str, float]:
         message = Address(f"s{n * MESSAGES_A_SESSION}", "m0")
         await engine.forgetting.erase(await engine.forgetting.plan(user, messages=[message]))
 
-    async def by_command(n: int) -> None:
-        message = f"s{n * MESSAGES_A_SESSION}/m4"
-        command = ["-m", "voice", "forget", "--message", message, "--user", user, "--yes"]
-        await asyncio.to_thread(
-            subprocess.run, [sys.executable, *command], check=True, capture_output=True
-        )
+    async def words_in_the_engine(n: int) -> None:
+        assert await engine.forgetting.erase(await engine.forgetting.plan(user, matching=RARE[n]))
 
+    async def forget(*what: str) -> None:
+        command = [sys.executable, "-m", "voice", "forget", *what, "--user", user, "--yes"]
+        await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
+
+    async def by_command(n: int) -> None:
+        await forget("--message", f"s{n * MESSAGES_A_SESSION}/m4")
+
+    async def words_by_command(n: int) -> None:
+        await forget("--matching", RARE[REPEATS + n])
+
+    session = Session(id="rare", user=user, started_at=datetime.now(UTC))
+    writer = JournalWriter(engine.settings.transcripts, session)
+    writer.append(
+        [Message(id=word, at=session.started_at, role="user", text=word) for word in RARE]
+    )
+    writer.close()
+    await engine.ingest(user)
     return {
         way.__name__: statistics.median([await seconds(way(n)) for n in range(REPEATS)])
-        for way in (in_the_engine, by_command)
+        for way in (in_the_engine, by_command, words_in_the_engine, words_by_command)
     }
 
 

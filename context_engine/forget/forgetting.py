@@ -149,8 +149,8 @@ class Forgetting:
     async def _erase(self, plan: Plan) -> Plan:
         if not plan or not (erasure := plan.erasure):
             return plan
-        # Only a search by words, or for everything, finds lines that belong to no session.
-        anywhere = bool(plan.target.matching or plan.target.everything)
+        # The others, besides titles, are lines that are no record and may belong to no session.
+        anywhere = plan.target.everything or plan.counts.other > len(erasure.titles)
         await self._keeper.carry_out(plan.user, [erasure], by=plan.asker, anywhere=anywhere)
         with suppress(MemoryUnavailableError):  # it is erased, whatever happens now
             await self._ingester.catch_up(plan.user)

@@ -19,6 +19,11 @@ class TooWideError(Exception):
     """A choice needs all of the user's sessions."""
 
 
+def terms_of(message: Row) -> set[str]:
+    """A message's English terms: the index's, if it has them."""
+    return topics(message["text"]) if message["terms"] is None else set(message["terms"].split())
+
+
 @dataclass(frozen=True)
 class Holdings:
     """Accents, escapes and word forms are beyond SQL, so the rows are searched in Python."""
@@ -37,12 +42,6 @@ class Holdings:
     within: frozenset[str] | None
     #: Those of some terms that people have said in the other sessions. It blocks.
     said_elsewhere: Callable[[set[str]], set[str]]
-
-    def terms(self, message: Row) -> set[str]:
-        """A message's English terms: the index's, if it has them."""
-        return (
-            topics(message["text"]) if message["terms"] is None else set(message["terms"].split())
-        )
 
     @classmethod
     async def read(

@@ -1,6 +1,6 @@
 """Choosing what goes from no more of a user's history than the target can reach.
 
-Words may be anywhere. What is named by its id can have passed only to sessions that read it, so
+What is named by its id, or holds the words, can have passed only to sessions that read it, so
 those are added until the choice reaches no other.
 """
 
@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from context_engine.forget.holdings import Holdings, TooWideError
+from context_engine.forget.mentions import mentions
 from context_engine.forget.plan import Target
 from context_engine.forget.selection import Selection
 from context_engine.store.database import Database
@@ -28,11 +29,13 @@ async def select(
         held = await Holdings.read(database, user, seal, within)
         return await asyncio.to_thread(Selection, held, folder, target)
 
-    if target.matching or target.about or target.during or target.everything:
+    if target.during or target.everything:
         return await choose(None)
     named = [*target.messages, *([target.asked] if target.asked else [])]
     within, followed = frozenset([*target.sessions, *(key[0] for key in named)]), set[str]()
     with suppress(TooWideError):
+        if target.matching:
+            within |= await mentions(database, user, seal, folder, target)
         for _ in range(MAX_ROUNDS):
             if len(within) > MAX_SESSIONS:
                 break

@@ -45,10 +45,10 @@ class Subject:
         self._numbers = {"".join(piece.digits for piece in run).lstrip("0") for run in runs}
         for run in reversed(runs):
             about = f"{about[: run[0].start]} {about[run[-1].end :]}"
-        self._terms = topics(about)
+        self.terms = topics(about)
 
     def __bool__(self) -> bool:
-        return bool(self._terms or self._numbers)
+        return bool(self.terms or self._numbers)
 
     def is_of(self, text: str, terms: set[str]) -> bool:
-        return self._terms <= terms and (not self._numbers or self._numbers <= numbers.values(text))
+        return self.terms <= terms and (not self._numbers or self._numbers <= numbers.values(text))

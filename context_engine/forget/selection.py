@@ -10,7 +10,7 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from context_engine.errors import NotFoundError
-from context_engine.forget.holdings import Holdings
+from context_engine.forget.holdings import Holdings, terms_of
 from context_engine.forget.needle import Needle, Subject
 from context_engine.forget.plan import Target
 from context_engine.ingest.erasing import memory_wording
@@ -69,7 +69,7 @@ class Selection:
             term
             for key, row in self.held.messages.items()
             if row["role"] != "assistant" and key not in self.records
-            for term in self.held.terms(row)
+            for term in terms_of(row)
         }
 
     def _said_nowhere_else(self, words: set[str]) -> set[str]:
@@ -168,7 +168,7 @@ class Selection:
             named |= {
                 key
                 for key, row in held.messages.items()
-                if row["role"] != "assistant" and subject.is_of(row["text"], held.terms(row))
+                if row["role"] != "assistant" and subject.is_of(row["text"], terms_of(row))
             }
             self._take_note_lines(lambda line: subject.is_of(line, topics(line)))
         memories |= self._other_wordings(memories)
@@ -328,7 +328,7 @@ class Selection:
                 continue
             if key[0] != session:
                 session, prompt, answering, after = key[0], set(), False, key[0] in self._briefed
-            gone, terms = key in self.records, self.held.terms(row)
+            gone, terms = key in self.records, terms_of(row)
             after |= gone or key in informed
             if row["role"] != "assistant":
                 prompt, answering = set() if gone else terms, gone

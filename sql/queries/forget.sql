@@ -20,6 +20,25 @@ ORDER BY m.session_id, m.position;
 SELECT session_id, id, at, type, body FROM records WHERE user_id = :user_id
     AND (:within::text[] IS NULL OR type = 'summary' OR session_id = ANY(:within::text[]));
 
+-- name: skim_messages(user_id)
+-- Each session's as one text, parted by a character that no phrase runs over.
+SELECT session_id, string_agg(concat_ws(chr(1), text, speaker), chr(1))
+FROM messages WHERE user_id = :user_id GROUP BY session_id;
+
+-- name: skim_records(user_id)
+SELECT session_id, string_agg(body::text, chr(10))
+FROM records WHERE user_id = :user_id GROUP BY session_id;
+
+-- name: skim_terms(user_id, terms)
+-- What people have said with all of these terms, or that has none in the index.
+SELECT * FROM (
+    SELECT m.session_id, m.text,
+        CASE WHEN e.language = 'en' AND e.chars <= 500000 THEN nullif(e.terms, '') END AS terms
+    FROM messages m LEFT JOIN search_entries e
+        ON (e.user_id, e.session_id, e.message_id) = (m.user_id, m.session_id, m.id)
+    WHERE m.user_id = :user_id AND m.role <> 'assistant') AS said
+WHERE terms IS NULL OR string_to_array(terms, ' ') @> :terms::text[];
+
 -- name: list_reached_sessions(user_id, patterns, seconds)
 -- Those with a trace that may name one of these ids, or with a message in one of these seconds.
 SELECT session_id FROM records

@@ -1,5 +1,6 @@
-"""Forgetting by id reads only what it can reach, and an outage says whether it will go ahead."""
+"""Forgetting reads only what it can reach, and an outage says whether it will go ahead."""
 
+import json
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from pathlib import Path
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from context_engine.errors import MemoryUnavailableError
 from context_engine.forget import narrowing
 from context_engine.forget.holdings import Holdings
+from context_engine.forget.plan import Target
 from context_engine.ingest import keeper
 from tests.fixtures.engine import START, append, line, stored
 from transcripts import erasing, phrases
@@ -58,6 +60,41 @@ async def test_a_message_goes_with_its_echoes_without_reading_the_rest(
     assert set(plan.erasure.records) == {"a_", "b", "c", "d"}
     assert loaded == {"a_", "b", "c", "d", "twin"}
     assert files == {"a_", "a_.jsonl", "b", "c", "d"} and b"Zanzibar" not in copy.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("target", "sessions"),
+    [
+        (Target(matching="cafe zanzibar"), {"said", "nested", "revised", "no_file"}),
+        (Target(matching="20"), {"number"}),
+        (Target(matching="my lockers", about="my lockers", whole_words=True), {"subject"}),
+    ],
+)
+async def test_words_are_found_in_any_spelling_without_loading_the_rest(
+    engine, journal, monkeypatch, target, sessions
+):
+    journal("said", "We met at CAFÉ\nZanzibar.")
+    output = json.dumps({"place": "Café Zanzibar"})
+    call = line(type="tool", id="t1", at=START, name="map", input={}, output=output)
+    append(journal("nested", "Where?"), call)
+    message = {"type": "message", "id": "m9", "at": START, "role": "user"}
+    append(path := journal("revised", "Hello."), line(**message, text="To Cafe Zanzibar."))
+    append(path, line(**message, text="To the shop.", rev=1))
+    journal("number", "It was twenty", "one of them said.")
+    journal("subject", "The locker is blue.")
+    journal("other", "A cafe", "Zanzibar is far.")
+    gone = journal("no_file", "Cafe Zanzibar again.")
+    await engine.ingest()
+    gone.unlink()
+
+    async def chosen():
+        keeper = engine.ingester.keeper
+        return await narrowing.select(engine.database, "default", keeper.seal, path.parent, target)
+
+    narrow = await chosen()
+    monkeypatch.setattr(narrowing, "MAX_ROUNDS", 0)
+    assert narrow.records == (await chosen()).records and narrow.touched == sessions
+    assert narrow.held.within is not None
 
 
 async def test_an_outage_in_mid_erasure_says_that_it_will_go_ahead(
