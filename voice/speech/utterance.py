@@ -54,9 +54,13 @@ class Utterance:
             self._lull_at = len(self.audio) if quiet else None
             self._changed.set()
 
-    def end(self) -> bytes:
-        """Returns the faint tail that is left unheard, which may be a soft word of the next one."""
-        if not self.stop and loudness(self.audio[self._lull_at :]) > _FAINT * loudness(self.audio):
+    def end(self, room: float = 0) -> bytes:
+        """Returns the faint tail that is left unheard, which may be a soft word of the next one.
+
+        A tail that is no louder than the `room` holds nothing.
+        """
+        faint = max(_FAINT * loudness(self.audio), room)
+        if not self.stop and loudness(self.audio[self._lull_at :]) > faint:
             self._lull_at = None
         self._ended = True
         self._changed.set()

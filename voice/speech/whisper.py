@@ -26,16 +26,21 @@ FULL_WINDOW_SECONDS = 30
 SHORT_WINDOW_SECONDS = 10
 _MARGIN_SECONDS = 3
 _TAIL_SAMPLES = INPUT_RATE // 5  # of silence, since the audio may end on the last word
-_SURE = -0.25  # a greedy transcript with a lower mean score is redone with a beam
+# Of a greedy transcript's mean score: below the first its language is checked, and below the
+# second it is redone with a beam.
+_SURE, _UNSURE = -0.4, -0.55
 _NOISE = 0.65  # with more doubt than this, no second try finds words
-_CLEAR = -1  # the least for a sound that the detector did not take for a voice
+# The detector misses some voices, such as a telephone's. Such a sound is speech if Whisper has no
+# more doubt than this, or scores its words at least so well.
+_VOICE, _CLEAR = 0.4, -1.25
 _PIECE_SAMPLES = 20 * INPUT_RATE
 _PEAK = 0.5  # Whisper hears a quiet recording worse than the same one turned up
 # Another language is this likely and the expected one this unlikely. An accent gets neither.
-_OTHER_LANGUAGE, _OWN_LANGUAGE = 0.7, 0.03
+_OTHER_LANGUAGE, _OWN_LANGUAGE = 0.7, 0.015
 _HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
 _REPEAT = re.compile(r"(\b\S.{3,}? )\1|(\S.*?)\2{5}")
+_SEGMENT = re.compile(r"(?:<\|[\d.]+\|>)*+(.*?)(?:<\|([\d.]+)\|>|$)")
 _LOOP = re.compile(r"(\S.*?)\1{5,}")
 _SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|♪")
 
@@ -44,9 +49,28 @@ def is_speech(no_speech: float, log_probability: float, *, lone_word: bool = Fal
     """Whether a transcript is of speech, by Whisper's own doubt and its mean token score."""
     # A short window raises the doubt about real speech too, so a surer transcript outweighs more.
     # A lone word scores low even when it is right, since nothing before it makes it likely.
-    unsure = 0.5 if lone_word else 0.3
-    limit = 0.75 if log_probability > -0.5 else 0.6 if log_probability > -1 else unsure
+    unsure = 0.5 if lone_word else 0.35
+    limit = 0.75 if log_probability > -0.6 else 0.6 if log_probability > -1.15 else unsure
     return no_speech < limit
+
+
+def untimed(timed: str, seconds: float) -> tuple[str, bool]:
+    """The words of a transcript with times, and whether it loops past the audio's end.
+
+    People repeat themselves too, but not after they have stopped.
+    """
+    text, last = "", 0.0
+    for words, time in _SEGMENT.findall(_SOUND_EFFECT.sub("", timed)):
+        end = float(time or "inf")
+        if words and not (end > seconds and _bare(words) in _bare(text)):
+            text, last = text + words, end
+    if not re.search(r"\w", text):
+        return "", False
+    return " ".join(text.split()), last > seconds + 1 and bool(_REPEAT.search(_bare(text)))
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"\W+", " ", f" {text.lower()} ")
 
 
 @dataclass(frozen=True)
@@ -57,6 +81,7 @@ class Transcript:
     wordless: bool = False
     """Whether Whisper took it for a sound, such as music or a laugh."""
     unsure: bool = False
+    loops: bool = False
 
 
 def _load(folder: Path) -> WhisperModel:
@@ -132,19 +157,17 @@ class Whisper:
         return self.hear(audio, hint).text
 
     def hear(self, audio: bytes, hint: Sequence[int] = (), *, voiced: bool = True) -> Transcript:
-        """The same, with the reason for no words. What is not `voiced` gets one quick try."""
+        """The same, with the reason for no words. What is not `voiced` gets one try."""
         samples = np.frombuffer(audio, np.int16).astype(np.float32)
         if not samples.any():
             return Transcript()
         samples *= _PEAK / np.abs(samples).max()
         window = max(self._min_window, math.ceil(len(samples) / INPUT_RATE) + _MARGIN_SECONDS)
         heard = self._decode(samples, min(window, FULL_WINDOW_SECONDS), hint, voiced)
-        # People repeat themselves too, so the full window decides, and only a long run is cut.
-        repeats = heard and _REPEAT.search(re.sub(r"\W+", " ", heard.text.lower() + " "))
-        if self._second and voiced and (repeats or not heard or heard.unsure):
+        if self._second and voiced and (not heard or heard.loops or heard.unsure):
             names = self._second._tokenizer.encode(self._tokenizer.decode(list(hint)))
             return self._second.hear(audio, names)
-        if window < FULL_WINDOW_SECONDS and (repeats or (voiced and not heard)):
+        if window < FULL_WINDOW_SECONDS and voiced and (not heard or heard.loops):
             heard = self._decode(samples, FULL_WINDOW_SECONDS, hint if heard else (), voiced)
         if not (heard and heard.text):
             return heard or Transcript()
@@ -164,33 +187,39 @@ class Whisper:
         # Zeros in the spectrogram cost fewer words than a spectrogram of silence does.
         encoded = self._whisper.encode(pad_or_trim(features, frames))
 
-        def generate(beams: int) -> Any:
-            return self._whisper.model.generate(
+        seconds = len(samples) / INPUT_RATE
+
+        def generate(beams: int) -> tuple[Any, str, bool]:
+            # Writing times keeps its place in the audio, without which a short window often loops.
+            result = self._whisper.model.generate(
                 encoded,
-                [[*hint, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]],
+                [[*hint, *self._tokenizer.sot_sequence]],
                 beam_size=beams,
                 # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
-                max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
+                max_length=min(448, len(hint) + 36 + int(30 * seconds)),
                 return_scores=True,
                 return_no_speech_prob=True,
             )[0]
+            timed = self._tokenizer.decode_with_timestamps(result.sequences_ids[0])
+            return result, *untimed(timed, seconds)
 
-        def words(result: Any) -> str:
-            text = _SOUND_EFFECT.sub("", self._tokenizer.decode(result.sequences_ids[0]))
-            return " ".join(text.split()) if re.search(r"\w", text) else ""
-
-        result = generate(1)
-        text, score = words(result), result.scores[0]
-        lone_word = len(result.sequences_ids[0]) <= 2  # a common one, and its full stop
+        result, text, loops = generate(1)
+        score = result.scores[0]
+        lone_word = len(result.sequences_ids[0]) <= 4  # a common one, its full stop and two times
         if not is_speech(result.no_speech_prob, score, lone_word=lone_word):
             return None if result.no_speech_prob < _NOISE else Transcript()
-        if score < _SURE and self._is_foreign(encoded):
+        if (loops or score < _SURE) and self._is_foreign(encoded):
             return Transcript(foreign=True)
-        if not voiced:
-            return Transcript(text) if score > _CLEAR else None
-        if score < _SURE and not self._second:
-            text = words(generate(5))
-        return Transcript(text, wordless=not text, unsure=score < _SURE)
+        if not voiced and result.no_speech_prob > _VOICE:
+            # What it makes up and then repeats scores well.
+            repeats = _REPEAT.search(_bare(self._tokenizer.decode(result.sequences_ids[0])))
+            return Transcript(text) if score > _CLEAR and not repeats else None
+        if score < _UNSURE and not self._second:
+            _, better, beam_loops = generate(5)
+            # For the same words, a beam is the more likely to put a full stop at a pause.
+            if not beam_loops and _bare(better) != _bare(text):
+                text, loops = better, False
+        return Transcript(text, wordless=not text, unsure=score < _UNSURE, loops=loops)
 
     def _is_foreign(self, encoded: Any) -> bool:
         if not self._whisper.model.is_multilingual:
