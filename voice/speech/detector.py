@@ -25,7 +25,8 @@ _FAR, _NEARER = 0.5, 5.6
 _SOFT_WINDOWS, _SOFT_WINDOWS_IN_TALK = 25, 16
 _KNOWN_WINDOWS, _LEVEL_WINDOWS = 8, 40  # of speech: enough to know a level, and its memory
 _SETTLED_WINDOWS, _RISE_WINDOWS = 9, 5  # longer than a soft first consonant; an onset
-_TALK_OVER_WINDOWS = 125
+# After so long with no voice, the next may be as soft as it likes. It takes more beside other talk.
+_OVER_WINDOWS, _OVER_WINDOWS_IN_TALK = 60, 125
 # The network is a call's largest cost, so it rests once the room has been this still for so long.
 _STILL, _STILL_WINDOWS = 1.5, 10
 _STALE_WINDOWS = 60  # it grows deaf over a long quiet, unless it starts afresh
@@ -69,7 +70,7 @@ class Speaker:
         """Take in a window, and tell whether it is the user's speech."""
         self.soft_windows += 1
         self._unvoiced = 0 if voiced else self._unvoiced + 1
-        if self._unvoiced > _TALK_OVER_WINDOWS:
+        if self._unvoiced > (_OVER_WINDOWS_IN_TALK if self.in_talk else _OVER_WINDOWS):
             self._others = 0
             self._start_over()
         if not voiced:
@@ -94,7 +95,7 @@ class Speaker:
         return True
 
     def forget(self) -> None:
-        """Between turns. In a quiet room, the next one may be as soft as it likes."""
+        """The last sound held no words, so it says nothing of how loud the user is."""
         if not self.in_talk:
             self._start_over()
 
@@ -143,6 +144,11 @@ class SharedSilero(VADAnalyzer):
     def lulled(self) -> bool:
         """Whether it hears what may be the end of speech."""
         return self._vad_state == VADState.STOPPING
+
+    @property
+    def room(self) -> float:
+        """The loudness that the room's own sound stays under."""
+        return _ABOVE_FLOOR * min(self._levels, default=0)
 
     def start_over(self) -> None:
         """What was heard so far was not the user."""

@@ -49,7 +49,7 @@ log = logging.getLogger(__name__)
 # A soft first word comes before the detector is sure. Other talk may, too.
 _PRE_ROLL_BYTES, _PRE_ROLL_BYTES_IN_TALK = BYTES_A_SECOND, BYTES_A_SECOND * 2 // 5
 _GAP_BYTES = 3 * BYTES_A_SECOND  # of a pause inside a turn, which may hold soft words
-_LAST_SOUND_WINDOWS = 8  # kept after the user's last clear one, when other talk follows
+_LAST_SOUND_WINDOWS = 5  # kept after the user's last clear one, when other talk follows
 _PUZZLING_WINDOWS = 8  # of clear speech without words, which is more than a cough
 _INSISTENT_WINDOWS = 75  # of speech over hers, which then ends her reply whatever its words
 _TURN_BYTES = 8 * BYTES_A_SECOND  # as much as Smart Turn judges
@@ -84,11 +84,11 @@ class Hearing(FrameProcessor, ABC):
         self._deaf_until = self._stopped_at = 0.0
         self._turn_audio, self._stopped_audio = bytearray(), b""
         self._aside = ""  # words that did not ask for the floor, but may open some that do
-        self._in_turn = self._announced = False
+        self._in_turn = self._announced = self._has_words = False
         self._revision: RevisedFrame | None = None
         self._excuse, self._excuses = "", 0
         self._silero = detector
-        self._detector = VADController(detector)
+        self._detector = VADController(detector, speech_activity_period=1)
         self._detector.add_event_handler("on_speech_started", self._speech_started)
         self._detector.add_event_handler("on_speech_stopped", self._speech_stopped)
         self._detector.add_event_handler("on_speech_activity", self._speech_goes_on)
@@ -120,9 +120,10 @@ class Hearing(FrameProcessor, ABC):
 
     def turn_ended(self) -> None:
         """What follows is no part of what went before."""
-        self._silero.speaker.forget()
+        if not self._has_words:
+            self._silero.speaker.forget()
         self._turn_audio.clear()
-        self._aside = ""
+        self._aside, self._has_words = "", False
 
     def excuse(self) -> str | None:
         """What to say after a turn without words, if someone did speak."""
@@ -322,7 +323,7 @@ class Hearing(FrameProcessor, ABC):
         if self._current:
             if self._current.announced:
                 await self._announce_stop()
-            self._pre_roll = bytearray(self._current.end())
+            self._pre_roll = bytearray(self._current.end(self._silero.room))
         self._current = None
         await self._catch_up()
 
@@ -382,7 +383,7 @@ class Hearing(FrameProcessor, ABC):
             await self._announce()
         if text:
             text, self._aside = f"{self._aside} {text}".strip(), ""
-            self._excuse, self._excuses = "", 0
+            self._excuse, self._excuses, self._has_words = "", 0, True
             await self.push_frame(HeardFrame(text, "", time_now_iso8601(), finalized=True))
         elif utterance.foreign:
             self._excuse = "other_language"

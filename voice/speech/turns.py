@@ -18,6 +18,7 @@ from pipecat.processors.frame_processor import FrameProcessorSetup
 from pipecat.turns.user_stop.base_user_turn_stop_strategy import BaseUserTurnStopStrategy
 
 from voice.speech.frames import CaughtUpFrame, PausedFrame, StirFrame
+from voice.speech.utterance import BYTES_A_SECOND
 
 # Waits count from the detector's stop. That comes 0.2 s after the last word.
 # Even the shortest outlasts a breath. It costs nothing, since the model has begun by then.
@@ -25,6 +26,10 @@ FINISHED_SECONDS = 0.3
 DOUBT_SECONDS = 1.0
 THINKING_SECONDS = 2.5
 STIR_SECONDS = 0.4  # at most this much more, while speech may be starting again
+# Of a turn's audio, with the second before it. Past the first, a sound that is plainly unfinished
+# outweighs any punctuation. Past the second, the user is telling something, and pauses to breathe.
+_BRIEF_SECONDS, _STORY_SECONDS = 3.5, 8
+_PLAINLY_UNFINISHED = 0.15
 
 # Recognisers put a full stop after almost anything, so these words outweigh one.
 _TRAILS_OFF = re.compile(
@@ -123,16 +128,7 @@ class TurnEnd(BaseUserTurnStopStrategy):
     async def _decide(self, stopped_at: float) -> None:
         await self._caught_up.wait()
         if self._text:
-            wait, if_finished = (
-                self._pause_seconds
-                or wait_seconds(self._text, sounds_finished=finished, english=self._english)
-                for finished in (False, True)
-            )
-            if self._analyzer and wait != if_finished:
-                self._analyzer.clear()
-                self._analyzer.append_audio(self._audio, True)
-                state, _ = await self._analyzer.analyze_end_of_turn()
-                wait = if_finished if state == EndOfTurnState.COMPLETE else wait
+            wait = self._pause_seconds or await self._wait_seconds()
             await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))
             if self._ready:
                 with suppress(TimeoutError):
@@ -145,6 +141,23 @@ class TurnEnd(BaseUserTurnStopStrategy):
             await asyncio.sleep(max(0.0, stopped_at + DOUBT_SECONDS - time.monotonic()))
         self._deciding = None
         await self.report_user_turn_stopped()
+
+    async def _wait_seconds(self) -> float:
+        wait, if_finished = (
+            wait_seconds(self._text, sounds_finished=finished, english=self._english)
+            for finished in (False, True)
+        )
+        seconds = len(self._audio) / BYTES_A_SECOND
+        may_ramble = seconds > _BRIEF_SECONDS and wait < THINKING_SECONDS
+        if self._analyzer and (wait != if_finished or may_ramble):
+            self._analyzer.clear()
+            self._analyzer.append_audio(self._audio, True)
+            state, verdict = await self._analyzer.analyze_end_of_turn()
+            if state == EndOfTurnState.COMPLETE:
+                wait = if_finished
+            elif may_ramble and getattr(verdict, "probability", 1) < _PLAINLY_UNFINISHED:
+                wait = THINKING_SECONDS
+        return max(wait, DOUBT_SECONDS) if seconds >= _STORY_SECONDS else wait
 
     async def _stop_deciding(self) -> None:
         task, self._deciding = self._deciding, None

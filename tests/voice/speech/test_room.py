@@ -9,7 +9,7 @@ import soxr
 from pipecat.frames.frames import InterruptionFrame
 
 from tests.waiting import until
-from voice.speech.detector import WINDOW_BYTES, SharedSilero, loudness
+from voice.speech.detector import WINDOW_BYTES, SharedSilero, Speaker, loudness
 from voice.speech.echo import Echo
 from voice.speech.playback import Playback, is_wordless
 from voice.speech.silero import Stream
@@ -81,6 +81,27 @@ async def test_talk_well_below_the_user_is_no_part_of_the_turn(local, dial, say)
     assert not call.stt._current  # though the radio is still going
     await until(lambda: call.turns)
     assert [turn.lower()[:-1] for turn in call.turns] == ["can you open the kitchen window"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "had_words", "is_user"), [(1.2, True, False), (2.5, True, True), (1.2, False, True)]
+)
+def test_a_far_softer_voice_is_other_talk_only_soon_after_words(seconds, had_words, is_user):
+    speaker = Speaker()
+    for level in [0.1] * 30 + [0] * int(seconds / 0.032):
+        speaker.hear(level, voiced=bool(level))
+    if not had_words:
+        speaker.forget()
+    assert speaker.hear(0.018, voiced=True) == is_user
+
+
+def test_a_voice_that_the_detector_missed_is_heard_if_whisper_takes_it_for_speech(
+    local, say, monkeypatch
+):
+    monkeypatch.setattr("voice.speech.whisper._CLEAR", 0)
+    whisper = local._recogniser.whisper
+    assert "window" in whisper.hear(say("Please open the kitchen window."), voiced=False).text
+    assert not whisper.hear(room((0, np.zeros(RATE))), voiced=False).text
 
 
 @pytest.mark.parametrize(

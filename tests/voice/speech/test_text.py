@@ -1,12 +1,22 @@
 """The pure decisions: what is speakable, where it is cut, and how long a pause is."""
 
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pipecat.audio.turn.base_turn_analyzer import EndOfTurnState
 
 from voice.speech.clauses import MAX_CHARS, hurried_cut, next_cut, words
 from voice.speech.speakable import SpeakableText
-from voice.speech.turns import DOUBT_SECONDS, FINISHED_SECONDS, THINKING_SECONDS, wait_seconds
+from voice.speech.turns import (
+    DOUBT_SECONDS,
+    FINISHED_SECONDS,
+    THINKING_SECONDS,
+    TurnEnd,
+    wait_seconds,
+)
 
 
 def speakable(*chunks):
@@ -140,3 +150,23 @@ def test_a_slow_clause_is_cut_between_phrases_and_never_inside_a_number(text, pi
 )
 def test_a_slow_models_opening_is_long_enough_to_leave_no_gap(text, piece):
     assert text[: hurried_cut(text, long=True)] == piece
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds", "finished", "wait"),
+    [
+        ("What time is it?", 2, None, FINISHED_SECONDS),
+        ("No.", 2, 0.05, DOUBT_SECONDS),
+        ("Did you ever see the one from there?", 5, 0.05, THINKING_SECONDS),
+        ("Did you ever see the one from there?", 5, 0.4, FINISHED_SECONDS),
+        ("We had a problem.", 5, 0.9, FINISHED_SECONDS),
+        ("We had a problem.", 8, 0.9, DOUBT_SECONDS),
+        ("We had a problem and", 8, None, THINKING_SECONDS),
+    ],
+)
+async def test_a_longer_turn_is_judged_by_its_sound_too(text, seconds, finished, wait):
+    state = EndOfTurnState.COMPLETE if (finished or 0) > 0.5 else EndOfTurnState.INCOMPLETE
+    judge = AsyncMock(return_value=(state, SimpleNamespace(probability=finished)))
+    turn = TurnEnd(Mock(analyze_end_of_turn=judge), None, None, english=True)
+    turn._text, turn._audio = text, bytes(seconds * 32_000)
+    assert await turn._wait_seconds() == wait and judge.called == bool(finished)
