@@ -7,7 +7,7 @@ from datetime import datetime
 from context_engine.language.amounts import scan
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.topics import sentences, topics
-from context_engine.language.templates import vocabulary
+from context_engine.language.templates import matches, vocabulary
 from context_engine.language.wording import key_of, phrases
 from voice.context import role_of, text_of
 from voice.skills.skill import Result, Said, Scene, Skill
@@ -39,10 +39,11 @@ class Evidence(Skill):
                 continue
             if (wanted and shared * 2 > len(wanted)) or (recalled and (shared or not people)):
                 found.append((shared, bool(people) or not others, at, text))
-        if not found:
+        answers = (one for one in sorted(found, reverse=True) if not self._asks(one[-1]))
+        if not (best := next(answers, None)):
             off = self.scene.settings.memory == "off"
             return Result(self.say("talk.memory_off" if off else "not_told"))
-        *_, at, text = max(found)
+        *_, at, text = best
         answer = self.say("told", day=said_day(self, at), said=quotation(text))
         return Result(answer[0].upper() + answer[1:])
 
@@ -59,8 +60,9 @@ class Evidence(Skill):
         found = [(asker.now(), text, False) for text in said[-MAX_MESSAGES:-1]]
         if scene.settings.memory != "off":
             async with asyncio.timeout(LOOK_UP_SECONDS):
-                hits = await scene.engine.recall(asker, question)
-                facts = await scene.engine.profile(asker)
+                hits, facts = await asyncio.gather(
+                    scene.engine.recall(asker, question), scene.engine.profile(asker)
+                )
             current = [
                 hit for hit in hits if hit.role == "user" and not (hit.session and hit.remark)
             ]
@@ -77,6 +79,10 @@ class Evidence(Skill):
             first = key_of(sentence, "en").partition(" ")[0]
             if not sentence.endswith("?") and first not in phrases("en", "asking", self.name):
                 yield sentence
+
+    def _asks(self, text: str) -> bool:
+        """Whether it is a request too, though it reads like a statement, as "Remind me" does."""
+        return any(matches(text, "en", {self.name: self.readers()}, name=self.scene.settings.name))
 
     def _topics(self, text: str) -> set[str]:
         """Its terms, with those that mean the same as one."""

@@ -22,6 +22,8 @@ async def test_a_weak_model_is_not_asked_about_the_user_or_the_world(engine):
             "Today you told me: “My name is Priya.”"
         )
         assert await reply(conversation, "What's my sister's name?") == NOT_TOLD
+        for _ in range(2):
+            assert await reply(conversation, "Remind me of my dentist's name.") == NOT_TOLD
     await engine.ingest()
     await engine.derive()
     async with talking(engine, weak=True) as conversation:
