@@ -70,16 +70,18 @@ def serve(
     from context_engine.http.listening import listen
     from voice import server
     from voice.clients.talk import overriding
+    from voice.services import settle
 
     async def run() -> None:
         with listen(host, port) as listener, _wyoming(wyoming_host, wyoming_port) as wyoming:
             options: dict[str, Any] = {"user": user, "drain": True, "wyoming": wyoming}
             async with server.running(ctx.obj, listener, echo, workers=workers, **options) as reach:
                 with server.published(ctx.obj.home, reach), overriding.published(ctx.obj, reach):
+                    settle()
                     echo(f"Annie is ready at {reach.url}", "bold green")
                     await _asked_to_drain()
 
-    _until_signal(run())
+    _until_signal(run(), serving=True)
 
 
 @app.command(hidden=True)
@@ -95,7 +97,7 @@ def call_worker(
 
     stop_with_parent()
     listener = None if wyoming is None else socket.socket(fileno=wyoming)
-    _until_signal(work(ctx.obj, path, workers, listener))
+    _until_signal(work(ctx.obj, path, workers, listener), serving=True)
 
 
 def _wyoming(host: str, port: int | None) -> AbstractContextManager[socket.socket | None]:
@@ -342,8 +344,9 @@ def _stop(task: asyncio.Task[Any]) -> None:
         limit.start()
 
 
-def _until_signal(work: Coroutine[Any, Any, None]) -> bool:
+def _until_signal(work: Coroutine[Any, Any, None], *, serving: bool = False) -> bool:
     """Run `work`, and return whether it ran to its end. Only the first signal cancels it."""
+    import uvloop
 
     async def run() -> None:
         task = asyncio.current_task()
@@ -354,7 +357,7 @@ def _until_signal(work: Coroutine[Any, Any, None]) -> bool:
         await work
 
     with suppress(asyncio.CancelledError):
-        asyncio.run(run())
+        (uvloop.run if serving else asyncio.run)(run())
         return True
     return False
 

@@ -128,7 +128,8 @@ class Recall:
 
     async def preview(self, text: str, entries: list[Entry]) -> list[Entry]:
         """The note, if any, that these words would get. With no words, how any note will begin."""
-        found = await self._recall(text, entries) if text else _Found("skipped")
+        # The turn is still open, and a guess made without the lines would be thrown away.
+        found = await self._recall(text, entries, patience=2) if text else _Found("skipped")
         self._previewed = (text, self._asker.now())
         return self._note(found, self._previewed[1])
 
@@ -170,10 +171,10 @@ class Recall:
     def _quoted(self, found: _Found) -> str:
         return prompt.quoted(found.hits, self._asker.now(), brief=found.brief)
 
-    async def _recall(self, text: str, entries: list[Entry]) -> _Found:
+    async def _recall(self, text: str, entries: list[Entry], patience: int = 1) -> _Found:
         if self._off or not self._deadline_ms:
             return _Found("off" if self._off else "skipped")
-        patience_ms = self._deadline_ms if self._lookup else max(self._deadline_ms, FIRST_TURN_MS)
+        patience_ms = max(patience * self._deadline_ms, 0 if self._lookup else FIRST_TURN_MS)
         deadline = time.monotonic() + patience_ms / 1000
         # A late look-up runs on, since it warms the index; none is piled on top of it.
         while True:

@@ -1,6 +1,8 @@
 """Starting and stopping everything that calls share."""
 
+import gc
 import logging
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
@@ -46,6 +48,9 @@ async def open_services(
         engine = await stack.enter_async_context(Engine.open(settings))
         tools = await stack.enter_async_context(outside_tools(settings))
         speech = await in_thread(lambda: _load_speech(settings, hearing))
+        from voice.skills import skills  # which imports Pipecat
+
+        await in_thread(lambda: skills.load(settings.language))
         if settings.memory != "off":
             await engine.warm()
         backend = await stack.enter_async_context(open_backend(settings))
@@ -72,6 +77,12 @@ async def open_services(
 
         stack.push_async_callback(finish_journals)
         yield Shared(settings, engine, backend, tools), speech
+
+
+def settle() -> None:
+    """Tune a server's process for many calls, once all is loaded."""
+    gc.freeze()  # or each full collection would stop every call for a quarter of a second
+    sys.setswitchinterval(0.0005)  # the wait of a thread that comes back from NumPy or a file
 
 
 def _load_speech(settings: Settings, hearing: bool) -> "Speech":

@@ -3,8 +3,9 @@
 import asyncio
 import socket
 import sys
+import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -14,6 +15,8 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 PROBE_SECONDS, DEAD_SECONDS = 5, 20
 #: Up to here a WebSocket's sender never waits, so a stalled link cannot hold a call's pipeline.
 UNSENT_BYTES = 16 * 2**20
+#: So many WebSockets are all read on one beat, since waking for a frame costs more than its work.
+CROWD, BEAT_SECONDS = 4, 0.064
 _DARWIN_KEEPALIVE, _DARWIN_PERSIST_TIMEOUT, _DARWIN_RXT_CONNDROPTIME = 0x10, 0x40, 0x80
 
 
@@ -72,9 +75,29 @@ class _Http(H11Protocol):
 
 
 class _WebSocket(WebSocketsSansIOProtocol):
+    _open: ClassVar[set["_WebSocket"]] = set()
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.transport.set_write_buffer_limits(UNSENT_BYTES)
+        self._open.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._open.discard(self)
+        super().connection_lost(exc)
+
+    async def receive(self) -> Any:
+        if len(self._open) < CROWD:
+            return await super().receive()
+        message = await self.queue.get()
+        if self.read_paused and self.queue.empty():
+            self.read_paused = False
+            self.loop.call_later(-time.monotonic() % BEAT_SECONDS, self._read_on)
+        return message
+
+    def _read_on(self) -> None:
+        if not (self.read_paused or self.transport.is_closing()):
+            self.transport.resume_reading()
 
     def keepalive_timeout(self) -> None:
         super().keepalive_timeout()

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+from contextlib import AsyncExitStack
 from urllib.parse import urlsplit
 
 import httpx
@@ -55,6 +56,16 @@ async def test_a_stalled_link_frees_its_line_and_its_session_waits(serve, claude
         old.socket.transport.abort()
     async with annie.call(resume=old.info["id"]) as new:
         assert new.info["id"] == old.info["id"]
+
+
+async def test_in_a_crowd_every_socket_is_still_read_to_its_end(serve, claude):
+    annie = await serve()
+    async with AsyncExitStack() as stack:
+        calls = [await stack.enter_async_context(annie.call()) for _ in range(links.CROWD)]
+        for text in ("Hello.", "word " * 70_000, "Goodbye for good."):
+            answers = await asyncio.gather(*(call.type(text) for call in calls))
+            assert all(answer.reply for answer in answers)
+    await until(lambda: not links._WebSocket._open)
 
 
 async def test_a_request_that_stops_arriving_is_aborted(serve, claude, impatient):

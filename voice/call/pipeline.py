@@ -72,7 +72,7 @@ class Call:
         self._stt = speech.stt(conversation.memory.keyterms, asker.language)
         self._tts = speech.tts(asker.voice, asker.language)
         self._responder = Responder(conversation)
-        self._client = ClientMessages(conversation)
+        self._client = ClientMessages(conversation, transport.output())
         relay, turns = Relay(conversation), speech.turns(self._speculation.ready, asker.language)
         aggregators = LLMContextAggregatorPair(relay, user_params=turns)
         relay.watch(aggregators.assistant())

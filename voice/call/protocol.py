@@ -1,6 +1,7 @@
 """What a client may send into a call."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from pipecat.frames.frames import (
     InputAudioRawFrame,
     InputTransportMessageFrame,
     LLMMessagesAppendFrame,
+    OutputTransportMessageUrgentFrame,
 )
-from pipecat.processors.frame_processor import FrameDirection
+from pipecat.frames.protobufs import frames_pb2
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.processors.frameworks.rtvi.models import ClientMessage, SendTextData
 from pipecat.processors.frameworks.rtvi.processor import RTVIProcessor
 from pipecat.serializers.protobuf import ProtobufFrameSerializer
@@ -42,31 +45,24 @@ class Serializer(ProtobufFrameSerializer):
         return None if isinstance(frame, EndFrame | CancelFrame) else await super().serialize(frame)
 
     async def deserialize(self, data: str | bytes) -> Frame | None:
-        try:
-            frame = await super().deserialize(data)
-        except (DecodeError, TypeError, ZeroDivisionError):
-            frame = None
-        if isinstance(frame, InputTransportMessageFrame):
-            return frame
-        if (
-            isinstance(frame, InputAudioRawFrame)
-            and 8000 <= frame.sample_rate <= 192_000
-            and frame.num_channels in (1, 2)
-            and len(frame.audio) % (2 * frame.num_channels) == 0
-        ):
-            return self._converted(frame)
+        with suppress(DecodeError, TypeError):
+            sent = frames_pb2.Frame.FromString(data)  # type: ignore[attr-defined]
+            if sent.HasField("message") and (frame := await super().deserialize(data)):
+                return frame
+            sound = sent.audio
+            audio, rate, channels = sound.audio, sound.sample_rate, sound.num_channels
+            if 8000 <= rate <= 192_000 and channels in (1, 2) and len(audio) % (2 * channels) == 0:
+                return self._converted(audio, rate, channels)
         return InputTransportMessageFrame(message={"type": _UNREADABLE})
 
-    def _converted(self, frame: InputAudioRawFrame) -> InputAudioRawFrame | None:
-        if (frame.sample_rate, frame.num_channels) != (INPUT_RATE, 1):
-            if frame.sample_rate != self._rate:
-                self._rate = frame.sample_rate
-                self._resampler = soxr.ResampleStream(self._rate, INPUT_RATE, 1)
-            samples = np.frombuffer(frame.audio, np.int16).reshape(-1, frame.num_channels)
+    def _converted(self, audio: bytes, rate: int, channels: int) -> InputAudioRawFrame | None:
+        if (rate, channels) != (INPUT_RATE, 1):
+            if rate != self._rate:
+                self._rate, self._resampler = rate, soxr.ResampleStream(rate, INPUT_RATE, 1)
+            samples = np.frombuffer(audio, np.int16).reshape(-1, channels)
             mono = self._resampler.resample_chunk(samples.mean(axis=1, dtype=np.float32))
-            frame.audio = mono.clip(-32768, 32767).astype(np.int16).tobytes()
-        # A new frame, since the client's own frame ids could collide with the pipeline's.
-        return InputAudioRawFrame(frame.audio, INPUT_RATE, 1) if frame.audio else None
+            audio = mono.clip(-32768, 32767).astype(np.int16).tobytes()
+        return InputAudioRawFrame(audio, INPUT_RATE, 1) if audio else None
 
 
 class ClientMessages(RTVIProcessor):
@@ -75,9 +71,9 @@ class ClientMessages(RTVIProcessor):
     A text whose id is a UUID is recorded under that id, and once however often it is sent.
     """
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: Conversation, output: FrameProcessor) -> None:
         super().__init__()
-        self._conversation = conversation
+        self._conversation, self._output = conversation, output
         self._taken: set[str] = set()  # on this connection, and perhaps not yet recorded
         self._text_id: str | None = None
 
@@ -94,6 +90,9 @@ class ClientMessages(RTVIProcessor):
     async def push_frame(
         self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM
     ) -> None:
+        if isinstance(frame, OutputTransportMessageUrgentFrame):  # several for each word
+            await self._output.queue_frame(frame)
+            return
         if isinstance(frame, LLMMessagesAppendFrame):
             frame.interruptible = False
             if self._text_id in self._conversation.heard_ids:

@@ -39,6 +39,17 @@ def installed() -> list[type[Skill]]:
     ]
 
 
+def load(language: str) -> None:
+    """Parse the language's requests. Blocks the first time."""
+    for name in (skill.name for skill in installed()):
+        templates.load(language, name)
+        for kind in catalogue.data(language, name).get("lists", ()):
+            templates.vocabulary(language, name, kind)
+    for kind in catalogue.data(language, "common").get("words", ()):
+        phrases(language, kind)
+    claims.load(language)
+
+
 class Skills:
     def __init__(self, scene: Scene, kinds: Sequence[type[Skill]] | None = None) -> None:
         self._scene, self._language = scene, scene.memory.asker.language
@@ -53,7 +64,7 @@ class Skills:
         self._waiting: list[Said] = []
         self._results: list[Result] = []
         self._work: asyncio.Task[None] | None = None
-        self._loading = asyncio.create_task(asyncio.to_thread(self._load))
+        self._loading = asyncio.create_task(asyncio.to_thread(load, self._language))
 
     def abilities(self, language: str) -> list[str]:
         """Each skill's sentence `can`, if it has one."""
@@ -92,15 +103,6 @@ class Skills:
         await self._loading
         for skill in self.by_name.values():
             await skill.close()
-
-    def _load(self) -> None:
-        for name in self.by_name:
-            templates.load(self._language, name)
-            for kind in catalogue.data(self._language, name).get("lists", ()):
-                templates.vocabulary(self._language, name, kind)
-        for kind in catalogue.data(self._language, "common").get("words", ()):
-            phrases(self._language, kind)
-        claims.load(self._language)
 
     def _matches(self, text: str, after: str = "") -> Iterator[templates.Match]:
         after, name = after or (self.last.action if self.last else ""), self._scene.settings.name

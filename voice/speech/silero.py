@@ -13,8 +13,8 @@ from voice.speech.models import INPUT_RATE
 Floats = NDArray[np.float32]
 
 _CONTEXT_SAMPLES = 64
-# A run costs much the same for one window as for several, so among many calls it waits for some.
-_CROWD, _GATHER_SECONDS = 4, 0.016
+# A run costs much the same for one window as for several, so among many calls it waits for more.
+_CROWD, _GATHER_SECONDS = 4, 0.002
 
 
 class Stream:

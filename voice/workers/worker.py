@@ -13,7 +13,7 @@ from context_engine.http.guard import Guard
 from context_engine.http.listening import STOP_SECONDS
 from context_engine.store.database import Database
 from voice.application import application
-from voice.services import open_services
+from voice.services import open_services, settle
 from voice.settings import Settings
 from voice.workers import requests
 from voice.workers.channel import FRONT, SPENT, Channel, answering
@@ -49,6 +49,7 @@ async def work(settings: Settings, path: Path, workers: int, wyoming: socket.soc
                 Middleware(requests.Admitted) if one.cls is Guard else one  # type: ignore[comparison-overlap]
                 for one in app.user_middleware
             ]
+            settle()
             async with answering(path, handle, STOP_SECONDS / 2):
                 try:
                     await asyncio.Future()

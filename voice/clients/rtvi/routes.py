@@ -62,6 +62,8 @@ class CallRoutes:
         listen, websocket.receive = websocket.receive, receive  # type: ignore[method-assign]
         serializer = Serializer()
         params = FastAPIWebsocketParams(**AUDIO, serializer=serializer, allowed_origins=[])
+        # The link has limits of its own, and this one costs a task for each frame.
+        params = params.model_copy(update={"audio_out_write_timeout_secs": None})
         try:
             await self._switchboard.connect(
                 FastAPIWebsocketTransport(websocket, params),
