@@ -22,25 +22,23 @@ from voice.speech.models import INPUT_RATE, threads
 log = logging.getLogger(__name__)
 
 FULL_WINDOW_SECONDS = 30
-# Whisper learnt on the full window. Much below this, it repeats itself.
-SHORT_WINDOW_SECONDS = 10
-_MARGIN_SECONDS = 3
+# Whisper learnt on the full window. Much below this, it mishears more.
+SHORT_WINDOW_SECONDS = 8
+_MARGIN_SECONDS = 2
+_STATES_A_SECOND, _PADDING_STEP = 50, 3
 _TAIL_SAMPLES = INPUT_RATE // 5  # of silence, since the audio may end on the last word
-# Of a greedy transcript's mean score: below the first its language is checked, and below the
-# second it is redone with a beam.
-_SURE, _UNSURE = -0.4, -0.55
+_SURE = -0.25  # a greedy transcript with a lower mean score is redone with a beam
 _NOISE = 0.65  # with more doubt than this, no second try finds words
 # The detector misses some voices, such as a telephone's. Such a sound is speech if Whisper has no
 # more doubt than this, or scores its words at least so well.
-_VOICE, _CLEAR = 0.4, -1.25
+_VOICE, _CLEAR = 0.45, -1
 _PIECE_SAMPLES = 20 * INPUT_RATE
 _PEAK = 0.5  # Whisper hears a quiet recording worse than the same one turned up
 # Another language is this likely and the expected one this unlikely. An accent gets neither.
-_OTHER_LANGUAGE, _OWN_LANGUAGE = 0.7, 0.015
+_OTHER_LANGUAGE, _OWN_LANGUAGE = 0.7, 0.03
 _HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
-_REPEAT = re.compile(r"(\b\S.{3,}? )\1|(\S.*?)\2{5}")
-_SEGMENT = re.compile(r"(?:<\|[\d.]+\|>)*+(.*?)(?:<\|([\d.]+)\|>|$)")
+_REPEAT = re.compile(r"(\b\S.{10,}? )\1|(\S.*?)\2{5}")
 _LOOP = re.compile(r"(\S.*?)\1{5,}")
 _SOUND_EFFECT = re.compile(r"\[.*?\]|\(.*?\)|\*.*?\*|♪")
 
@@ -49,28 +47,9 @@ def is_speech(no_speech: float, log_probability: float, *, lone_word: bool = Fal
     """Whether a transcript is of speech, by Whisper's own doubt and its mean token score."""
     # A short window raises the doubt about real speech too, so a surer transcript outweighs more.
     # A lone word scores low even when it is right, since nothing before it makes it likely.
-    unsure = 0.5 if lone_word else 0.35
-    limit = 0.75 if log_probability > -0.6 else 0.6 if log_probability > -1.15 else unsure
+    unsure = 0.5 if lone_word else 0.45
+    limit = 0.75 if log_probability > -0.5 else 0.6 if log_probability > -1 else unsure
     return no_speech < limit
-
-
-def untimed(timed: str, seconds: float) -> tuple[str, bool]:
-    """The words of a transcript with times, and whether it loops past the audio's end.
-
-    People repeat themselves too, but not after they have stopped.
-    """
-    text, last = "", 0.0
-    for words, time in _SEGMENT.findall(_SOUND_EFFECT.sub("", timed)):
-        end = float(time or "inf")
-        if words and not (end > seconds and _bare(words) in _bare(text)):
-            text, last = text + words, end
-    if not re.search(r"\w", text):
-        return "", False
-    return " ".join(text.split()), last > seconds + 1 and bool(_REPEAT.search(_bare(text)))
-
-
-def _bare(text: str) -> str:
-    return re.sub(r"\W+", " ", f" {text.lower()} ")
 
 
 @dataclass(frozen=True)
@@ -81,7 +60,10 @@ class Transcript:
     wordless: bool = False
     """Whether Whisper took it for a sound, such as music or a laugh."""
     unsure: bool = False
-    loops: bool = False
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"\W+", " ", f"{text.lower()} ")
 
 
 def _load(folder: Path) -> WhisperModel:
@@ -101,6 +83,14 @@ def _load(folder: Path) -> WhisperModel:
     return WhisperModel(str(folder), device="cpu", compute_type="int8", cpu_threads=threads())
 
 
+def _hum() -> NDArray[Any]:
+    """Two seconds that are like a voice. After anything less, a window's rest says "no speech"."""
+    time = np.arange(2 * INPUT_RATE, dtype=np.float32) / INPUT_RATE
+    cycles = 120 * time + 8 * np.sin(2 * np.pi * time)
+    hum: NDArray[Any] = (cycles % 1 - 0.5) * np.sin(4 * np.pi * time) ** 2
+    return hum
+
+
 class Whisper:
     """One loaded model, which any thread may use. When it is unsure, it asks the `second`."""
 
@@ -114,9 +104,11 @@ class Whisper:
                 "Replace that folder, or change ANNIE_STT_MODEL."
             ) from error
         self._tokenizer = self._tokenizer_for(language)
-        # The tiny model repeats itself in any short window, and is fast enough without one.
+        # The tiny model repeats itself in any short window. It, like a GPU, is fast without one.
         tiny = (folder / "model.bin").stat().st_size < 60e6
-        self._min_window = FULL_WINDOW_SECONDS if tiny else SHORT_WINDOW_SECONDS
+        fast = tiny or self._whisper.model.device == "cuda"
+        self._min_window = FULL_WINDOW_SECONDS if fast else SHORT_WINDOW_SECONDS
+        self._padding = None if fast else np.array(self._encode(_hum(), FULL_WINDOW_SECONDS))
 
     def for_language(self, language: str) -> Self:
         """The same model, listening for another language."""
@@ -164,10 +156,12 @@ class Whisper:
         samples *= _PEAK / np.abs(samples).max()
         window = max(self._min_window, math.ceil(len(samples) / INPUT_RATE) + _MARGIN_SECONDS)
         heard = self._decode(samples, min(window, FULL_WINDOW_SECONDS), hint, voiced)
-        if self._second and voiced and (not heard or heard.loops or heard.unsure):
+        # People repeat themselves too, so the full window decides, and only a long run is cut.
+        repeats = heard and _REPEAT.search(_bare(heard.text))
+        if self._second and voiced and (repeats or not heard or heard.unsure):
             names = self._second._tokenizer.encode(self._tokenizer.decode(list(hint)))
             return self._second.hear(audio, names)
-        if window < FULL_WINDOW_SECONDS and voiced and (not heard or heard.loops):
+        if window < FULL_WINDOW_SECONDS and (repeats or (voiced and not heard)):
             heard = self._decode(samples, FULL_WINDOW_SECONDS, hint if heard else (), voiced)
         if not (heard and heard.text):
             return heard or Transcript()
@@ -182,44 +176,47 @@ class Whisper:
         self, samples: NDArray[Any], window_seconds: int, hint: Sequence[int], voiced: bool
     ) -> Transcript | None:
         """None if Whisper doubts that it is speech, which a short window makes it do too often."""
-        features = self._whisper.feature_extractor(np.pad(samples, (0, _TAIL_SAMPLES)))
-        frames = window_seconds * self._whisper.frames_per_second
-        # Zeros in the spectrogram cost fewer words than a spectrogram of silence does.
-        encoded = self._whisper.encode(pad_or_trim(features, frames))
+        encoded = self._encode(samples, window_seconds)
+        if self._padding is not None and window_seconds < FULL_WINDOW_SECONDS:
+            # The decoder loops unless it sees the window's empty rest, which is always much alike.
+            rest = self._padding[:, window_seconds * _STATES_A_SECOND :: _PADDING_STEP]
+            states = np.ascontiguousarray(np.concatenate([np.array(encoded), rest], axis=1))
+            encoded = ctranslate2.StorageView.from_array(states)
 
-        seconds = len(samples) / INPUT_RATE
-
-        def generate(beams: int) -> tuple[Any, str, bool]:
-            # Writing times keeps its place in the audio, without which a short window often loops.
-            result = self._whisper.model.generate(
+        def generate(beams: int) -> Any:
+            return self._whisper.model.generate(
                 encoded,
-                [[*hint, *self._tokenizer.sot_sequence]],
+                [[*hint, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]],
                 beam_size=beams,
                 # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
-                max_length=min(448, len(hint) + 36 + int(30 * seconds)),
+                max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
                 return_scores=True,
                 return_no_speech_prob=True,
             )[0]
-            timed = self._tokenizer.decode_with_timestamps(result.sequences_ids[0])
-            return result, *untimed(timed, seconds)
 
-        result, text, loops = generate(1)
-        score = result.scores[0]
-        lone_word = len(result.sequences_ids[0]) <= 4  # a common one, its full stop and two times
+        def words(result: Any) -> str:
+            text = _SOUND_EFFECT.sub("", self._tokenizer.decode(result.sequences_ids[0]))
+            return " ".join(text.split()) if re.search(r"\w", text) else ""
+
+        result = generate(1)
+        text, score = words(result), result.scores[0]
+        lone_word = len(result.sequences_ids[0]) <= 2  # a common one, and its full stop
         if not is_speech(result.no_speech_prob, score, lone_word=lone_word):
             return None if result.no_speech_prob < _NOISE else Transcript()
-        if (loops or score < _SURE) and self._is_foreign(encoded):
+        if score < _SURE and self._is_foreign(encoded):
             return Transcript(foreign=True)
         if not voiced and result.no_speech_prob > _VOICE:
-            # What it makes up and then repeats scores well.
-            repeats = _REPEAT.search(_bare(self._tokenizer.decode(result.sequences_ids[0])))
-            return Transcript(text) if score > _CLEAR and not repeats else None
-        if score < _UNSURE and not self._second:
-            _, better, beam_loops = generate(5)
+            return Transcript(text) if score > _CLEAR else None
+        if score < _SURE and not self._second:
             # For the same words, a beam is the more likely to put a full stop at a pause.
-            if not beam_loops and _bare(better) != _bare(text):
-                text, loops = better, False
-        return Transcript(text, wordless=not text, unsure=score < _UNSURE, loops=loops)
+            text = text if _bare(better := words(generate(5))) == _bare(text) else better
+        return Transcript(text, wordless=not text, unsure=score < _SURE)
+
+    def _encode(self, samples: NDArray[Any], window_seconds: int) -> Any:
+        features = self._whisper.feature_extractor(np.pad(samples, (0, _TAIL_SAMPLES)))
+        frames = window_seconds * self._whisper.frames_per_second
+        # Zeros in the spectrogram cost fewer words than a spectrogram of silence does.
+        return self._whisper.encode(pad_or_trim(features, frames))
 
     def _is_foreign(self, encoded: Any) -> bool:
         if not self._whisper.model.is_multilingual:

@@ -16,7 +16,7 @@ from pipecat.frames.frames import (
 from tests.waiting import until
 from voice.speech.local import beyond
 from voice.speech.utterance import Utterance
-from voice.speech.whisper import Transcript, is_speech, untimed
+from voice.speech.whisper import Transcript, is_speech
 
 
 def plain(text):
@@ -149,30 +149,21 @@ def test_a_looping_transcript_is_decoded_again_and_cut_short(local, say, monkeyp
 
     def decode(samples, window_seconds, hint, voiced):
         windows.append(window_seconds)
-        return Transcript("It cost 1000000. No, no, no. " + "Go on. " * 40, loops=True)
+        return Transcript("It cost 1000000. No, no, no. " + "Go on. " * 40)
 
     monkeypatch.setattr(local._recogniser.whisper, "_decode", decode)
     assert (
         local._recogniser.whisper.transcribe(say("Yes.")) == "It cost 1000000. No, no, no. Go on."
     )
-    assert windows == [10, 30]
+    assert windows == [8, 30]
 
 
-@pytest.mark.parametrize(
-    ("timed", "text", "loops"),
-    [
-        ("<|0.00|> Yes.<|2.00|>", "Yes.", False),
-        ("<|0.00|> If a < b,<|2.00|><|2.00|> stop.<|4.00|><|4.00|>", "If a < b, stop.", False),
-        ("<|0.00|> We had a we had a cat.<|4.00|>", "We had a we had a cat.", False),
-        ("<|0.00|> Go home.<|1.50|><|1.50|> Go home.<|3.00|>", "Go home. Go home.", False),
-        ("<|0.00|> Go home.<|4.00|><|4.00|> Go home!<|8.00|>", "Go home.", False),
-        ("<|0.00|> Go home, go home,<|7.00|>", "Go home, go home,", True),
-        ("<|0.00|> Go home go home go", "Go home go home go", True),
-        ("<|0.00|> [Music] ♪<|2.00|>", "", False),
-    ],
-)
-def test_a_repeat_is_the_speakers_own_only_within_the_audio(timed, text, loops):
-    assert untimed(timed, 4.0) == (text, loops)
+@pytest.mark.parametrize("text", ["Where was I born?", "What color is my car?", "Stop."])
+def test_a_short_window_hears_a_sentence_once(local, say, monkeypatch, text):
+    monkeypatch.setattr("voice.speech.whisper._REPEAT", re.compile("never"))
+    whisper = local._recogniser.whisper
+    heard = whisper.transcribe(room_noise(1, 30) + say(text), whisper.hint(["Biscuit", "Lisbon"]))
+    assert plain(heard) == plain(text)
 
 
 async def test_a_recogniser_that_fails_says_so_and_hears_the_next_turn(
@@ -266,5 +257,5 @@ def test_only_an_unsure_transcript_gets_a_second_opinion(local, say, monkeypatch
     whisper._second = whisper.for_language("en")
     whisper._second.hear = lambda *_: Transcript("Second.")
     assert plain(whisper.transcribe(say("Can you tell me when the dentist is?"))).endswith("is")
-    monkeypatch.setattr("voice.speech.whisper._UNSURE", 0)
+    monkeypatch.setattr("voice.speech.whisper._SURE", 0)
     assert whisper.transcribe(say("Can you tell me when the dentist is?")) == "Second."
