@@ -16,6 +16,7 @@ from typing import Any
 import asyncpg
 import numpy as np
 import psutil
+import uvloop
 
 from call_bench import figures
 from call_bench.caller import ANSWER_SECONDS, Caller
@@ -239,6 +240,6 @@ def measure(options: Namespace) -> dict[str, Any]:
             _start_release(stage, options.release)
         if "stock" in options.parts:
             stage.start_stock(users[0])
-        results = asyncio.run(_measure(stage, users, options))
+        results = uvloop.run(_measure(stage, users, options))
     setup = {"cores": os.cpu_count(), "workers": options.workers, "noise_dbfs": NOISE_DBFS}
     return {**setup, "delays_ms": DELAYS_MS, **results, "seconds": round(time.monotonic() - began)}

@@ -2,8 +2,11 @@
 
 import copy
 import logging
+import os
+import sys
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self, cast
 
@@ -24,6 +27,18 @@ from voice.speech.speaking import Speaking, Unspoken
 from voice.speech.turns import TurnEnd
 
 log = logging.getLogger(__name__)
+
+
+def _give_way() -> None:
+    if sys.platform == "linux":  # elsewhere it would slow the whole process
+        with suppress(OSError):
+            os.nice(10)
+
+
+class _SmartTurn(LocalSmartTurnAnalyzerV3):
+    """All calls' on one thread, which gives way to their audio on a busy machine."""
+
+    _model_executor = ThreadPoolExecutor(1, "smart-turn", _give_way)
 
 
 @dataclass
@@ -53,7 +68,7 @@ class Speech:
                 # Each runs on one thread, so neither has a pool that could spin.
                 speech._silero = Silero()
                 if not settings.pause_seconds:
-                    speech._smart_turn = LocalSmartTurnAnalyzerV3()
+                    speech._smart_turn = _SmartTurn()
             for one in loading:
                 one.result()
         if recogniser:

@@ -128,7 +128,7 @@ class TurnEnd(BaseUserTurnStopStrategy):
     async def _decide(self, stopped_at: float) -> None:
         await self._caught_up.wait()
         if self._text:
-            wait = self._pause_seconds or await self._wait_seconds()
+            wait = self._pause_seconds or await self._wait_seconds(stopped_at + DOUBT_SECONDS)
             await asyncio.sleep(max(0.0, stopped_at + wait - time.monotonic()))
             if self._ready:
                 with suppress(TimeoutError):
@@ -142,7 +142,8 @@ class TurnEnd(BaseUserTurnStopStrategy):
         self._deciding = None
         await self.report_user_turn_stopped()
 
-    async def _wait_seconds(self) -> float:
+    async def _wait_seconds(self, deadline: float) -> float:
+        """If the sound has not been judged by the deadline, the words alone decide."""
         wait, if_finished = (
             wait_seconds(self._text, sounds_finished=finished, english=self._english)
             for finished in (False, True)
@@ -152,7 +153,10 @@ class TurnEnd(BaseUserTurnStopStrategy):
         if self._analyzer and (wait != if_finished or may_ramble):
             self._analyzer.clear()
             self._analyzer.append_audio(self._audio, True)
-            state, verdict = await self._analyzer.analyze_end_of_turn()
+            state, verdict = EndOfTurnState.INCOMPLETE, None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(deadline - time.monotonic(), FINISHED_SECONDS)):
+                    state, verdict = await self._analyzer.analyze_end_of_turn()
             if state == EndOfTurnState.COMPLETE:
                 wait = if_finished
             elif may_ramble and getattr(verdict, "probability", 1) < _PLAINLY_UNFINISHED:

@@ -1,5 +1,6 @@
 """The pure decisions: what is speakable, where it is cut, and how long a pause is."""
 
+import asyncio
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
@@ -169,4 +170,10 @@ async def test_a_longer_turn_is_judged_by_its_sound_too(text, seconds, finished,
     judge = AsyncMock(return_value=(state, SimpleNamespace(probability=finished)))
     turn = TurnEnd(Mock(analyze_end_of_turn=judge), None, None, english=True)
     turn._text, turn._audio = text, bytes(seconds * 32_000)
-    assert await turn._wait_seconds() == wait and judge.called == bool(finished)
+    assert await turn._wait_seconds(0) == wait and judge.called == bool(finished)
+
+
+async def test_a_verdict_that_is_late_holds_no_turn_open():
+    turn = TurnEnd(Mock(analyze_end_of_turn=asyncio.Event().wait), None, None, english=True)
+    turn._text = "We had a problem."
+    assert await turn._wait_seconds(0) == DOUBT_SECONDS
