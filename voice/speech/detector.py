@@ -44,12 +44,14 @@ class Speaker:
     """How loud the user is, by which talk that is well below them is ignored."""
 
     def __init__(self) -> None:
-        self.displaced = False
-        """Set when a voice comes in so far above the last that that one cannot be the user."""
+        self.displaced = 0
+        """Set when a voice comes in so far above the last that that one cannot be the user: for
+        how many windows it has been speaking."""
         self.soft_windows = 0
         """Since the user was last clearly heard."""
         self._power, self._windows, self._unvoiced, self._others = 0.0, 0, 0, 0
         self._earlier: deque[float] = deque(maxlen=_RISE_WINDOWS)
+        self._heard: deque[float] = deque(maxlen=_LEVEL_WINDOWS)
 
     @property
     def known(self) -> bool:
@@ -69,6 +71,7 @@ class Speaker:
     def hear(self, level: float, *, voiced: bool) -> bool:
         """Take in a window, and tell whether it is the user's speech."""
         self.soft_windows += 1
+        self._heard.append(level)
         self._unvoiced = 0 if voiced else self._unvoiced + 1
         if self._unvoiced > (_OVER_WINDOWS_IN_TALK if self.in_talk else _OVER_WINDOWS):
             self._others = 0
@@ -78,7 +81,9 @@ class Speaker:
         usual = math.sqrt(self._power) if self._windows else 0
         # A nearer voice takes some windows to rise, and pulls the usual level up as it does.
         if self._earlier and level > _NEARER * self._earlier[0]:
-            self.displaced, self._others = True, _KNOWN_WINDOWS
+            # Its first words may have been softer than this one.
+            first = next(at for at, one in enumerate(self._heard) if one >= _FAR * level)
+            self.displaced, self._others = len(self._heard) - first, _KNOWN_WINDOWS
             self._start_over()
         if level >= _FAR * usual:
             self.soft_windows = 0

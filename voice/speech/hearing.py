@@ -226,8 +226,9 @@ class Hearing(FrameProcessor, ABC):
         """Note on the utterance what the detector has made of its latest audio."""
         silero, speaker, length = self._silero, self._silero.speaker, len(current.audio)
         if speaker.displaced:
-            speaker.displaced, current.displaces = False, True
-            current.start = max(0, length - _PRE_ROLL_BYTES_IN_TALK)
+            began = length - speaker.displaced * WINDOW_BYTES
+            speaker.displaced, current.displaces = 0, True
+            current.start = max(0, began - _PRE_ROLL_BYTES_IN_TALK)
         soft_bytes = (speaker.soft_windows - _LAST_SOUND_WINDOWS) * WINDOW_BYTES
         overheard = speaker.gone and (current.stop or silero.overhears)
         current.stop = (current.stop or max(0, length - soft_bytes)) if overheard else None

@@ -36,6 +36,7 @@ _PIECE_SAMPLES = 20 * INPUT_RATE
 _PEAK = 0.5  # Whisper hears a quiet recording worse than the same one turned up
 # Another language is this likely and the expected one this unlikely. An accent gets neither.
 _OTHER_LANGUAGE, _OWN_LANGUAGE = 0.7, 0.03
+_GLIMPSE_TOKENS = 8  # a prompt's own, and enough to tell whether there is speech
 _HINT_TOKENS = 40  # Whisper takes 223, but reads them before every utterance
 
 _REPEAT = re.compile(r"(\b\S.{10,}? )\1|(\S.*?)\2{5}")
@@ -183,13 +184,13 @@ class Whisper:
             states = np.ascontiguousarray(np.concatenate([np.array(encoded), rest], axis=1))
             encoded = ctranslate2.StorageView.from_array(states)
 
-        def generate(beams: int) -> Any:
+        def generate(beams: int, names: Sequence[int] = hint, length: int = 0) -> Any:
             return self._whisper.model.generate(
                 encoded,
-                [[*hint, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]],
+                [[*names, *self._tokenizer.sot_sequence, self._tokenizer.no_timestamps]],
                 beam_size=beams,
                 # CTranslate2 writes at most half of this, which leaves 15 tokens a second.
-                max_length=min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
+                max_length=length or min(448, len(hint) + 32 + 30 * len(samples) // INPUT_RATE),
                 return_scores=True,
                 return_no_speech_prob=True,
             )[0]
@@ -199,13 +200,15 @@ class Whisper:
             return " ".join(text.split()) if re.search(r"\w", text) else ""
 
         result = generate(1)
-        text, score = words(result), result.scores[0]
+        text, score, doubt = words(result), result.scores[0], result.no_speech_prob
+        if hint and doubt > _VOICE:  # names that the speech doesn't follow from raise the doubt
+            doubt = generate(1, (), _GLIMPSE_TOKENS).no_speech_prob
         lone_word = len(result.sequences_ids[0]) <= 2  # a common one, and its full stop
-        if not is_speech(result.no_speech_prob, score, lone_word=lone_word):
-            return None if result.no_speech_prob < _NOISE else Transcript()
+        if not is_speech(doubt, score, lone_word=lone_word):
+            return None if doubt < _NOISE else Transcript()
         if score < _SURE and self._is_foreign(encoded):
             return Transcript(foreign=True)
-        if not voiced and result.no_speech_prob > _VOICE:
+        if not voiced and doubt > _VOICE:
             return Transcript(text) if score > _CLEAR else None
         if score < _SURE and not self._second:
             # For the same words, a beam is the more likely to put a full stop at a pause.

@@ -187,6 +187,14 @@ async def test_a_breath_after_the_first_words_leaves_one_sentence(local, dial, s
     assert call.turns[0].lower().strip(".") == "please open the window"
 
 
+@pytest.mark.parametrize("names", [["Siobhan", "Priya", "Tomasz", "Okafor"], ["Biscuit"], ["Hull"]])
+def test_names_from_memory_cast_no_doubt_on_other_speech(local, say, monkeypatch, names):
+    doubts, whisper = [], local._recogniser.whisper
+    monkeypatch.setattr("voice.speech.whisper.is_speech", lambda n, *_, **__: not doubts.append(n))
+    audio = say("It's nine forty six. It costs four dollars fifty. Your code is 4 8 2 1.")
+    assert "code" in whisper.transcribe(audio, whisper.hint(names)) and doubts[0] <= 0.45
+
+
 def test_a_name_from_memory_is_spelt_as_it_is_known_and_never_invented(local, say):
     whisper = local._recogniser.whisper
     hint = whisper.hint(["Siobhan", *(f"Name{number}" for number in range(100))])

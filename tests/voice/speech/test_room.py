@@ -95,6 +95,13 @@ def test_a_far_softer_voice_is_other_talk_only_soon_after_words(seconds, had_wor
     assert speaker.hear(0.018, voiced=True) == is_user
 
 
+def test_a_nearer_voice_is_heard_from_its_softer_first_words():
+    speaker = Speaker()
+    for level in [0.01] * 100 + [0.05] * 4 + [0.01] * 12 + [0.098]:
+        speaker.hear(level, voiced=True)
+    assert speaker.displaced == 17
+
+
 def test_a_voice_that_the_detector_missed_is_heard_if_whisper_takes_it_for_speech(
     local, say, monkeypatch
 ):
