@@ -136,6 +136,10 @@ class Timers(Planner):
 
         if not (length := length or longest(said.lead, self.asker.language, read_length)):
             return Result(self.say("how_long"), then=answered)
+        if length2 and not name2 and "timers" not in said.text.lower():
+            # "An hour and ten minutes" is one length, unlike "five minutes and ten minutes".
+            whole = longest(said.text, self.asker.language, read_length)
+            length, length2 = (whole, None) if whole == length + length2 else (length, length2)
         wanted = [(length, name), *([(length2, name2)] if length2 else [])]
         plans = [self._plan(called, secs, secs) for secs, called in wanted]
         words = [
