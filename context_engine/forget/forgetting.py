@@ -14,6 +14,7 @@ from context_engine.forget.plan import Plan, Target
 from context_engine.ingest.ingester import Ingester
 from context_engine.language.en.dates import find_dates
 from context_engine.language.en.given_names import is_also_a_word
+from context_engine.language.en.topics import unframed
 from context_engine.language.forgetting import ForgetRequest
 from context_engine.memory.store import MemoryStore
 from context_engine.store.queries import EVERYONE, rows, sql
@@ -89,12 +90,10 @@ class Forgetting:
             target = Target(messages=meant if request.that == "previous" else [*meant, asking])
         elif request.literal:
             target = Target(matching=request.about, whole_words=True)
-        else:
-            # Words that are about nothing, such as "the rest", would match far too much.
-            subject = (
-                request.about if Subject(request.about) or is_also_a_word(request.about) else None
-            )
-            target = Target(matching=subject, whole_words=True, about=subject)
+        elif Subject(request.about) or is_also_a_word(request.about):
+            target = Target(matching=request.about, whole_words=True, about=request.about)
+        else:  # small talk, such as "the weather", which is no subject but can be found as words
+            target = Target(matching=unframed(request.about) or None, whole_words=True)
         target.asked = Address(*asking)
         return await self._plan(asker, target, spoken=request.about is not None)
 

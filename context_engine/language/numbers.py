@@ -15,6 +15,7 @@ _PIECE = re.compile(
     rf"{_BELOW_1000}?|{_BELOW_1000})\b"
 )
 _BETWEEN = re.compile(r"[ ()\-.,/]{0,3}| (?:point|dash) ")
+_SUFFIX = re.compile(r"(?:st|nd|rd|th)\b")
 _SHORT_SCALES = {"k": 1000, "grand": 1000, **_SCALES}
 _SHORTENED = re.compile(rf"(?<![\w.,])(\d{{1,6}}(?:\.\d{{1,3}})?) ?({'|'.join(_SHORT_SCALES)})\b")
 #: From this length, a number is known by its digits alone, wherever its groups begin and end.
@@ -62,10 +63,13 @@ class Spellings:
         self._digits = "" if is_word else _joined(run)
         self._before = phrase[: run[0].start].lstrip("(+") if run else ""
         self._after = phrase[run[-1].end :] if run else ""
+        self._after = re.sub(rf"^{_SUFFIX.pattern}(?=.)", "", self._after)
         self._has_point = bool(run) and "." in phrase[run[0].start : run[-1].end]
 
     def within(self, text: str) -> Iterator[str]:
-        for start, end in self._spans(text) if self._digits else ():
+        for start, last in self._spans(text) if self._digits else ():
+            suffix = _SUFFIX.match(text, last) if self._after else None
+            end = suffix.end() if suffix else last
             if text.endswith(self._before, 0, start) and text.startswith(self._after, end):
                 yield text[start - len(self._before) : end + len(self._after)]
 

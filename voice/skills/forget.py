@@ -8,6 +8,7 @@ from functools import partial
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError
 from context_engine.forget.plan import Plan
 from context_engine.ingest.keeper import PostponedError
+from context_engine.language.catalogue import is_fixed
 from context_engine.language.en.credentials import holds_secret
 from context_engine.language.en.topics import topics
 from context_engine.language.forgetting import (
@@ -135,8 +136,9 @@ class Forget(Skill):
         if request.everything or request.this_call:
             return self.say("everything" if request.everything else "call")
         items = [item for item in plan.preview if item.kind in ("memory", "note", "message")]
-        # The request itself would go too, but is no example, unless it is all there is.
-        text = next((item.text for item in items if item.id != str(said.address)), "")
+        # The request itself would go too, but is no example.
+        texts = [item.text for item in items if item.id != str(said.address)]
+        text = min(texts, key=self._is_about_forgetting, default="")
         quote = "" if holds_secret(text) else clip(text, QUOTE_CHARS).rstrip(".")
         if request.when:
             what = self.say("day", day=request.when)
@@ -145,3 +147,9 @@ class Forget(Skill):
         else:
             return self.say("quote", text=quote) if quote else self.say("last")
         return self.say("example", what=what, text=quote) if quote else what
+
+    def _is_about_forgetting(self, text: str) -> bool:
+        """Whether it is an earlier request, or her own fixed words, and so a poor example."""
+        return is_fixed(text, self.asker.language) or bool(
+            forget_request(text, self.asker.language)
+        )

@@ -9,7 +9,8 @@ from context_engine.language.text import clip
 #: Of a long message, such as a pasted document, only this much is weighed.
 WEIGHED_CHARS = 4000
 
-_EMPTY_TERMS = frozenset(map(stem, FRAMING_WORDS | SMALL_TALK_WORDS))
+_FRAMING_TERMS = frozenset(map(stem, FRAMING_WORDS))
+_EMPTY_TERMS = _FRAMING_TERMS.union(map(stem, SMALL_TALK_WORDS))
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMrs\.)\s+(?![a-z])|(?<=[。！？])|\n")
 _PERSONAL = re.compile(r"\b(?:I|my|we|our)\b", re.IGNORECASE)
 _OWN = re.compile(r"\b(?:my|our|I['’](?:m|ve))\b", re.IGNORECASE)
@@ -29,6 +30,12 @@ def sentences(text: str) -> list[str]:
 def topics(text: str) -> set[str]:
     """The terms of a text that are about something."""
     return {word.term for word in words(text)} - _EMPTY_TERMS
+
+
+def unframed(text: str) -> str:
+    """Its words from the first to the last that do more than frame it, small talk included."""
+    kept = [word for word in words(text) if word.term not in _FRAMING_TERMS]
+    return text[kept[0].start : kept[-1].end] if kept else ""
 
 
 def worth(text: str) -> float:

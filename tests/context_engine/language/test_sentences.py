@@ -334,6 +334,8 @@ def test_a_promise_names_what_is_promised():
 
 def test_a_shortened_number_is_a_spelling_of_it():
     assert list(Spellings("52000").within("52k, not 152k or 52 km")) == ["52k"]
+    assert list(Spellings("21st floor").within("the twenty-first floor")) == ["twenty-first floor"]
+    assert list(Spellings("twenty-first floor").within("21st floor, 21st day")) == ["21st floor"]
     assert list(Spellings("52k").within("i earn 52,000")) == ["52,000"]
 
 

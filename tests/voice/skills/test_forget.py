@@ -50,6 +50,15 @@ from tests.fixtures.skills import NOTHING, reply, talking
             ["55319846", "77024613"],
             ["bees"],
         ),
+        (
+            [
+                "The weather in Oban was foul.",
+                "I keep bees.",
+                "Forget everything about the weather.",
+            ],
+            ["Oban"],
+            ["bees"],
+        ),
         (["I keep bees.", "I keep bees.", "I owe Ravi money.", "Forget that."], ["Ravi"], ["bees"]),
         (
             [
@@ -70,6 +79,13 @@ async def test_she_says_what_would_go_and_then_only_that_goes(engine, said, gone
     await engine.ingest()
     assert await whereabouts(engine, *gone) == set()
     assert all([await whereabouts(engine, words) for words in kept])
+
+
+async def test_her_example_is_no_earlier_request_to_forget(engine):
+    async with talking(engine) as call:
+        await reply(call, "Forget everything about my allotment.")
+        await reply(call, "My allotment flooded.")
+        assert "flooded" in await reply(call, "Forget everything about my allotment.")
 
 
 async def test_only_a_plain_yes_straight_after_erases_and_a_secret_is_not_read_out(engine):
