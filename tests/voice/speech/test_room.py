@@ -189,6 +189,8 @@ def test_which_words_ask_for_the_floor(language, hers, text, yields):
 
 
 def test_a_spelt_out_cough_is_no_word():
+    assert all(is_wordless(text, "en") for text in ("H-H-H-N", "P-P-P-P-"))
+    assert not any(is_wordless(text, "en") for text in ("A-N-N", "9 9 9", "W W W dot org"))
     found = [is_wordless(text, "en") for text in ("Pfft.", "Ha-ha!", "Hmm.", "Hat", "Cough syrup")]
     assert found == [True, True, False, False, False]
 
