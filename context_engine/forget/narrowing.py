@@ -34,7 +34,7 @@ async def select(
     named = [*target.messages, *([target.asked] if target.asked else [])]
     within, followed = frozenset([*target.sessions, *(key[0] for key in named)]), set[str]()
     with suppress(TooWideError):
-        if target.matching:
+        if target.matching or target.about:
             within |= await mentions(database, user, seal, folder, target)
         for _ in range(MAX_ROUNDS):
             if len(within) > MAX_SESSIONS:

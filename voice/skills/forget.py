@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from functools import partial
+from itertools import chain, filterfalse
 
 from context_engine.errors import AnnieError, MemoryUnavailableError, NotFoundError
 from context_engine.forget.plan import Plan
@@ -138,7 +139,7 @@ class Forget(Skill):
         items = [item for item in plan.preview if item.kind in ("memory", "note", "message")]
         # The request itself would go too, but is no example.
         texts = [item.text for item in items if item.id != str(said.address)]
-        text = min(texts, key=self._is_about_forgetting, default="")
+        text = next(chain(filterfalse(self._is_about_forgetting, texts), texts), "")
         quote = "" if holds_secret(text) else clip(text, QUOTE_CHARS).rstrip(".")
         if request.when:
             what = self.say("day", day=request.when)

@@ -68,6 +68,7 @@ async def test_a_message_goes_with_its_echoes_without_reading_the_rest(
         (Target(matching="cafe zanzibar"), {"said", "nested", "revised", "no_file"}),
         (Target(matching="20"), {"number"}),
         (Target(matching="my lockers", about="my lockers", whole_words=True), {"subject"}),
+        (Target(about="my lockers"), {"subject"}),
     ],
 )
 async def test_words_are_found_in_any_spelling_without_loading_the_rest(
