@@ -32,7 +32,8 @@ async def test_a_turn_is_answered_recorded_and_traced_in_the_askers_zone(convers
     assert [one.fields["reply"] for one in news if isinstance(one, Traced)] == ["m2"]
 
 
-async def test_only_what_was_played_is_kept(converse):
+async def test_only_what_was_played_is_kept(converse, monkeypatch):
+    monkeypatch.setattr("voice.prompt.clock", lambda *_: "")  # or a new minute would add a note
     async with converse(["At nine, ", "from the north quay."], ["Fine."]) as conversation:
         conversation.heard("When is the ferry?")
         async with aclosing(conversation.answer()) as parts:
